@@ -1,0 +1,109 @@
+// Package device is the seam between the engine and its back ends. Models, proposers and verification are written
+// once against [Device], so a test without a GPU runs the same step that the GPU runs.
+package device
+
+// Device is an ordered queue of work over memory that the back end owns.
+//
+// The goroutine that opened a Device makes every call on it. Methods without an error result only enqueue work: the
+// first failure is kept, later work is dropped, and Read, Sync and Record return it. No method keeps a slice that it
+// was given.
+type Device interface {
+	Memory
+	Layers
+
+	// Info describes the hardware.
+	Info() Info
+
+	// SetBatch makes b the batch that later Layers work on, whether they are called directly or replayed.
+	SetBatch(b Batch)
+	// Record freezes the Layers calls that body makes, and runs none of them. Any other call in body is an error.
+	Record(body func()) (Graph, error)
+	// Replay enqueues a recorded graph, which works on the current batch.
+	Replay(g Graph)
+
+	// Head and Sample carry per-step lists from the host, so they are never recorded.
+	Head(op Head)
+	Sample(op Sample)
+
+	// Sync waits for all enqueued work.
+	Sync() error
+	// Close releases everything that the device allocated.
+	Close() error
+}
+
+// Memory allocates and moves data. Allocations live until Close.
+type Memory interface {
+	// Capacity reports the bytes that can still be allocated, and the size of the device's memory.
+	Capacity() (free, total int64, err error)
+	// ScratchBytes is what Reserve(l) will allocate.
+	ScratchBytes(l Limits) int64
+	// Reserve allocates worst-case scratch. It is called once, before any batch or operation.
+	Reserve(l Limits) error
+
+	// Alloc returns a buffer with unspecified contents.
+	Alloc(bytes int64) (Buffer, error)
+	// Write enqueues a copy of src to dst at a byte offset.
+	Write(dst Buffer, offset int64, src []byte)
+	// Read waits for all enqueued work, then fills dst from src at a byte offset.
+	Read(dst []byte, src Buffer, offset int64) error
+
+	// MatrixBytes is what a matrix of this shape, all its parts together, will occupy.
+	MatrixBytes(s MatrixShape) int64
+	// NewMatrix copies parts, which differ only in Out, into one matrix whose outputs are theirs in order.
+	NewMatrix(parts ...HostMatrix) (Matrix, error)
+	// NewGatedMatrix copies two matrices of one shape into the form that ProjectGated takes. Out doubles.
+	NewGatedMatrix(gate, up HostMatrix) (Matrix, error)
+}
+
+// Layers are the operations of a forward pass. Each works on the rows of the current batch and reads lengths,
+// positions and block tables when it runs, so one recording serves every batch with the same Batch.Rows.
+type Layers interface {
+	Embed(op Embed)
+	ProjectQKV(op ProjectQKV)
+	Attend(op Attend)
+	ProjectGated(op ProjectGated)
+	ProjectResidual(op ProjectResidual)
+}
+
+// Buffer is device memory. Only the device that allocated it can use it.
+type Buffer interface {
+	Bytes() int64
+}
+
+// Graph is a recorded run of Layers calls.
+type Graph interface {
+	// Rows is the Batch.Rows that the graph was recorded for.
+	Rows() int
+}
+
+// Info describes a device.
+type Info struct {
+	// Name is the hardware's own, such as "NVIDIA H100 80GB HBM3".
+	Name string
+	// Activation is the element type of buffers that the operations call activations: F32 or F16.
+	Activation DType
+	// GraphRows is the largest Batch.Rows for which replaying a graph beats direct calls.
+	GraphRows int
+}
+
+// Limits bound every batch and operation, over all the models that share a device.
+type Limits struct {
+	Rows       int // Batch.Rows
+	Blocks     int // block table entries of a batch, all sequences together
+	LogitRows  int // rows of one Head or Sample
+	Width      int // In or Out of any matrix; a head's Out does not count
+	Vocabulary int // Out of a head
+	QueryWidth int // query heads × head size
+}
+
+// Union returns the smallest limits that cover both l and o.
+func (l Limits) Union(o Limits) Limits {
+	return Limits{
+		Rows:       max(l.Rows, o.Rows),
+		Blocks:     max(l.Blocks, o.Blocks),
+		LogitRows:  max(l.LogitRows, o.LogitRows),
+		Width:      max(l.Width, o.Width),
+		Vocabulary: max(l.Vocabulary, o.Vocabulary),
+		QueryWidth: max(l.QueryWidth, o.QueryWidth),
+	}
+}

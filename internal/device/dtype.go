@@ -1,0 +1,47 @@
+package device
+
+import "unsafe"
+
+// DType is an element type. Everything is little-endian.
+type DType uint8
+
+// The element types.
+const (
+	F32  DType = iota + 1
+	F16        // IEEE binary16
+	BF16       // the upper half of an F32
+	FP8        // e4m3 without infinities; the largest value is 448
+)
+
+// Size is the number of bytes in one element.
+func (t DType) Size() int {
+	switch t {
+	case F32:
+		return 4
+	case F16, BF16:
+		return 2
+	case FP8:
+		return 1
+	}
+	return 0
+}
+
+func (t DType) String() string {
+	switch t {
+	case F32:
+		return "f32"
+	case F16:
+		return "f16"
+	case BF16:
+		return "bf16"
+	case FP8:
+		return "fp8_e4m3"
+	}
+	return "unknown"
+}
+
+// Bytes views s as bytes, for Write and Read.
+func Bytes[T int32 | uint32 | uint16 | float32](s []T) []byte {
+	var element T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(element)))
+}

@@ -1,0 +1,80 @@
+package device
+
+// The operations below are fused as far as the fastest kernels need: each product is joined to whatever reads its
+// sums, so those never pass through a buffer of the model's. Sums and the residual stream are F32. "Activation" is
+// Info.Activation. Buffers are row-major and hold at least Rows rows.
+//
+// Rows is always the Batch.Rows of the batch that the operation runs on, and Cache its Batch.Cache. They are repeated
+// because a recording is made before its batches exist.
+
+// Norm is RMS normalisation: x / sqrt(mean(x²) + Epsilon) × Weight.
+type Norm struct {
+	Weight  Buffer // F32 [width]
+	Epsilon float32
+}
+
+// Embed starts a pass: Residual = Table[id], Out = Norm(Residual). An id outside the table, such as Invalid, reads
+// row 0.
+type Embed struct {
+	Rows     int
+	Tokens   Buffer // int32, indexed from Sequence.Slot
+	Table    Matrix // dense, with Out = vocabulary and In = hidden, so that it can also be the head
+	Norm     Norm
+	Residual Buffer // F32 [Rows, hidden]
+	Out      Buffer // activation [Rows, hidden]
+}
+
+// ProjectQKV computes In × Weight + Bias, norms and rotates the query and key heads, writes the queries to Queries,
+// and stores the keys and values in the cache.
+//
+// Rotation pairs element i of a head with element i + HeadSize/2, by the angle float32(position) × Frequencies[i],
+// itself rounded to F32.
+type ProjectQKV struct {
+	Rows               int
+	In                 Buffer // activation [Rows, Weight.In]
+	Weight             Matrix // outputs: all query heads, then key heads, then value heads
+	Bias               Buffer // F32 [Weight.Out], or nil
+	QueryNorm, KeyNorm Norm   // over one head; both or neither have a Weight
+	Frequencies        Buffer // F32 [HeadSize/2]
+	Cache              Cache
+	Layer              int
+	Queries            Buffer // activation [Rows, QueryHeads, HeadSize]
+}
+
+// Attend is causal attention with scores scaled by 1/√HeadSize. Query head h reads key head
+// h / (QueryHeads/KVHeads). Every key and value comes from the cache, the batch's own too, so that the result does
+// not depend on how a prompt was cut into chunks. A row is not affected by later rows, even non-finite ones.
+type Attend struct {
+	Rows    int
+	Queries Buffer // activation [Rows, QueryHeads, HeadSize]
+	Cache   Cache
+	Layer   int
+	Out     Buffer // activation [Rows, QueryHeads, HeadSize]
+}
+
+// ProjectGated computes Out = SiLU(In × gate) × (In × up).
+type ProjectGated struct {
+	Rows   int
+	In     Buffer // activation [Rows, Weight.In]
+	Weight Matrix // from NewGatedMatrix
+	Out    Buffer // activation [Rows, Weight.Out/2]
+}
+
+// ProjectResidual computes Residual += In × Weight, then Out = Norm(Residual) for the block that follows.
+type ProjectResidual struct {
+	Rows     int
+	In       Buffer // activation [Rows, Weight.In]
+	Weight   Matrix // Out is a multiple of 32
+	Norm     Norm
+	Residual Buffer // F32 [Rows, Weight.Out]
+	Out      Buffer // activation [Rows, Weight.Out]; not In
+}
+
+// Head computes logits: row First + i of Out is row Rows[i] of In times Weight.
+type Head struct {
+	In     Buffer // activation [any, Weight.In]
+	Rows   []int32
+	Weight Matrix
+	Out    Buffer // F32 [any, Weight.Out]
+	First  int
+}

@@ -1,0 +1,61 @@
+package device
+
+// Invalid is the token that Sample writes for a row with a NaN or an infinity among its drawable logits.
+const Invalid int32 = -1
+
+// Logits is a buffer that Head filled.
+type Logits struct {
+	Buffer Buffer // F32 [any, Width]
+	Width  int
+	// Drawable ids are those below it. The rest pad the vocabulary: they have no probability and are never read.
+	Drawable int
+}
+
+// Sample writes one token for each of Draws and Checks. No slot is written twice, or both written and read.
+//
+// Both verification rules come down to "a row yields a token, and the run goes on while that token equals the draft":
+// the matching rule uses a Draw for a drafted row, and the rejection rule a Check.
+type Sample struct {
+	Logits Logits
+	Tokens Buffer // int32
+	Draws  []Draw
+	Checks []Check
+	// DraftLogits is read only by Checks. Its Drawable is at most that of Logits.
+	DraftLogits Logits
+}
+
+// Filter turns a row of logits into a distribution: the softmax of logit / Temperature over the tokens that are left
+// by top-k, then top-p, then min-p. Tokens with equal logits are kept or dropped together.
+type Filter struct {
+	// Temperature 0 puts all probability on the lowest id among the largest logits. Any other is at least
+	// MinTemperature.
+	Temperature float32
+	// TopK keeps a token if fewer than TopK logits are larger. 0 keeps all.
+	TopK int32
+	// TopP keeps a token if those with larger logits hold less than TopP of what top-k left. It is in (0, 1].
+	TopP float32
+	// MinP keeps a token whose probability is at least MinP times the largest. It is in [0, 1].
+	MinP float32
+}
+
+// MinTemperature keeps logit / Temperature far from overflow.
+const MinTemperature = 1e-5
+
+// Draw picks by Gumbel-max: the kept id with the largest log p(id) + Noise.Gumbel(id).
+type Draw struct {
+	Row    int32 // of Sample.Logits
+	Slot   int32 // of Sample.Tokens, written
+	Filter Filter
+	Noise  Noise
+}
+
+// Check is one step of rejection sampling. With p and q the target's and the draft's filtered rows and x the drafted
+// token, it yields x if Accept.Uniform(0) × q(x) < p(x). Otherwise it yields the id other than x with the largest
+// log max(p − q, 0) + Noise.Gumbel(id). If x is Invalid, or rounding leaves no such id, it is the embedded Draw.
+// Its Temperature is not 0.
+type Check struct {
+	Draw
+	DraftRow  int32 // of Sample.DraftLogits: the row that x was drawn from, under the same Filter
+	DraftSlot int32 // of Sample.Tokens, holding x
+	Accept    Noise
+}
