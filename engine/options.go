@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/rs/zerolog"
+
+	"hunch/internal/device"
+)
+
+// What the zero values of [Options] and [Speculation] stand for.
+const (
+	DefaultMaxNumSeqs           = 256
+	DefaultMaxNumBatchedTokens  = 2048
+	DefaultGPUMemoryUtilization = 0.9
+	DefaultSpeculativeTokens    = 5
+	DefaultLookupMin            = 2
+	DefaultLookupMax            = 4
+)
+
+// Limits on speculation. Memory for both grows with them, and no text repays more.
+const (
+	maxSpeculativeTokens = 64
+	maxLookup            = 64
+)
+
+// Options configure an [Engine]. Only Model is required. Errors name a field by the flag of `hunch serve` that sets
+// it.
+type Options struct {
+	// Model is a checkpoint's folder or its Hugging Face name.
+	Model string
+	// Revision is a branch, tag or commit of Model. The default is main.
+	Revision string
+	// Device is "auto" (the default), "cuda" or "cpu".
+	Device string
+	// LoadFormat is "auto" (the default), "safetensors", or "dummy" for random weights.
+	LoadFormat string
+	// SkipTokenizerInit loads no tokenizer: requests take and give token ids only.
+	SkipTokenizerInit bool
+
+	// KVCacheDType is "auto" (the default) for 16 bits, or "fp8" or "fp8_e4m3".
+	KVCacheDType string
+	// MaxModelLen bounds a request's prompt and output together. The default is the model's own context, or as much of
+	// it as the cache holds.
+	MaxModelLen int
+	// MaxNumSeqs bounds the requests that run at once. Others wait.
+	MaxNumSeqs int
+	// MaxNumBatchedTokens bounds the tokens of one step, drafts included. Longer prompts are read in chunks.
+	MaxNumBatchedTokens int
+	// GPUMemoryUtilization is the share of a GPU's memory that the process may use, in (0, 1].
+	GPUMemoryUtilization float64
+	// BlockSize is the number of the model's tokens in a cache block, a multiple of 16. The default wastes the least
+	// memory.
+	BlockSize int
+	// NumBlocks overrides the number of cache blocks, which the model shares with its draft model.
+	NumBlocks int
+
+	// Seed, if set, makes the seeds that are given to requests without one repeat from run to run.
+	Seed *int64
+	// Speculation is off unless its Model is set.
+	Speculation Speculation
+
+	// Logger gets start-up and failure messages. The zero value discards them.
+	Logger zerolog.Logger
+	// Progress, if set, gets progress bars for downloads.
+	Progress io.Writer
+}
+
+// Speculation configures how tokens are drafted. It never changes the distribution of the output, unless
+// SyntheticAcceptance is set.
+type Speculation struct {
+	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, or else a draft checkpoint's folder or name.
+	Model string
+	// Tokens is the most that are drafted for one request in one step.
+	Tokens int
+	// MaxModelLen is the length from which a request goes on without drafts. The default is the draft's own context.
+	MaxModelLen int
+	// Policy chooses draft lengths. "fixed" (the default) drafts the full length wherever there is room.
+	Policy string
+	// LookupMin and LookupMax bound the length of the match that lookup needs.
+	LookupMin, LookupMax int
+	// SyntheticAcceptance, if set, replaces the verdict on drafts: each is accepted with this probability until the
+	// first rejection. It is for measuring speed, and needs dummy weights.
+	SyntheticAcceptance *float64
+}
+
+func (s Speculation) enabled() bool    { return s.Model != "" }
+func (s Speculation) lookup() bool     { return s.Model == "ngram" || s.Model == "[ngram]" }
+func (s Speculation) draftModel() bool { return s.enabled() && !s.lookup() }
+
+func (o Options) dummy() bool { return o.LoadFormat == "dummy" }
+
+func (o Options) cacheType() device.DType {
+	if o.KVCacheDType == "auto" {
+		return device.F16
+	}
+	return device.FP8
+}
+
+func (o Options) withDefaults() Options {
+	o.LoadFormat = cmp.Or(o.LoadFormat, "auto")
+	o.KVCacheDType = cmp.Or(o.KVCacheDType, "auto")
+	o.MaxNumSeqs = cmp.Or(o.MaxNumSeqs, DefaultMaxNumSeqs)
+	o.MaxNumBatchedTokens = cmp.Or(o.MaxNumBatchedTokens, DefaultMaxNumBatchedTokens)
+	o.GPUMemoryUtilization = cmp.Or(o.GPUMemoryUtilization, DefaultGPUMemoryUtilization)
+
+	s := &o.Speculation
+	s.Policy = cmp.Or(s.Policy, "fixed")
+	s.LookupMax = cmp.Or(s.LookupMax, max(DefaultLookupMax, s.LookupMin))
+	s.LookupMin = cmp.Or(s.LookupMin, min(DefaultLookupMin, s.LookupMax))
+	if s.enabled() {
+		s.Tokens = cmp.Or(s.Tokens, DefaultSpeculativeTokens)
+	} else {
+		s.Tokens = min(s.Tokens, 0)
+	}
+	return o
+}
+
+// check takes options whose defaults are filled in.
+func (o Options) check() error {
+	for _, count := range []struct {
+		flag  string
+		value int
+	}{
+		{"--max-model-len", o.MaxModelLen},
+		{"--max-num-seqs", o.MaxNumSeqs},
+		{"--max-num-batched-tokens", o.MaxNumBatchedTokens},
+		{"--block-size", o.BlockSize},
+		{"--num-gpu-blocks-override", o.NumBlocks},
+		{"--num-speculative-tokens", o.Speculation.Tokens},
+		{"--speculative-max-model-len", o.Speculation.MaxModelLen},
+		{"--ngram-prompt-lookup-max", o.Speculation.LookupMax},
+		{"--ngram-prompt-lookup-min", o.Speculation.LookupMin},
+	} {
+		const largest = 1 << 24 // keeps every product of these and a size in bytes within int64
+		if count.value < 0 || count.value > largest {
+			return fmt.Errorf("%s is %d: it must be from 1 to %d", count.flag, count.value, largest)
+		}
+	}
+	switch {
+	case o.Model == "":
+		return errors.New("--model is missing: give a checkpoint's folder or its Hugging Face name")
+	case o.LoadFormat != "auto" && o.LoadFormat != "safetensors" && !o.dummy():
+		return fmt.Errorf("--load-format %q is unknown: use auto, safetensors or dummy", o.LoadFormat)
+	case o.KVCacheDType != "auto" && o.KVCacheDType != "fp8" && o.KVCacheDType != "fp8_e4m3":
+		return fmt.Errorf("--kv-cache-dtype %q is not supported: use auto, fp8 or fp8_e4m3", o.KVCacheDType)
+	case !(o.GPUMemoryUtilization > 0 && o.GPUMemoryUtilization <= 1):
+		return fmt.Errorf("--gpu-memory-utilization is %v: it must be above 0 and at most 1", o.GPUMemoryUtilization)
+	case o.BlockSize%device.TileTokens != 0:
+		return fmt.Errorf("--block-size is %d: it must be a multiple of %d", o.BlockSize, device.TileTokens)
+	}
+	return o.Speculation.check(o.dummy())
+}
+
+func (s Speculation) check(dummyWeights bool) error {
+	switch {
+	case s.Policy != "fixed":
+		return fmt.Errorf("--speculative-policy %q is unknown: use fixed", s.Policy)
+	case s.Tokens > maxSpeculativeTokens:
+		return fmt.Errorf("--num-speculative-tokens is %d: it must be at most %d", s.Tokens, maxSpeculativeTokens)
+	case s.LookupMax > maxLookup:
+		return fmt.Errorf("--ngram-prompt-lookup-max is %d: it must be at most %d", s.LookupMax, maxLookup)
+	case s.LookupMin > s.LookupMax:
+		return fmt.Errorf("--ngram-prompt-lookup-min is %d: it must be at most --ngram-prompt-lookup-max, %d",
+			s.LookupMin, s.LookupMax)
+	case s.SyntheticAcceptance == nil:
+		return nil
+	case !(*s.SyntheticAcceptance >= 0 && *s.SyntheticAcceptance <= 1):
+		return fmt.Errorf("--synthetic-acceptance is %v: it must be from 0 to 1", *s.SyntheticAcceptance)
+	case !dummyWeights:
+		return errors.New("--synthetic-acceptance would corrupt a real model's output: it needs --load-format dummy")
+	}
+	return nil
+}

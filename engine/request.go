@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Request asks for one continuation of a prompt. A sampling field that is nil takes its value from the checkpoint's
+// generation_config.json, and is off if that has none.
+type Request struct {
+	// Prompt is the token ids to continue. See [Engine.Encode] and [Engine.RenderChat].
+	Prompt []int32
+	// MaxTokens bounds the output. 0 stands for the rest of the context.
+	MaxTokens int
+
+	// Temperature 0 is greedy.
+	Temperature *float64
+	// TopK of 0 or -1 is off.
+	TopK *int
+	// TopP is in (0, 1], and MinP in [0, 1].
+	TopP, MinP *float64
+	// Seed makes the output repeat, whatever else is running and however it is drafted.
+	Seed *int64
+	// Choice tells apart requests that share a seed and should differ, such as the choices of one completion.
+	Choice int
+
+	// Stop ends the output before the first of these strings.
+	Stop []string
+	// IncludeStop keeps the stop string in the text.
+	IncludeStop bool
+	// StopTokens end the output as the model's end tokens do.
+	StopTokens []int32
+	// IgnoreEOS goes on past the model's end tokens.
+	IgnoreEOS bool
+	// KeepSpecialTokens spells out special tokens in the text.
+	KeepSpecialTokens bool
+}
+
+// RequestError says why a request, or the input for one, was refused. The engine goes on.
+type RequestError struct {
+	// Field is the culprit's name in the OpenAI API, such as "top_p".
+	Field string
+	// Message is a whole sentence, which names the field or the limit.
+	Message string
+}
+
+func (e *RequestError) Error() string { return e.Message }
+
+func refuse(field, format string, args ...any) error {
+	return &RequestError{Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+// ErrClosed ends the requests of an engine that was closed, and refuses new ones.
+var ErrClosed = errors.New("the engine is closed")
+
+// FinishReason says why an output ended.
+type FinishReason string
+
+// The reasons, spelt as in the OpenAI API.
+const (
+	FinishStop   FinishReason = "stop"   // an end token or a stop string
+	FinishLength FinishReason = "length" // MaxTokens or the context
+)
+
+// Delta is what an output has gained since the last one.
+type Delta struct {
+	// Tokens are the new ids, including an end token and the one that completed a stop string.
+	Tokens []int32
+	// Text is valid UTF-8. It lags behind Tokens while a character is incomplete or a stop string may be beginning,
+	// and is empty without a tokenizer.
+	Text string
+	// Finish is set in the last delta only.
+	Finish FinishReason
+	// Usage covers the request so far.
+	Usage Usage
+}
+
+// Usage counts a request's tokens.
+type Usage struct {
+	PromptTokens     int
+	CompletionTokens int
+	// DraftTokens were proposed, and AcceptedTokens of them passed verification.
+	DraftTokens    int
+	AcceptedTokens int
+}

@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"io"
+	"sync"
+)
+
+// Stream is the output of one request, for one reader. The engine never waits for that reader: what it has not yet
+// taken is joined into one [Delta].
+type Stream struct {
+	ready chan struct{} // holds a signal if there may be something to take
+
+	mu     sync.Mutex
+	tokens []int32
+	text   []byte
+	finish FinishReason
+	usage  Usage
+	end    error // io.EOF or the failure, once nothing more will come
+}
+
+func newStream() *Stream {
+	return &Stream{ready: make(chan struct{}, 1)}
+}
+
+// Next waits for more output. After the delta that has a Finish it returns [io.EOF]. If the request was cancelled or
+// failed, it returns the output up to then and next the cause: the context's error, [ErrClosed], or another.
+func (s *Stream) Next() (Delta, error) {
+	for {
+		if delta, err := s.take(); len(delta.Tokens) > 0 || err != nil {
+			return delta, err
+		}
+		<-s.ready
+	}
+}
+
+// Collect waits for the end, and returns everything that Next has not as one delta, even beside an error.
+func (s *Stream) Collect() (Delta, error) {
+	for !s.ended() {
+		<-s.ready
+	}
+	delta, _ := s.take()
+	if s.end == io.EOF { //nolint:errorlint // It is never wrapped.
+		return delta, nil
+	}
+	return delta, s.end
+}
+
+func (s *Stream) ended() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.end != nil
+}
+
+func (s *Stream) take() (Delta, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.tokens) == 0 {
+		return Delta{}, s.end
+	}
+	delta := Delta{Tokens: s.tokens, Text: string(s.text), Finish: s.finish, Usage: s.usage}
+	s.tokens, s.text = nil, s.text[:0]
+	return delta, nil
+}
+
+// send adds at least one token, and copies what it is given.
+func (s *Stream) send(tokens []int32, text []byte, finish FinishReason, usage Usage) {
+	s.mu.Lock()
+	s.tokens = append(s.tokens, tokens...)
+	s.text = append(s.text, text...)
+	s.finish, s.usage = finish, usage
+	if finish != "" {
+		s.end = io.EOF
+	}
+	s.mu.Unlock()
+	s.wake()
+}
+
+// fail ends the stream, unless it has ended.
+func (s *Stream) fail(err error) {
+	s.mu.Lock()
+	if s.end == nil {
+		s.end = err
+	}
+	s.mu.Unlock()
+	s.wake()
+}
+
+func (s *Stream) wake() {
+	select {
+	case s.ready <- struct{}{}:
+	default:
+	}
+}
