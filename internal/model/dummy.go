@@ -1,0 +1,139 @@
+package model
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"runtime/debug"
+	"strings"
+
+	"github.com/x448/float16"
+
+	"hunch/internal/checkpoint"
+	"hunch/internal/device"
+)
+
+// Dummy is random weights, for measuring speed without a checkpoint. They are not zero, because a GPU draws less
+// power and runs faster on zeros. Every matrix has mean 0 and variance 1/inputs, so each block adds about as much to
+// the residual stream as the one before, and any depth stays finite.
+func Dummy(seed uint64) Source { return dummySource(seed) }
+
+type dummySource uint64
+
+func (seed dummySource) open(inventory) (reader, error) {
+	return &dummyReader{random: rand.New(rand.NewPCG(uint64(seed), 0)), pools: map[poolKey][]byte{}}, nil
+}
+
+// dummyReader hands out windows at random offsets of a few pools: drawing 40 GB would take minutes.
+type dummyReader struct {
+	random *rand.Rand
+	pools  map[poolKey][]byte
+}
+
+// poolKey names a distribution. The fields that do not affect it are zero.
+type poolKey struct {
+	content poolContent
+	element device.DType
+	inputs  int
+}
+
+type poolContent int
+
+const (
+	denseWeights poolContent = iota
+	packedWeights
+	packedZeros
+	packedScales
+)
+
+const (
+	wordBytes = 4
+	// poolWords is the period with which a larger pool repeats, and the number of offsets that windows have. It is
+	// prime, so rows of a matrix do not repeat.
+	poolWords = 1_048_573
+	// nibbleDeviation is that of a uniform nibble less a zero of 7 or 8: √(255/12 + 1/4).
+	nibbleDeviation = 4.637
+)
+
+func (r *dummyReader) matrix(part matrixPart, shard checkpoint.Shard) (device.HostMatrix, error) {
+	m := device.HostMatrix{MatrixShape: part.share(shard)}
+	if !m.Int4() {
+		m.Weights = r.window(poolKey{denseWeights, m.Type, part.In}, m.In*m.Out*m.Type.Size())
+		return m, nil
+	}
+	groups := m.In / m.Group * m.Out
+	m.Weights = r.window(poolKey{content: packedWeights}, m.In*m.Out/2)
+	m.Zeros = r.window(poolKey{content: packedZeros}, groups/2)
+	m.Scales = r.window(poolKey{packedScales, m.Type, part.In}, groups*m.Type.Size())
+	return m, nil
+}
+
+func (r *dummyReader) window(key poolKey, size int) []byte {
+	period := min(size/wordBytes+1, poolWords) * wordBytes // a small model draws no more than it uses
+	pool := r.pools[key]
+	if len(pool) < period+size {
+		pool = make([]byte, 0, period+size+wordBytes)
+		for len(pool) < period+size && len(pool) < poolWords*wordBytes {
+			pool = binary.LittleEndian.AppendUint32(pool, r.word(key))
+		}
+		for len(pool) < period+size {
+			pool = append(pool, pool[:min(len(pool), period+size-len(pool))]...)
+		}
+		r.pools[key] = pool
+	}
+	return pool[r.random.IntN(period/wordBytes)*wordBytes:][:size]
+}
+
+// word draws four bytes of a pool.
+func (r *dummyReader) word(key poolKey) uint32 {
+	switch {
+	case key.content == packedWeights:
+		return r.random.Uint32()
+	case key.content == packedZeros:
+		return 0x77777777 + r.random.Uint32()&0x11111111
+	case key.element == device.F32:
+		return math.Float32bits(r.value(key))
+	case key.element == device.BF16:
+		return math.Float32bits(r.value(key))>>16 | math.Float32bits(r.value(key))&0xffff0000
+	default:
+		low, high := float16.Fromfloat32(r.value(key)), float16.Fromfloat32(r.value(key))
+		return uint32(low.Bits()) | uint32(high.Bits())<<16
+	}
+}
+
+// value draws a scale or a dense weight. Magnitudes stay near the deviation, so none rounds to zero.
+func (r *dummyReader) value(key poolKey) float32 {
+	magnitude := r.nearOne() / float32(math.Sqrt(float64(key.inputs)))
+	if key.content == packedScales {
+		return magnitude / nibbleDeviation
+	}
+	return r.sign() * magnitude
+}
+
+func (r *dummyReader) nearOne() float32 { return 0.75 + r.random.Float32()/2 }
+
+func (r *dummyReader) sign() float32 { return float32(2*r.random.IntN(2) - 1) }
+
+func (r *dummyReader) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {
+	size := part.size
+	if part.split == byOutputs {
+		size /= shard.Size
+	}
+	values := make([]float32, size)
+	for i := range values {
+		values[i] = r.nearOne()
+		if strings.HasSuffix(part.tensor, ".bias") {
+			values[i] *= r.sign() / 8
+		}
+	}
+	return values, nil
+}
+
+func (r *dummyReader) release() {}
+
+// close returns the pools, one of which is as large as the embedding table, before another model draws its own.
+func (r *dummyReader) close() error {
+	r.pools = nil
+	debug.FreeOSMemory()
+	return nil
+}

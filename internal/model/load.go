@@ -1,0 +1,151 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"hunch/internal/checkpoint"
+	"hunch/internal/device"
+)
+
+// Source is where weights come from: [Checkpoint] or [Dummy].
+type Source interface {
+	// open fails, before any data is read, unless the source can supply exactly the inventory. It may correct the
+	// formats that the inventory expects.
+	open(v inventory) (reader, error)
+}
+
+// reader hands out one rank's share of each parameter.
+type reader interface {
+	// matrix's result is valid until the next release.
+	matrix(part matrixPart, shard checkpoint.Shard) (device.HostMatrix, error)
+	vector(part vectorPart, shard checkpoint.Shard) ([]float32, error)
+	release()
+	close() error
+}
+
+// Options configure Load.
+type Options struct {
+	// MaxRows is the most tokens of one Forward.
+	MaxRows int
+	// Progress, if set, is told after each matrix how many bytes of them are on the device.
+	Progress func(done, total int64)
+}
+
+// Load puts a model on the device. It allocates Config.WeightBytes and Config.ActivationBytes, which stay until the
+// device is closed, even after a failure.
+func Load(ctx context.Context, dev device.Device, c Config, source Source, opts Options) (_ *Model, err error) {
+	if opts.MaxRows < 1 {
+		return nil, fmt.Errorf("a model needs room for at least 1 row, not %d", opts.MaxRows)
+	}
+	v := c.inventory()
+	r, err := source.open(v)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, r.close()) }()
+
+	l := loader{dev: dev, reader: r, shard: checkpoint.Shard{Rank: 0, Size: 1}}
+	if err := l.load(ctx, v, opts.Progress); err != nil {
+		return nil, err
+	}
+	m := &Model{config: c, dev: dev, maxRows: opts.MaxRows, graphRows: dev.Info().GraphRows, weights: *v.weights}
+	if c.Tied {
+		m.head = m.table
+	}
+	if m.frequencies, err = l.upload(c.Rope.frequencies(c.HeadSize)); err != nil {
+		return nil, fmt.Errorf("allocating the rope's frequencies: %w", err)
+	}
+	for _, b := range m.buffers(c, dev.Info(), opts.MaxRows) {
+		if *b.into, err = dev.Alloc(b.bytes); err != nil {
+			return nil, fmt.Errorf("allocating activations for %d rows: %w", opts.MaxRows, err)
+		}
+	}
+	if err := dev.Sync(); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// loader copies one rank's parameters to its device.
+type loader struct {
+	dev    device.Device
+	reader reader
+	shard  checkpoint.Shard
+}
+
+func (l loader) load(ctx context.Context, v inventory, progress func(done, total int64)) (err error) {
+	done, total := int64(0), v.matrixBytes(l.dev)
+	for _, m := range v.matrices {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if *m.into, err = l.matrix(m); err != nil {
+			return fmt.Errorf("loading %s: %w", m.parts[0].module, err)
+		}
+		done += l.dev.MatrixBytes(m.shape())
+		if progress != nil {
+			progress(done, total)
+		}
+	}
+	for _, vector := range v.vectors {
+		if *vector.into, err = l.vector(vector); err != nil {
+			return fmt.Errorf("loading %s: %w", vector.parts[0].tensor, err)
+		}
+	}
+	return nil
+}
+
+func (l loader) matrix(m matrixParameter) (_ device.Matrix, err error) {
+	defer l.reader.release()
+	parts := make([]device.HostMatrix, len(m.parts))
+	for i, part := range m.parts {
+		if parts[i], err = l.reader.matrix(part, l.shard); err != nil {
+			return nil, err
+		}
+	}
+	if m.gated {
+		return l.dev.NewGatedMatrix(parts[0], parts[1])
+	}
+	return l.dev.NewMatrix(parts...)
+}
+
+func (l loader) vector(v vectorParameter) (device.Buffer, error) {
+	defer l.reader.release()
+	var joined []float32
+	for _, part := range v.parts {
+		values, err := l.reader.vector(part, l.shard)
+		if err != nil {
+			return nil, err
+		}
+		joined = append(joined, values...)
+	}
+	return l.upload(joined)
+}
+
+func (l loader) upload(values []float32) (device.Buffer, error) {
+	data := device.Bytes(values)
+	buffer, err := l.dev.Alloc(int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	l.dev.Write(buffer, 0, data)
+	return buffer, nil
+}
+
+// share is the shape of one rank's part of the matrix.
+func (p matrixPart) share(shard checkpoint.Shard) device.MatrixShape {
+	shape := p.MatrixShape
+	switch p.split {
+	case byOutputs:
+		shape.Out /= shard.Size
+	case byInputs:
+		shape.In /= shard.Size
+		if p.Group == p.In {
+			shape.Group = shape.In
+		}
+	case replicated:
+	}
+	return shape
+}

@@ -1,0 +1,117 @@
+// Package model runs decoder-only transformers (Llama, Qwen2, Qwen3) on any device.
+//
+// A model comes to life in an order that lets its user refuse what does not fit before any weight is read:
+// [ReadConfig], the sizes and limits of the [Config], the device's Reserve, [Load], and [Model.Bind] once the cache
+// has been given the memory that is left.
+package model
+
+import (
+	"fmt"
+
+	"hunch/internal/device"
+)
+
+// Model is a transformer on a device. Like the device, it belongs to one goroutine.
+type Model struct {
+	config  Config
+	dev     device.Device
+	maxRows int
+
+	weights
+	activations
+	frequencies device.Buffer
+
+	cache     device.Cache
+	tokens    device.Buffer
+	graphRows int
+	graphs    map[int]device.Graph // by rows
+}
+
+// Config returns the configuration that the model was loaded with.
+func (m *Model) Config() Config { return m.config }
+
+// Cache returns the cache that the model is bound to.
+func (m *Model) Cache() device.Cache { return m.cache }
+
+// Bind gives the model its cache and the int32 buffer that Sequence.Slot indexes, and records a graph for each
+// bucket of rows. It comes before the first Forward. The cache's shape is one of Config.CacheShape.
+func (m *Model) Bind(cache device.Cache, tokens device.Buffer) error {
+	if err := cache.Check(); err != nil {
+		return err
+	}
+	if want := m.config.CacheShape(cache.Values); cache.CacheShape != want {
+		return fmt.Errorf("a cache of shape %+v does not fit a model that needs %+v", cache.CacheShape, want)
+	}
+	m.cache, m.tokens, m.graphs = cache, tokens, map[int]device.Graph{}
+	for live := 1; live <= min(m.maxRows, m.graphRows); live = m.Rows(live) + 1 {
+		rows := m.Rows(live)
+		graph, err := m.dev.Record(func() { m.pass(rows) })
+		if err != nil {
+			return fmt.Errorf("recording a pass of %d rows: %w", rows, err)
+		}
+		m.graphs[rows] = graph
+	}
+	return nil
+}
+
+// Rows is the number of rows, padding included, that a pass over the given live rows runs.
+func (m *Model) Rows(live int) int { return Bucket(live, m.graphRows) }
+
+// Forward enqueues one pass over the sequences' new tokens, at most Options.MaxRows in all. It stores their keys
+// and values, and leaves a row of Hidden for each token, in order. Failures surface at the device's next Read or Sync.
+func (m *Model) Forward(sequences []device.Sequence) {
+	batch := device.Batch{Sequences: sequences, Cache: m.cache}
+	batch.Rows = m.Rows(batch.LiveRows())
+	// Tensor parallelism broadcasts the batch and its token ids here.
+	m.dev.SetBatch(batch)
+	if graph, ok := m.graphs[batch.Rows]; ok {
+		m.dev.Replay(graph)
+	} else {
+		m.pass(batch.Rows)
+	}
+}
+
+// pass is the transformer. Each operation that adds to the residual stream also norms it for the next block.
+func (m *Model) pass(rows int) {
+	m.dev.Embed(device.Embed{
+		Rows: rows, Tokens: m.tokens, Table: m.table,
+		Residual: m.residual, Norm: m.norm(m.norms[0]), Out: m.normed,
+	})
+	for i, l := range m.layers {
+		m.dev.ProjectQKV(device.ProjectQKV{
+			Rows: rows, In: m.normed, Weight: l.qkv, Bias: l.qkvBias,
+			QueryNorm: m.norm(l.queryNorm), KeyNorm: m.norm(l.keyNorm), Frequencies: m.frequencies,
+			Cache: m.cache, Layer: i, Queries: m.queries,
+		})
+		m.dev.Attend(device.Attend{Rows: rows, Queries: m.queries, Cache: m.cache, Layer: i, Out: m.attended})
+		// Tensor parallelism sums this product over the ranks' heads.
+		m.dev.ProjectResidual(device.ProjectResidual{
+			Rows: rows, In: m.attended, Weight: l.output,
+			Residual: m.residual, Norm: m.norm(l.mlpNorm), Out: m.normed,
+		})
+
+		m.dev.ProjectGated(device.ProjectGated{Rows: rows, In: m.normed, Weight: l.gateUp, Out: m.gated})
+		// Tensor parallelism sums this product over the ranks' columns.
+		m.dev.ProjectResidual(device.ProjectResidual{
+			Rows: rows, In: m.gated, Weight: l.down,
+			Residual: m.residual, Norm: m.norm(m.norms[i+1]), Out: m.normed,
+		})
+	}
+}
+
+func (m *Model) norm(weight device.Buffer) device.Norm {
+	return device.Norm{Weight: weight, Epsilon: m.config.NormEpsilon}
+}
+
+// Logits enqueues the head for some rows of the latest pass: row first + i of out, which is F32 [any, vocabulary],
+// gets the logits of the token that follows row rows[i].
+func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
+	if len(rows) == 0 {
+		return
+	}
+	m.dev.Head(device.Head{In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first})
+	// Tensor parallelism gathers the ranks' parts of the vocabulary here.
+}
+
+// Hidden is the latest pass's final hidden states, after the last norm: activation [rows, hidden].
+func (m *Model) Hidden() device.Buffer { return m.normed }

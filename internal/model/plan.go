@@ -1,0 +1,97 @@
+package model
+
+import "hunch/internal/device"
+
+// Bucket is the number of rows that a pass over the given live rows runs, on a device that replays graphs of up to
+// graphRows. Buckets are 1, 2, 4, then multiples of 8 up to 128, then of 16: a padded row costs as much as a live
+// one. Larger passes are direct calls and need no padding.
+func Bucket(rows, graphRows int) int {
+	step := 16
+	switch {
+	case rows <= 2 || rows >= graphRows:
+		return rows
+	case rows <= 4:
+		step = 4
+	case rows <= 128:
+		step = 8
+	}
+	return min((rows+step-1)/step*step, graphRows)
+}
+
+// CacheShape is the model's attention over a cache of type F16 or FP8.
+//
+// Keys that have a bias stay in F16. Qwen2's biases are so much larger than what the input adds that e4m3, whose
+// error is relative, would round the signal away under any scale.
+func (c Config) CacheShape(cacheType device.DType) device.CacheShape {
+	shape := device.CacheShape{
+		Layers: c.Layers, QueryHeads: c.QueryHeads, KVHeads: c.KVHeads, HeadSize: c.HeadSize,
+		Keys: cacheType, Values: cacheType,
+	}
+	if c.QKVBias {
+		shape.Keys = device.F16
+	}
+	return shape
+}
+
+// Limits is what the model needs of a device for passes of up to maxRows live rows. Blocks and LogitRows depend on
+// the caller's batches, and are left 0.
+func (c Config) Limits(info device.Info, maxRows int) device.Limits {
+	return device.Limits{
+		Rows:       Bucket(maxRows, info.GraphRows),
+		Width:      max(c.Hidden, (c.QueryHeads+2*c.KVHeads)*c.HeadSize, 2*c.Intermediate),
+		Vocabulary: c.Vocabulary,
+		QueryWidth: c.QueryHeads * c.HeadSize,
+	}
+}
+
+// WeightBytes is the device memory that Load takes for parameters.
+func (c Config) WeightBytes(dev device.Device) int64 {
+	v := c.inventory()
+	total := v.matrixBytes(dev) + int64(c.HeadSize/2*device.F32.Size()) // with the rope's frequencies
+	for _, vector := range v.vectors {
+		total += vector.bytes()
+	}
+	return total
+}
+
+func (v inventory) matrixBytes(dev device.Device) int64 {
+	var total int64
+	for _, m := range v.matrices {
+		total += dev.MatrixBytes(m.shape())
+	}
+	return total
+}
+
+// ActivationBytes is the device memory that Load takes for the buffers of a pass of up to maxRows live rows.
+func (c Config) ActivationBytes(info device.Info, maxRows int) int64 {
+	var total int64
+	for _, b := range new(activations).buffers(c, info, maxRows) {
+		total += b.bytes
+	}
+	return total
+}
+
+// activations are the buffers that a pass works in.
+type activations struct {
+	residual          device.Buffer // F32 [rows, hidden]
+	normed            device.Buffer // [rows, hidden]
+	queries, attended device.Buffer // [rows, query heads, head size]
+	gated             device.Buffer // [rows, intermediate]
+}
+
+type sizedBuffer struct {
+	into  *device.Buffer
+	bytes int64
+}
+
+func (a *activations) buffers(c Config, info device.Info, maxRows int) []sizedBuffer {
+	rows := int64(Bucket(maxRows, info.GraphRows))
+	size := func(width int, t device.DType) int64 { return rows * int64(width*t.Size()) }
+	return []sizedBuffer{
+		{&a.residual, size(c.Hidden, device.F32)},
+		{&a.normed, size(c.Hidden, info.Activation)},
+		{&a.queries, size(c.QueryHeads*c.HeadSize, info.Activation)},
+		{&a.attended, size(c.QueryHeads*c.HeadSize, info.Activation)},
+		{&a.gated, size(c.Intermediate, info.Activation)},
+	}
+}
