@@ -1,0 +1,78 @@
+package tokenizer
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+// A splitter cuts a non-empty text into non-empty pieces. No merge crosses a cut.
+type splitter func(text string, yield func(piece string))
+
+// gpt2Words is the pattern that a ByteLevel stage implies.
+const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
+
+// foreignSyntax finds what Oniguruma, for which the patterns are written, reads differently from regexp2.
+var foreignSyntax = regexp.MustCompile(`&&|\[:|\\[hH]|\}\+`)
+
+// splitByPattern makes a piece of each match and of each stretch between matches.
+func splitByPattern(pattern string) (splitter, error) {
+	if syntax := foreignSyntax.FindString(pattern); syntax != "" {
+		return nil, fmt.Errorf("%s in the pattern %q is not supported", syntax, pattern)
+	}
+	re, err := regexp2.Compile(pattern, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
+	if err != nil {
+		return nil, fmt.Errorf("the pattern %q is not supported: %w", pattern, err)
+	}
+	return func(text string, yield func(string)) {
+		// Matches count characters. Pieces are cut from the text itself, so that invalid bytes survive.
+		position := 0
+		cutAt := func(target int) {
+			size := 0
+			for ; position < target; position++ {
+				_, width := utf8.DecodeRuneInString(text[size:])
+				size += width
+			}
+			if size > 0 {
+				yield(text[:size])
+				text = text[size:]
+			}
+		}
+		runes := []rune(text)
+		// Matching fails only on a time limit or a stack limit, and neither is set.
+		_ = re.FindRunesMatches(runes, 0, func(match regexp2.MatchView) bool {
+			start, length, _ := match.GroupRange(0)
+			cutAt(start)
+			cutAt(start + length)
+			return true
+		})
+		cutAt(len(runes))
+	}, nil
+}
+
+// splitDigits cuts numbers from the text around them, and if individual is set also between their digits.
+func splitDigits(individual bool) splitter {
+	return func(text string, yield func(string)) {
+		start, afterDigit := 0, false
+		for at, r := range text {
+			digit := unicode.IsNumber(r)
+			if at > 0 && (digit != afterDigit || digit && individual) {
+				yield(text[start:at])
+				start = at
+			}
+			afterDigit = digit
+		}
+		yield(text[start:])
+	}
+}
+
+func addPrefixSpace(text string, yield func(string)) {
+	if !strings.HasPrefix(text, " ") {
+		text = " " + text
+	}
+	yield(text)
+}
