@@ -1,0 +1,123 @@
+package chat
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ardanlabs/jinja"
+)
+
+// Message is one turn of a conversation. It decodes from the OpenAI API's JSON.
+type Message struct {
+	Role             string  `json:"role"`
+	Content          Content `json:"content"`
+	Name             string  `json:"name,omitempty"`
+	ReasoningContent string  `json:"reasoning_content,omitempty"`
+	// ToolCalls is a JSON array, or empty.
+	ToolCalls  json.RawMessage `json:"tool_calls,omitempty"`
+	ToolCallID string          `json:"tool_call_id,omitempty"`
+}
+
+// Content is a message's text. In JSON it is a string, null, or a list of text parts, which newlines join: the
+// templates of text models expect a string.
+type Content string
+
+// UnmarshalJSON refuses parts that are not text, since leaving them out would change the question.
+func (c *Content) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*string)(c)) == nil {
+		return nil
+	}
+	var parts []struct {
+		Type          string
+		Text, Refusal *string
+	}
+	if !bytes.HasPrefix(data, []byte("[")) || json.Unmarshal(data, &parts) != nil {
+		return errors.New(`content must be a string, null, or a list of parts like {"type": "text", "text": "..."}`)
+	}
+	texts := make([]string, len(parts))
+	for i, part := range parts {
+		text := part.Text
+		if part.Type == "refusal" {
+			text = part.Refusal
+		} else if part.Type != "text" {
+			return fmt.Errorf("content[%d] has the type %q: this model reads only text parts", i, part.Type)
+		}
+		if text == nil {
+			return fmt.Errorf("content[%d] lacks its field %s", i, part.Type)
+		}
+		texts[i] = *text
+	}
+	*c = Content(strings.Join(texts, "\n"))
+	return nil
+}
+
+func conversationValue(messages []Message) (jinja.Value, error) {
+	if len(messages) == 0 {
+		return jinja.Value{}, errors.New("messages must hold at least one message")
+	}
+	values := make([]jinja.Value, len(messages))
+	for i, message := range messages {
+		var err error
+		if values[i], err = message.value(); err != nil {
+			return jinja.Value{}, fmt.Errorf("messages[%d].%w", i, err)
+		}
+	}
+	return jinja.NewList(values), nil
+}
+
+// value leaves out what is empty, because templates ask whether a key is there.
+func (m Message) value() (jinja.Value, error) {
+	if m.Role == "" {
+		return jinja.Value{}, errors.New("role is missing")
+	}
+	calls, err := toolCalls(m.ToolCalls)
+	if err != nil {
+		return jinja.Value{}, err
+	}
+	value := jinja.NewDict()
+	fields := value.AsDict()
+	optional := func(key string, field jinja.Value) {
+		if field.IsTruthy() {
+			fields.Set(key, field)
+		}
+	}
+	optional("thinking", jinja.NewString(m.ReasoningContent)) // Templates know it by either name.
+	fields.Set("role", jinja.NewString(m.Role))
+	fields.Set("content", jinja.NewString(string(m.Content)))
+	optional("name", jinja.NewString(m.Name))
+	optional("reasoning_content", jinja.NewString(m.ReasoningContent))
+	optional("tool_calls", calls)
+	optional("tool_call_id", jinja.NewString(m.ToolCallID))
+	return value, nil
+}
+
+// toolCalls decodes each call's arguments: the API sends them as a string of JSON, and templates expect the object.
+func toolCalls(data json.RawMessage) (jinja.Value, error) {
+	calls, err := parseJSON(data)
+	if err == nil && calls.IsNone() {
+		return calls, nil
+	}
+	if err != nil || !calls.IsList() {
+		return calls, errors.New("tool_calls must be a JSON array")
+	}
+	for i, call := range calls.AsList().Items {
+		if !call.IsDict() || !call.AsDict().Data["function"].IsDict() {
+			return calls, fmt.Errorf("tool_calls[%d].function must be an object", i)
+		}
+		function := call.AsDict().Data["function"].AsDict()
+		arguments := function.Data["arguments"]
+		if arguments.IsString() {
+			if arguments, err = parseJSON([]byte(arguments.AsString())); err != nil {
+				return calls, fmt.Errorf("tool_calls[%d].function.arguments is not JSON: %w", i, err)
+			}
+		}
+		if arguments.IsNone() || arguments.IsUndefined() {
+			arguments = jinja.NewDict()
+		}
+		function.Set("arguments", arguments)
+	}
+	return calls, nil
+}
