@@ -17,7 +17,7 @@ type splitter func(text string, yield func(piece string))
 const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
 
 // foreignSyntax finds what Oniguruma, for which the patterns are written, reads differently from regexp2.
-var foreignSyntax = regexp.MustCompile(`&&|\[:|\\[hH]|\}\+`)
+var foreignSyntax = regexp.MustCompile(`&&|\[:|\\[hH]|\d\}\+`)
 
 // splitByPattern makes a piece of each match and of each stretch between matches.
 func splitByPattern(pattern string) (splitter, error) {
