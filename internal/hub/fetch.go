@@ -17,8 +17,6 @@ type fetcher struct {
 	progress progress
 }
 
-func (f *fetcher) close() { f.progress.close() }
-
 // snapshot returns the revision's folder. If the cache is up to date already, nothing has to be writable.
 func (f *fetcher) snapshot(ctx context.Context, revision string, skipWeights bool) (string, error) {
 	commit, err := f.client.commit(ctx, revision)
@@ -40,7 +38,7 @@ func (f *fetcher) snapshot(ctx context.Context, revision string, skipWeights boo
 	if !skipWeights {
 		weights, err := files.weights(dir)
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("%w: choose a repository with complete weights in safetensors format", err)
 		}
 		if err := f.files(ctx, commit, files, weights); err != nil {
 			return "", err

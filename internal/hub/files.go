@@ -2,14 +2,12 @@ package hub
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 const (
@@ -24,7 +22,7 @@ var (
 		configFile, "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
 	}
 	// legacyFiles matter only to old checkpoints. Other programs may leave them out of a cache.
-	legacyFiles = []string{"special_tokens_map.json"}
+	legacyFiles = []string{"special_tokens_map.json", "quant_config.json"}
 
 	commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 	blobHash   = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
@@ -58,25 +56,17 @@ func (l listing) among(names ...string) []string {
 	})
 }
 
-// weights picks one set of weights, since repositories often hold the same ones in several forms. The index, if the
-// commit has one, must be in the snapshot folder already.
+// weights picks the files that the checkpoint reader would, since repositories often hold the same weights in several
+// forms. The index, if the commit has one, must be in the snapshot folder already.
 func (l listing) weights(snapshot string) ([]string, error) {
-	if _, ok := l[indexFile]; ok {
-		return shards(filepath.Join(snapshot, indexFile))
-	}
 	if _, ok := l[weightsFile]; ok {
 		return []string{weightsFile}, nil
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(l)), func(name string) bool {
-		return strings.Contains(name, "/") || !strings.HasSuffix(name, ".safetensors")
-	})
-	if len(names) == 0 {
-		return nil, errNoWeights
+	if _, ok := l[indexFile]; ok {
+		return shards(filepath.Join(snapshot, indexFile))
 	}
-	return names, nil
+	return nil, fmt.Errorf("it has neither %s nor %s", weightsFile, indexFile)
 }
-
-var errNoWeights = errors.New("it has no weights in safetensors format")
 
 func shards(indexPath string) ([]string, error) {
 	data, err := os.ReadFile(indexPath)

@@ -106,7 +106,7 @@ func resolveName(ctx context.Context, name string, opts Options) (string, error)
 
 	fetch := &fetcher{client: newClient(env, name), cache: cache, progress: newProgress(opts.Progress)}
 	dir, err := fetch.snapshot(ctx, opts.Revision, opts.SkipWeights)
-	fetch.close()
+	fetch.progress.close()
 	switch {
 	case err == nil:
 		return dir, nil
