@@ -130,14 +130,14 @@ func (t *Tokenizer) setVocabulary(vocab map[string]int32, added []addedToken) er
 		}
 	}
 	for _, a := range added {
-		if err := put(a.Content, a.ID, token{added: true, special: a.Special}); err != nil {
+		text, trie := a.Content, &t.rawAdded
+		if a.Normalized {
+			text, trie = t.normalize(text), &t.normalizedAdded
+		}
+		if err := put(text, a.ID, token{added: true, special: a.Special}); err != nil {
 			return err
 		}
-		if a.Normalized {
-			t.normalizedAdded.insert(t.normalize(a.Content), a)
-		} else {
-			t.rawAdded.insert(a.Content, a)
-		}
+		trie.insert(text, a)
 	}
 	return nil
 }

@@ -1,0 +1,292 @@
+"""Writes what tokenizers and transformers give into the fixtures of internal/tokenizer and internal/chat.
+
+    python scripts/text_reference.py
+
+For a wider comparison, write many random cases into a copy of the repository and run the Go tests there:
+
+    python scripts/text_reference.py --root COPY --random 5000
+"""
+
+import argparse
+import copy
+import json
+import random
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from huggingface_hub import snapshot_download
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import PreTrainedTokenizerFast
+
+Json = dict[str, Any]
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+NOW = datetime(2031, 3, 7, 15, 4, 9)
+
+TEXTS = [
+    "",
+    " ",
+    "The ferry leaves at nine, and the next one is late.",
+    "I'M sure you'RE right; it's what they'd say, isn't it? We'Ll see. IT'S it'ſo I'Mad",
+    "one  two   three    four     five      ",
+    "   leading\tand\t\ttabs \t mixed",
+    "1 12 123 1234 12345 1234567890 3.14159 x86 1,000,000  42   7",
+    "٣٤٥٦ ½ ² Ⅷ ४२ 1a2b",
+    "line one\r\nline two\r\n\r\n  indented\n\n\n \n end.\r\n",
+    "caf\u00e9 cafe\u0301 a\u0323\u0302 a\u0302\u0323 \u212b \u1112\u1161\u11ab \ufb01n",
+    "e" + "\u0301" * 35 + "\u0323 \u1112\u1161\u11ab a\u0302\u0323 \u0958 " + "\u0308" * 31,
+    "naïve Größe Привет, мир! 你好，世界。こんにちは 안녕 مرحبا नमस्ते",
+    "🙂 👩‍👩‍👧 🇳🇴🙂🙂 \U0001d4b3",
+    "no\u00a0break\u2003em\u3000wide\u2028line\u0085next\u200bzero\ufeffmark \x1c\x1f",
+    "nul\x00 bell\x07 end\x04of\x06text \x7f \ufffd",
+    "def f(x):\n    return {'a': x**2}  # ok!!!\n\n\tif a<=b: ...\n",
+    "a" * 37 + " " + "ab" * 19 + " " + "=" * 33,
+    "unmergeable is unmergeable, unmergeables are not",
+    "<|begin|>user<|end|> <|end|>\n<|end<|end|>|> <|endless|><think>x</think>",
+    "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n<|endoftext|>",
+    "a  <left>  b  <right>  c  <both>  <both> <right> <left>d",
+    "word words a_word (word) word1 éword word\u0301 <cafe\u0301> <caf\u00e9> two words",
+]
+
+
+def words(digits: str) -> Any:
+    """The pre-tokenizer of Llama 3 and Qwen, which differ in how many digits make a word."""
+    pattern = (
+        rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    split = pre_tokenizers.Split(Regex(pattern), "isolated")
+    return pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)])
+
+
+def train(ignore_merges: bool = False) -> Any:
+    """Trains without splitting into words, so that merges span the cuts and a missed cut changes the ids."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=700, initial_alphabet=alphabet, max_token_length=6, show_progress=False)
+    tokenizer.train_from_iterator(TEXTS, trainer)
+    spec = json.loads(tokenizer.to_str())
+    spec["model"]["vocab"]["Ġunmergeable"] = len(spec["model"]["vocab"])  # Only ignore_merges reaches it.
+    spec["model"]["ignore_merges"] = ignore_merges
+    return Tokenizer.from_str(json.dumps(spec))
+
+
+def llama3() -> tuple[Json, Json]:
+    tokenizer = train(ignore_merges=True)
+    tokenizer.pre_tokenizer = words(r"\p{N}{1,3}")
+    tokenizer.add_special_tokens(["<|begin|>", "<|end|>", "<|reserved_0|>"])
+    bos = [("<|begin|>", tokenizer.token_to_id("<|begin|>"))]
+    template = processors.TemplateProcessing(single="<|begin|> $A", special_tokens=bos)
+    tokenizer.post_processor = processors.Sequence([processors.ByteLevel(trim_offsets=False), template])
+    tokenizer.enable_truncation(8)  # As quantising tools leave it.
+    return json.loads(tokenizer.to_str()), {"bos_token": "<|begin|>", "eos_token": "<|end|>"}
+
+
+def qwen() -> tuple[Json, Json]:
+    tokenizer = train()
+    tokenizer.normalizer = normalizers.NFC()
+    tokenizer.pre_tokenizer = words(r"\p{N}")
+    tokenizer.post_processor = processors.ByteLevel(trim_offsets=False)
+    tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
+    tokenizer.add_tokens([AddedToken("<think>", normalized=False)])
+    spec = json.loads(tokenizer.to_str())
+    spec["model"]["merges"] = [" ".join(pair) for pair in spec["model"]["merges"]]
+    added = {str(token["id"]): {k: v for k, v in token.items() if k != "id"} for token in spec["added_tokens"]}
+    last = tokenizer.get_vocab_size() - 1
+    added[str(last + 1)] = {**added[str(last)], "content": "</think>"}  # Known to the configuration alone.
+    return spec, {"bos_token": None, "eos_token": "<|im_end|>", "added_tokens_decoder": added}
+
+
+def options() -> tuple[Json, Json]:
+    """The settings that the real pipelines leave off."""
+    tokenizer = train()
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC()])
+    steps = [pre_tokenizers.Split(".", "isolated"), pre_tokenizers.Digits(), pre_tokenizers.ByteLevel()]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    tokenizer.add_special_tokens(["<|begin|>", "<|end|>", "<|end", AddedToken("<both>", lstrip=True, rstrip=True)])
+    tokenizer.add_tokens([AddedToken("<left>", lstrip=True), AddedToken("<right>", rstrip=True)])
+    tokenizer.add_tokens([AddedToken("word", single_word=True), "<cafe\u0301>", "two words"])
+    ends = [(name, tokenizer.token_to_id(name)) for name in ("<|begin|>", "<|end|>")]
+    tokenizer.post_processor = processors.TemplateProcessing(single="<|begin|> $A <|end|>", special_tokens=ends)
+    eos = {"__type": "AddedToken", "content": "<|end|>", "special": True, "normalized": False}
+    return json.loads(tokenizer.to_str()), {"eos_token": eos}
+
+
+def random_text(rng: random.Random) -> str:
+    pieces = []
+    for _ in range(rng.randint(1, 10)):
+        text = rng.choice(TEXTS)
+        start = rng.randint(0, len(text))
+        pieces.append(text[start : start + rng.choice([1, 1, 2, 3, 8, 20])])
+    return "".join(pieces)
+
+
+def tokenizer_cases(name: str, folder: Path, count: int) -> list[Json]:
+    # Not AutoTokenizer: for some class names it builds a pipeline of its own instead of the one in tokenizer.json.
+    reference = PreTrainedTokenizerFast.from_pretrained(folder)
+    rng = random.Random(name)
+
+    def decoded(ids: list[int]) -> Json:
+        decode = reference.backend_tokenizer.decode
+        return {"tokenizer": name, "ids": ids, "decoded": decode(ids, False), "skipped": decode(ids, True)}
+
+    facts = {"size": len(reference), "bos": reference.bos_token_id, "eos": reference.eos_token_id}
+    cases: list[Json] = [{"tokenizer": name, "facts": {**facts, "around_a": reference.encode("a")}}]
+    for text in TEXTS + [random_text(rng) for _ in range(count)]:
+        cases.append({**decoded(reference.encode(text, add_special_tokens=False)), "text": text})
+    # Shuffled parts of characters give every kind of ill-formed UTF-8.
+    parts = reference.encode(TEXTS[11] + TEXTS[12] + TEXTS[18] + TEXTS[19]) + [len(reference) + 5]
+    return cases + [decoded(rng.choices(parts, k=rng.randint(1, 12))) for _ in range(count)]
+
+
+def write_tokenizer_fixtures(folder: Path, smollm: Path, count: int) -> None:
+    cases = tokenizer_cases(SMOLLM, smollm, count)
+    for build in (llama3, qwen, options):
+        target = folder / build.__name__
+        for file, content in zip(("tokenizer.json", "tokenizer_config.json"), build(), strict=True):
+            write_lines(target / file, [content])
+        cases += tokenizer_cases(build.__name__, target, count)
+    write_lines(folder / "reference.jsonl", cases)
+
+
+def call(name: str, arguments: str) -> Json:
+    return {"id": "call_" + name, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+QUESTION = {"role": "user", "content": 'Is <b> & é "fine"? {{ 1 + 1 }}'}
+TOOL = {
+    "type": "function",
+    "function": {
+        "name": "tide",
+        "description": "Height at <port> & café\u2028\x7f\x01\n🙂",
+        "parameters": {"type": "object", "properties": {"z": {"minimum": 1.0, "maximum": 2**64 - 1}, "a": {}}},
+        "required": [],
+    },
+}
+REQUESTS: dict[str, Json] = {
+    "question": {"messages": [QUESTION]},
+    "finished": {"messages": [QUESTION, {"role": "assistant", "content": "Yes."}], "add_generation_prompt": False},
+    "padded": {"messages": [{"role": "system", "content": " \x1f\u00a0Be brief.\r\n"}, {**QUESTION, "name": "first"}]},
+    "parts": {"messages": [{"role": "user", "content": [{"type": "text", "text": t} for t in ("One.", "Two.")]}]},
+    "kwargs": {"messages": [QUESTION], "kwargs": {"enable_thinking": False, "builtin_tools": ["shell", "map", "web"]}},
+    "reasoning": {
+        "messages": [
+            QUESTION,
+            {"role": "assistant", "content": "<think>\nOld.\n</think>\n\nYes."},
+            {"role": "user", "content": "Why?"},
+            {"role": "assistant", "content": "Well,", "reasoning_content": "\nNew.\n"},
+            {"role": "assistant", "content": "because."},
+        ]
+    },
+    "one call": {
+        "tools": [TOOL],
+        "messages": [
+            QUESTION,
+            {"role": "assistant", "content": None, "tool_calls": [call("tide", '{"z":2.50,"a":["<é>",null]}')]},
+            {"role": "tool", "tool_call_id": "call_tide", "content": '{"m": "1 < 2"}'},
+        ],
+    },
+    "two calls": {
+        "tools": [TOOL, TOOL],
+        "messages": [
+            QUESTION,
+            {"role": "assistant", "content": "Wait.", "tool_calls": [call("tide", '{"z":1}'), call("now", "")]},
+            {"role": "tool", "tool_call_id": "call_tide", "content": "3"},
+            {"role": "tool", "tool_call_id": "call_now", "content": "noon"},
+        ],
+    },
+}
+
+VALUES = {
+    "d": {"z": 1, "a": [True, None, "it's", 'a "b" it\'s\\', "é\n\x00\u200b🙂"], "m": {}},
+    "floats": [1.0, -0.0, 0.1, 1e-4, 1e-5, 1234567.0, 1e15, 1e16, 1.5e300],
+    "s": "\x1c\u00a0 a b\u3000 c ",
+}
+SNIPPETS = [
+    "a\n",
+    "a\r\nb\r{{ 'c\r\n' }}\n\n",
+    "a {{ 1 }}{%- if true %}b{% endif -%}{{ 2 }} c",
+    "{% if true %}{{ 1 }}\nb{% endif %}\n  {{ 2 }}{% if true %}c{% endif %}",
+    "  {% if true %}\n\t {# note #}\n  a  {% endif %}\n  {%+ if true +%}\nb{% endif %}  {% if true %}c{% endif %}",
+    "a \u00a0{#- x -#}\u00a0 b {{- 1 -}} \n c",
+    "  {% raw %}\n{{ it's }} {% x %}\n  {% endraw %}\n| tojson {{ '| tojson' }} \\n \"",
+    r"""{{ '\r\t\x41\u00e9\U0001F642\101\q\\n\'' "}}" '%}' }}""",
+    "{{ {'a': {'b': 1}}|tojson }} {{ none }} {{ nothing }} {{ true }} {{ 4 / 2 }} {{ 1 if false }}",
+    "{{ d }} {{ d|string }} {{ floats }} {{ floats|tojson }} {{ d|list }} {{ nothing|list }} {{ 'aé'|list }}",
+    "{{ d|tojson(indent=2) }} {{ d|tojson(indent=0) }} {{ d|tojson(indent='\t', sort_keys=true) }}",
+    "{{ d|tojson(ensure_ascii=true, separators=(',', ':')) }} {{ d|tojson(true) }}",
+    "{{ [s|trim, s.strip(), s.lstrip(), s.rstrip(), s.strip('\x1c c'), s.split(), s.split(none, 1)] }}",
+    "{{ ['a,b,c'.split(',', 1), 'a,b'.split(sep=','), 'ab'.startswith(('x', 'a')), 'ab'.endswith('a')] }}",
+    "{% for x in [s, d, floats, 1, none, nothing] %}{{ [x is sequence, x is not iterable] }}{% endfor %}",
+    "{% set y = 0 %}{% for x in [1, 2, 3] %}{% if x == 2 %}{% set y = x %}{% endif %}{{ y }}{% endfor %}{{ y }}",
+    "{% for a in [1, 2] %}{% for b in [1, 2] %}{{ c }}{% set c = b %}{% endfor %}{% set c = a %}{{ c }}{% endfor %}",
+    "{% macro down(n, by=1) %}{{ n }}{% if n %}{{ down(n - by) }}{% endif %}{% endmacro %}{{ down(3) }}",
+    "{% macro m() %}{% endmacro %}{% for _ in range(500) %}{{ m() }}{% endfor %}done",
+    "{% set block %} a {{ 1 }}{% endset %}{{ block|trim }}{% generation %}b{% endgeneration %}",
+    "{{ strftime_now('1 Mon %a %A %b %B %c %d %-d %D %e %F %H %I %-I %j %m %-m %M %p %R %S %T %x %X %y %Y %z%Z%%') }}",
+    "{{ [tools, documents, bos_token, pad_token is defined] }}{{ messages|map(attribute='role')|join }}",
+    "{{ raise_exception('No ' + 'way') }}",
+]
+
+
+def for_transformers(message: Json) -> Json:
+    """Converts a message of the OpenAI API as servers do."""
+    message = copy.deepcopy(message)
+    content = message["content"] or ""
+    message["content"] = content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+    for item in message.get("tool_calls", []):
+        item["function"]["arguments"] = json.loads(item["function"]["arguments"] or "{}")
+    return message
+
+
+def render(reference: Any, source: str | None, request: Json) -> Json:
+    request = {"add_generation_prompt": True, **request}
+    with mock.patch("transformers.utils.chat_template_utils.datetime", **{"now.return_value": NOW}):
+        try:
+            prompt = reference.apply_chat_template(
+                [for_transformers(message) for message in request["messages"]],
+                tools=request.get("tools"),
+                chat_template=source,
+                add_generation_prompt=request["add_generation_prompt"],
+                tokenize=False,
+                **request.get("kwargs", {}),
+            )
+        except Exception as error:
+            return {**request, "error": str(error)}
+    return {**request, "prompt": prompt}
+
+
+def write_chat_fixtures(folder: Path, smollm: Path, small: Path) -> None:
+    real, ours = (PreTrainedTokenizerFast.from_pretrained(path) for path in (smollm, small))
+    cases = [{"name": name, "model": SMOLLM, **render(real, None, request)} for name, request in REQUESTS.items()]
+    for path in sorted(folder.glob("*.jinja")):
+        source = path.read_text(encoding="utf-8")
+        cases += [{"name": name, "file": path.name, **render(ours, source, r)} for name, r in REQUESTS.items()]
+    request = {"messages": [{"role": "user", "content": ""}], "kwargs": VALUES}
+    cases += [{"name": "snippet", "source": source, **render(ours, source, request)} for source in SNIPPETS]
+    write_lines(folder / "reference.jsonl", cases)
+
+
+def write_lines(path: Path, values: list[Json]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = (json.dumps(value, ensure_ascii=False, separators=(",", ":")) + "\n" for value in values)
+    path.write_text("".join(lines), encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--root", type=Path, default=Path(__file__).parent.parent, help="the repository to write into")
+    parser.add_argument("--random", type=int, default=25, help="random texts, and id lists, for each tokenizer")
+    args = parser.parse_args()
+    smollm = Path(snapshot_download(SMOLLM, allow_patterns=["*.json"]))
+    tokenizers = args.root / "internal/tokenizer/testdata"
+    write_tokenizer_fixtures(tokenizers, smollm, args.random)
+    write_chat_fixtures(args.root / "internal/chat/testdata", smollm, tokenizers / "llama3")
+
+
+if __name__ == "__main__":
+    main()
