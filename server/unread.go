@@ -1,0 +1,61 @@
+package server
+
+// unreadFields lists fields that the server does not act on, each with the JSON values under which that makes no
+// difference to the answer. Any other value is refused, and so is a field that is neither read nor listed.
+type unreadFields map[string][]string
+
+// anyValue marks a field that never changes the answer.
+var anyValue []string
+
+var unreadInRequest = unreadFields{
+	"n":                             {"1"},
+	"best_of":                       {"1"},
+	"use_beam_search":               {"false"},
+	"length_penalty":                {"1"},
+	"echo":                          {"false"},
+	"suffix":                        {`""`},
+	"logprobs":                      {"false"}, // 0 asks for the chosen tokens' values
+	"top_logprobs":                  {"0"},
+	"logit_bias":                    {"{}"},
+	"bad_words":                     {"[]"},
+	"presence_penalty":              {"0"},
+	"frequency_penalty":             {"0"},
+	"repetition_penalty":            {"1"},
+	"min_tokens":                    {"0"},
+	"spaces_between_special_tokens": {"true"},
+	"continue_final_message":        {"false"},
+	"response_format":               {`{"type":"text"}`},
+	"modalities":                    {`["text"]`},
+	"tools":                         {"[]"},
+	"tool_choice":                   {`"none"`, `"auto"`},
+	"functions":                     {"[]"},
+	"function_call":                 {`"none"`, `"auto"`},
+
+	"cache_salt":             anyValue,
+	"metadata":               anyValue,
+	"parallel_tool_calls":    anyValue,
+	"prediction":             anyValue,
+	"priority":               anyValue,
+	"prompt_cache_key":       anyValue,
+	"prompt_cache_retention": anyValue,
+	"request_id":             anyValue,
+	"safety_identifier":      anyValue,
+	"service_tier":           anyValue,
+	"store":                  anyValue,
+	"user":                   anyValue,
+}
+
+var unreadInStreamOptions = unreadFields{
+	"include_obfuscation": anyValue,
+}
+
+// Clients send a reply's message back whole as part of the next turn.
+var unreadInMessage = unreadFields{
+	"tool_calls":  {"[]"},
+	"refusal":     {`""`},
+	"annotations": anyValue,
+}
+
+var unreadInContentPart = unreadFields{
+	"cache_control": anyValue,
+}
