@@ -5,71 +5,113 @@ package engine
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"hunch/internal/device"
 )
 
 // Engine serves one model. Its methods are safe for concurrent use.
-type Engine struct{}
+type Engine struct {
+	options  Options
+	info     Info
+	text     text
+	defaults defaults
+	// Requests without a seed take the next one of seeds.
+	seeds     device.Noise
+	seedsUsed atomic.Uint64
 
-var errUnbuilt = errors.New("the step loop is not built yet")
+	mailbox *mailbox
+	// stopped is closed when the loop has ended every request and closed the device, with the result closeErr.
+	stopped  chan struct{}
+	closeErr error
+}
 
 // Open fetches and loads the models, reserves all memory and warms up. ctx governs only that.
 func Open(ctx context.Context, options Options) (*Engine, error) {
-	return nil, errors.Join(options.withDefaults().check(), errUnbuilt)
+	return open(ctx, options, backendFor(options))
+}
+
+// backend is the hardware that an engine runs on.
+type backend struct {
+	open func() (device.Device, error)
+	// gpu is set if the device has memory of its own, which the engine measures and fills.
+	gpu bool
+}
+
+func backendFor(options Options) backend {
+	return backend{
+		open: func() (device.Device, error) { return openDevice(options.Device) },
+		gpu:  options.Device != "cpu" && openCUDA != nil,
+	}
+}
+
+func open(ctx context.Context, options Options, on backend) (*Engine, error) {
+	options = options.withDefaults()
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	e := &Engine{options: options, mailbox: newMailbox(), stopped: make(chan struct{})}
+	e.seeds = device.Noise(rand.Uint64())
+	if options.Seed != nil {
+		e.seeds = device.Noise(*options.Seed)
+	}
+
+	// A device belongs to the goroutine that opened it, so the loop's goroutine also does the loading.
+	started := make(chan error)
+	go func() {
+		defer close(e.stopped)
+		dev, err := on.open()
+		if err != nil {
+			started <- err
+			return
+		}
+		l, err := e.start(ctx, dev, on.gpu)
+		if err != nil {
+			started <- errors.Join(err, dev.Close())
+			return
+		}
+		started <- nil
+		l.run()
+		e.closeErr = dev.Close()
+	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	return e, nil
 }
 
 // Close ends open requests with [ErrClosed] and releases the device.
-func (e *Engine) Close() error { return nil }
+func (e *Engine) Close() error {
+	e.mailbox.shut(ErrClosed)
+	<-e.stopped
+	return e.closeErr
+}
 
 // Generate checks a request and queues it. A bad one gets a [*RequestError]. Cancelling ctx ends it and frees its
 // cache; a caller that stops reading early must do so.
 func (e *Engine) Generate(ctx context.Context, request Request) (*Stream, error) {
-	return nil, errUnbuilt
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	seq, err := e.newSequence(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.mailbox.submit(ctx, seq); err != nil {
+		return nil, err
+	}
+	return seq.stream, nil
 }
 
 // Info describes what the engine serves.
-func (e *Engine) Info() Info { return Info{} }
+func (e *Engine) Info() Info { return e.info }
 
 // Stats returns the current figures.
-func (e *Engine) Stats() Stats { return Stats{} }
+func (e *Engine) Stats() Stats { return e.mailbox.snapshot() }
 
 // Err is nil while the engine can take a step. Afterwards it is [ErrClosed] or the device's failure.
-func (e *Engine) Err() error { return errUnbuilt }
+func (e *Engine) Err() error { return e.mailbox.cause() }
 
 // Done is closed when Err stops being nil.
-func (e *Engine) Done() <-chan struct{} { return nil }
-
-// Message is one turn of a chat. Content parts are joined by the caller.
-type Message struct {
-	Role    string
-	Content string
-}
-
-// Chat is a conversation for the checkpoint's chat template.
-type Chat struct {
-	Messages []Message
-	// OmitGenerationPrompt leaves out the opening of the assistant's turn.
-	OmitGenerationPrompt bool
-	// Variables are given to the template beside the messages, such as Qwen3's enable_thinking.
-	Variables map[string]any
-}
-
-// EncodeOptions configure [Engine.Encode].
-type EncodeOptions struct {
-	// AddSpecialTokens adds what the tokenizer puts around a text, such as a BOS. A rendered chat has those already.
-	AddSpecialTokens bool
-}
-
-// DecodeOptions configure [Engine.Decode].
-type DecodeOptions struct {
-	// KeepSpecialTokens spells out special tokens.
-	KeepSpecialTokens bool
-}
-
-// Encode turns text into token ids. Errors are of type [*RequestError].
-func (e *Engine) Encode(text string, options EncodeOptions) ([]int32, error) { return nil, errUnbuilt }
-
-// Decode turns token ids into text. Errors are of type [*RequestError].
-func (e *Engine) Decode(tokens []int32, options DecodeOptions) (string, error) { return "", errUnbuilt }
-
-// RenderChat returns the prompt for a chat, to be encoded without special tokens. Errors are of type [*RequestError].
-func (e *Engine) RenderChat(chat Chat) (string, error) { return "", errUnbuilt }
+func (e *Engine) Done() <-chan struct{} { return e.mailbox.done }

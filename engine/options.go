@@ -149,6 +149,8 @@ func (o Options) check() error {
 		return fmt.Errorf("--kv-cache-dtype %q is not supported: use auto, fp8 or fp8_e4m3", o.KVCacheDType)
 	case !(o.GPUMemoryUtilization > 0 && o.GPUMemoryUtilization <= 1):
 		return fmt.Errorf("--gpu-memory-utilization is %v: it must be above 0 and at most 1", o.GPUMemoryUtilization)
+	case o.MaxModelLen == 1:
+		return errors.New("--max-model-len is 1: it must be at least 2, for a token of prompt and one of output")
 	case o.BlockSize%device.TileTokens != 0:
 		return fmt.Errorf("--block-size is %d: it must be a multiple of %d", o.BlockSize, device.TileTokens)
 	}

@@ -10,7 +10,7 @@ import (
 type Request struct {
 	// Prompt is the token ids to continue. See [Engine.Encode] and [Engine.RenderChat].
 	Prompt []int32
-	// MaxTokens bounds the output. 0 stands for the rest of the context.
+	// MaxTokens bounds the output. 0 stands for the rest of the context, or the checkpoint's max_new_tokens.
 	MaxTokens int
 
 	// Temperature 0 is greedy.

@@ -89,3 +89,30 @@ func ratio(part, whole uint64) float64 {
 	}
 	return float64(part) / float64(whole)
 }
+
+func (s *SpeculationStats) count(drafted, accepted, emitted int) {
+	if drafted == 0 {
+		return
+	}
+	s.Drafts++
+	s.DraftTokens += uint64(drafted)
+	s.AcceptedTokens += uint64(accepted)
+	s.EmittedTokens += uint64(emitted)
+	for position := range accepted {
+		s.AcceptedPerPosition[position]++
+	}
+	if accepted < drafted {
+		s.RejectedDrafts++
+	}
+}
+
+func newStats(longestDraft int) Stats {
+	return Stats{Speculation: SpeculationStats{AcceptedPerPosition: make([]uint64, longestDraft)}}
+}
+
+// set makes s a copy of from that shares no memory with it.
+func (s *Stats) set(from Stats) {
+	own := s.Speculation.AcceptedPerPosition[:0]
+	*s = from
+	s.Speculation.AcceptedPerPosition = append(own, from.Speculation.AcceptedPerPosition...)
+}

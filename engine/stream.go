@@ -39,7 +39,7 @@ func (s *Stream) Collect() (Delta, error) {
 		<-s.ready
 	}
 	delta, _ := s.take()
-	if s.end == io.EOF { //nolint:errorlint // It is never wrapped.
+	if s.finish != "" {
 		return delta, nil
 	}
 	return delta, s.end
@@ -72,7 +72,7 @@ func (s *Stream) send(tokens []int32, text []byte, finish FinishReason, usage Us
 		s.end = io.EOF
 	}
 	s.mu.Unlock()
-	s.wake()
+	signal(s.ready)
 }
 
 // fail ends the stream, unless it has ended.
@@ -82,12 +82,5 @@ func (s *Stream) fail(err error) {
 		s.end = err
 	}
 	s.mu.Unlock()
-	s.wake()
-}
-
-func (s *Stream) wake() {
-	select {
-	case s.ready <- struct{}{}:
-	default:
-	}
+	signal(s.ready)
 }

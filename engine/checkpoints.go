@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"hunch/internal/device"
+	"hunch/internal/hub"
+	"hunch/internal/model"
+	"hunch/internal/tokenizer"
+)
+
+// checkpoint is a model whose configuration has been read, and whose weights need not be at hand yet.
+type checkpoint struct {
+	flag, name, revision string
+	dir                  string
+	config               model.Config
+	// drawable is the number of ids that the model may draw. The rest of its logits are padding.
+	drawable int
+}
+
+// checkpoints are all that can be known before any weight is fetched.
+type checkpoints struct {
+	target *checkpoint
+	draft  *checkpoint // nil without a draft model
+	text   text
+}
+
+func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) {
+	c.target = &checkpoint{flag: "--model", name: o.Model, revision: o.Revision}
+	if err := c.target.readConfig(ctx, o); err != nil {
+		return c, c.target.blame(err)
+	}
+	if !o.SkipTokenizerInit {
+		if c.text, err = loadText(c.target.dir); err != nil {
+			return c, c.target.blame(err)
+		}
+		c.target.drawable = min(c.target.drawable, c.text.tokenizer.VocabSize())
+	}
+	if !o.Speculation.draftModel() {
+		return c, nil
+	}
+
+	c.draft = &checkpoint{flag: "--speculative-model", name: o.Speculation.Model}
+	if err := c.draft.readConfig(ctx, o); err != nil {
+		return c, c.draft.blame(err)
+	}
+	c.draft.drawable = min(c.draft.drawable, c.target.drawable)
+	if !o.SkipTokenizerInit {
+		return c, c.draft.blame(c.draft.checkTokenizer(c.text.tokenizer))
+	}
+	return c, nil
+}
+
+func (c *checkpoint) readConfig(ctx context.Context, o Options) (err error) {
+	c.dir, err = hub.Resolve(ctx, c.name, hub.Options{Revision: c.revision, SkipWeights: true, Progress: o.Progress})
+	if err != nil {
+		return err
+	}
+	c.config, err = model.ReadConfig(c.dir)
+	c.drawable = c.config.Vocabulary
+	return err
+}
+
+func (c *checkpoint) checkTokenizer(target *tokenizer.Tokenizer) error {
+	own, err := tokenizer.Load(c.dir)
+	if err != nil {
+		return err
+	}
+	if err := tokenizer.Compare(target, own); err != nil {
+		return fmt.Errorf("its tokenizer is not that of --model: %w; choose a draft of the same family, or ngram", err)
+	}
+	return nil
+}
+
+// load fetches the weights and puts them on the device.
+func (c *checkpoint) load(ctx context.Context, dev device.Device, o Options) (*model.Model, error) {
+	source := model.Dummy(uint64(valueOr(o.Seed, 0)))
+	if !o.dummy() {
+		dir, err := hub.Resolve(ctx, c.name, hub.Options{Revision: c.revision, Progress: o.Progress})
+		if err != nil {
+			return nil, c.blame(err)
+		}
+		source = model.Checkpoint(dir)
+	}
+
+	const logInterval = 5 * time.Second
+	logged := time.Now()
+	progress := func(done, total int64) {
+		if time.Since(logged) >= logInterval {
+			logged = time.Now()
+			o.Logger.Info().Str("model", c.name).Msgf("loaded %v of %v", size(done), size(total))
+		}
+	}
+	m, err := model.Load(ctx, dev, c.config, source, model.Options{MaxRows: o.MaxNumBatchedTokens, Progress: progress})
+	return m, c.blame(err)
+}
+
+// blame says which of the two models an error is about.
+func (c *checkpoint) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", c.flag, c.name, err)
+}

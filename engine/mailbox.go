@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"context"
+	"sync"
+)
+
+// mailbox is all that callers and the loop share, apart from streams. Its lock is never held across a step.
+type mailbox struct {
+	wake chan struct{} // holds a signal if there may be mail
+	done chan struct{} // closed when err is set
+
+	mu        sync.Mutex
+	arrivals  []*sequence
+	cancelled []cancellation
+	stats     Stats
+	err       error
+}
+
+type cancellation struct {
+	sequence *sequence
+	cause    error
+}
+
+func newMailbox() *mailbox {
+	return &mailbox{wake: make(chan struct{}, 1), done: make(chan struct{})}
+}
+
+// submit queues a sequence, and its cancellation for when ctx ends.
+func (m *mailbox) submit(ctx context.Context, seq *sequence) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.err != nil {
+		return m.err
+	}
+	m.arrivals = append(m.arrivals, seq)
+	seq.unwatch = context.AfterFunc(ctx, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.cancelled = append(m.cancelled, cancellation{seq, ctx.Err()})
+		signal(m.wake)
+	})
+	signal(m.wake)
+	return nil
+}
+
+// receive hands the arrivals to a scheduler. Once it has returned an error, no more come.
+func (m *mailbox) receive(s *scheduler) (cancelled []cancellation, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, seq := range m.arrivals {
+		s.add(seq)
+	}
+	m.stats.Waiting += len(m.arrivals)
+	cancelled, m.arrivals, m.cancelled = m.cancelled, nil, nil
+	return cancelled, m.err
+}
+
+// shut stops the loop and refuses further requests. The first cause stays.
+func (m *mailbox) shut(cause error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.err == nil {
+		m.err = cause
+		close(m.done)
+		signal(m.wake)
+	}
+}
+
+func (m *mailbox) cause() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.err
+}
+
+func (m *mailbox) publish(stats Stats) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stats.set(stats)
+}
+
+func (m *mailbox) snapshot() (stats Stats) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stats.set(m.stats)
+	stats.Waiting += len(m.arrivals)
+	return stats
+}
+
+// signal leaves a signal in a channel of capacity 1, and never waits.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

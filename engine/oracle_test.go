@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"slices"
+	"testing"
+
+	"hunch/internal/device"
+	"hunch/internal/hub"
+	"hunch/internal/model"
+	"hunch/kernels/cpu"
+)
+
+// oracle gives a checkpoint's logits from one plain pass on the CPU, with no part of the engine.
+type oracle struct {
+	t              testing.TB
+	device         device.Device
+	model          *model.Model
+	tokens, logits device.Buffer
+}
+
+const oracleContext = 512
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func newOracle(t testing.TB, o Options) *oracle {
+	t.Helper()
+	dir := must(hub.Resolve(t.Context(), o.Model, hub.Options{}))(t)
+	config := must(model.ReadConfig(dir))(t)
+	dev := must(cpu.Open(cpu.Options{}))(t)
+	t.Cleanup(func() { _ = dev.Close() })
+	limits := config.Limits(dev.Info(), oracleContext).Union(device.Limits{Blocks: 1, LogitRows: 1})
+	if err := dev.Reserve(limits); err != nil {
+		t.Fatal(err)
+	}
+	r := &oracle{
+		t: t, device: dev,
+		model:  must(model.Load(t.Context(), dev, config, model.Checkpoint(dir), model.Options{MaxRows: oracleContext}))(t),
+		tokens: must(dev.Alloc(4 * oracleContext))(t),
+		logits: must(dev.Alloc(logitBytes(config, 1)))(t),
+	}
+	cache := device.Cache{CacheShape: config.CacheShape(o.withDefaults().cacheType()), BlockTokens: oracleContext}
+	cache.BlockBytes = oracleContext * cache.TokenBytes()
+	cache.Arena = must(dev.Alloc(cache.BlockBytes))(t)
+	if err := r.model.Bind(cache, r.tokens); err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// after returns the logits of the token that follows a text.
+func (r *oracle) after(tokens []int32) []float32 {
+	r.t.Helper()
+	r.device.Write(r.tokens, 0, device.Bytes(tokens))
+	r.model.Forward([]device.Sequence{{Count: len(tokens), Blocks: []int32{0}}})
+	r.model.Logits([]int32{int32(len(tokens) - 1)}, r.logits, 0)
+	logits := make([]float32, r.model.Config().Vocabulary)
+	if err := r.device.Read(device.Bytes(logits), r.logits, 0); err != nil {
+		r.t.Fatal(err)
+	}
+	return logits
+}
+
+// shortfalls returns how far, in logits, each candidate is from winning a greedy or seeded draw after some output.
+// The noise is spelt out here because seeded output must stay the same from release to release.
+func (r *oracle) shortfalls(request Request, output []int32, candidates ...int32) (gaps []float64) {
+	text := slices.Concat(request.Prompt, output)
+	var scores []float64
+	for id, logit := range r.after(text) {
+		score := float64(logit)
+		if request.Seed != nil {
+			noise := device.Noise(*request.Seed).With(uint64(request.Choice)).With(uint64(len(text))).With(0)
+			score += *request.Temperature * noise.Gumbel(int32(id))
+		}
+		scores = append(scores, score)
+	}
+	for _, id := range candidates {
+		gaps = append(gaps, slices.Max(scores)-scores[id])
+	}
+	return gaps
+}
+
+// nearTie is the most by which rounding to half precision may put the loser of a draw ahead. An FP8 cache amplifies it:
+// a key on the edge between two of its values moves by a sixteenth.
+func nearTie(o Options) float64 {
+	switch {
+	case exact:
+		return 0
+	case o.withDefaults().cacheType() == device.FP8:
+		return 0.4
+	}
+	return 0.1
+}
+
+// judge compares outputs with those of an engine that does not speculate, and counts the near-ties that it allows.
+type judge struct {
+	options            Options
+	oracle             func() *oracle
+	compared, nearTies int
+}
+
+func newJudge(t testing.TB, o Options) *judge {
+	var built *oracle
+	j := &judge{options: o, oracle: func() *oracle {
+		if built == nil {
+			built = newOracle(t, o)
+		}
+		return built
+	}}
+	t.Cleanup(func() { t.Logf("%d outputs compared, %d parted at a near-tie", j.compared, j.nearTies) })
+	return j
+}
+
+func (j *judge) requireEqual(t testing.TB, requests []Request, got, want []Delta) {
+	t.Helper()
+	for i, request := range requests {
+		j.compared++
+		a, b := got[i], want[i]
+		same := 0
+		for same < min(len(a.Tokens), len(b.Tokens)) && a.Tokens[same] == b.Tokens[same] {
+			same++
+		}
+		if !exact && same < min(len(a.Tokens), len(b.Tokens)) {
+			gaps := j.oracle().shortfalls(request, a.Tokens[:same], a.Tokens[same], b.Tokens[same])
+			t.Logf("request %d parts at token %d, where the two are %.4f short of the best", i, same, gaps)
+			if slices.Max(gaps) <= nearTie(j.options) {
+				j.nearTies++
+				continue
+			}
+		}
+		if !slices.Equal(a.Tokens, b.Tokens) || a.Text != b.Text || a.Finish != b.Finish {
+			t.Errorf("request %d differs from token %d on:\n got %+v\nwant %+v", i, same, a, b)
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+
+	"hunch/internal/device"
+	"hunch/internal/tokenizer"
+	"hunch/proposer"
+	"hunch/sampler"
+)
+
+var errNonFinite = errors.New("the model's logits for this request are not finite: an activation overflowed, " +
+	"or the checkpoint is damaged")
+
+// request is what the loop keeps for a sequence beside its tokens. Once submitted, only the loop touches it.
+type request struct {
+	source sampler.Source
+	lookup *proposer.Lookup // nil unless lookup drafts
+
+	endTokens []int32            // ascending
+	decoder   *tokenizer.Decoder // nil without a tokenizer
+	text      stopFilter
+
+	stream *Stream
+	// unwatch stops the watch on the caller's context.
+	unwatch func() bool
+	// usage.CompletionTokens have been sent.
+	usage Usage
+	// At most one of these is set, once.
+	finish  FinishReason
+	failure error
+}
+
+func (r *request) ended() bool { return r.finish != "" || r.failure != nil }
+
+// push is the only way into an output. It takes one token, drafted or not, so no rule about the end of an output can
+// depend on how many tokens a step gave.
+func (s *sequence) push(token int32) {
+	if token == device.Invalid {
+		s.failure = errNonFinite
+		return
+	}
+	s.tokens = append(s.tokens, token)
+	_, isEnd := slices.BinarySearch(s.endTokens, token)
+	if isEnd {
+		s.finish = FinishStop
+	} else if len(s.tokens) == s.limit {
+		s.finish = FinishLength
+	}
+	if s.decoder == nil {
+		return
+	}
+	// An end token is left out of the text as a stop string is.
+	stopped := (!isEnd || s.text.include) && s.text.write(s.decoder.Next(token))
+	if stopped || s.ended() && s.text.write(s.decoder.Flush()) {
+		s.finish = FinishStop
+	}
+}
+
+// send gives the reader what the output has gained.
+func (s *sequence) send() {
+	if fresh := s.tokens[s.prompt+s.usage.CompletionTokens:]; len(fresh) > 0 {
+		s.usage.CompletionTokens += len(fresh)
+		s.stream.send(fresh, s.text.take(s.ended()), s.finish, s.usage)
+	}
+	if s.failure != nil {
+		s.stream.fail(s.failure)
+	}
+}

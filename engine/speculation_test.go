@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"hunch/internal/device"
+	"hunch/internal/model/modeltest"
+)
+
+func tiny(t testing.TB) Options {
+	return Options{Model: modeltest.Write(t, "llama", modeltest.Options{})}
+}
+
+func tinyDraft(t testing.TB) string { return modeltest.WriteDraft(t, "llama", modeltest.Options{}) }
+
+// Every other test compares with the plain engine, so this one ties that to the model.
+func TestEachTokenWinsItsDraw(t *testing.T) {
+	o := tiny(t)
+	o.MaxNumBatchedTokens = 16
+	sampled := Request{Prompt: randomPrompt(2, 37), MaxTokens: 40, Temperature: new(1.5), Seed: new(int64(-7)), Choice: 3}
+	requests := []Request{greedy(randomPrompt(1, 5), 40), sampled}
+	reference := newOracle(t, o)
+	for i, output := range generate(t, mustOpen(t, o), requests...) {
+		for n, token := range output.Tokens {
+			// The sampler's own arithmetic is float32.
+			if gap := reference.shortfalls(requests[i], output.Tokens[:n], token)[0]; gap > max(nearTie(o), 1e-4) {
+				t.Fatalf("token %d of request %d is %v short of the best", n, i, gap)
+			}
+		}
+	}
+}
+
+func TestSpeculationKeepsTheOutput(t *testing.T) {
+	for _, c := range []struct{ name, cache string }{{"llama", "auto"}, {"llama-awq32", "fp8_e4m3"}} {
+		t.Run(c.name, func(t *testing.T) {
+			o := Options{Model: modeltest.Write(t, c.name, modeltest.Options{}), KVCacheDType: c.cache}
+			// A random model seldom repeats two tokens.
+			o.Speculation.LookupMin = 1
+			requests := mixed(16, 60)
+			want, j := generate(t, mustOpen(t, o), requests...), newJudge(t, o)
+
+			for name, proposer := range map[string]string{
+				"lookup": "[ngram]", "draft": modeltest.WriteDraft(t, c.name, modeltest.Options{}),
+			} {
+				t.Run(name, func(t *testing.T) {
+					e := mustOpen(t, o.drafting(proposer, 4))
+					together := generate(t, e, requests...)
+					var alone []Delta
+					for _, r := range requests {
+						alone = append(alone, generate(t, e, r)...)
+					}
+					for _, got := range [][]Delta{together, alone} {
+						j.requireEqual(t, requests, got, want)
+						for kind := range 2 {
+							requireAccepted(t, everyOther(got[kind:])...)
+						}
+					}
+					if s := e.Stats().Speculation; s.RejectedDrafts == 0 {
+						t.Errorf("no draft was rejected: %+v", s)
+					}
+					t.Logf("%+v", e.Stats().Speculation)
+				})
+			}
+		})
+	}
+}
+
+func everyOther(outputs []Delta) (picked []Delta) {
+	for pair := range slices.Chunk(outputs, 2) {
+		picked = append(picked, pair[0])
+	}
+	return picked
+}
+
+// Only acceptance shows a wrong draft cache, because verification repairs the text.
+func TestTargetAsItsOwnDraftIsAccepted(t *testing.T) {
+	for name, blocks := range map[string]int{"ample pool": 0, "after preemption": 24} {
+		t.Run(name, func(t *testing.T) {
+			o := tiny(t)
+			o.BlockSize, o.NumBlocks, o.MaxNumBatchedTokens = 16, blocks, 48
+			e := mustOpen(t, o.drafting(o.Model, 5))
+			requests := mixed(8, 100)
+			for i := range 3 {
+				requests = append(requests, Request{Prompt: randomPrompt(i, 60), MaxTokens: 90, IgnoreEOS: true})
+			}
+			var last []Delta
+			for range 2 {
+				last = generate(t, e, requests...)
+			}
+			s := e.Stats()
+			if rate := s.Speculation.AcceptanceRate(); rate <= 0.98 || exact && rate != 1 {
+				t.Errorf("acceptance is %v: %+v", rate, s.Speculation)
+			}
+			if (s.Preemptions > 0) != (blocks > 0) {
+				t.Errorf("%d preemptions", s.Preemptions)
+			}
+			// The newest requests are the ones that were preempted.
+			requireAccepted(t, last[len(last)-1])
+			t.Logf("%d preemptions; %+v", s.Preemptions, s.Speculation)
+		})
+	}
+}
+
+// census counts a device's work.
+type census struct {
+	device.Device
+	passes, samples, reads int
+}
+
+func (c *census) wrap(dev device.Device) device.Device { c.Device = dev; return c }
+func (c *census) SetBatch(b device.Batch)              { c.passes++; c.Device.SetBatch(b) }
+func (c *census) Sample(op device.Sample)              { c.samples++; c.Device.Sample(op) }
+
+func (c *census) Read(dst []byte, src device.Buffer, offset int64) error {
+	c.reads++
+	return c.Device.Read(dst, src, offset)
+}
+
+func synthetic(t testing.TB, acceptance float64) Options {
+	dir := modeltest.Write(t, "llama", modeltest.Options{Layers: 1})
+	o := Options{Model: dir, LoadFormat: "dummy", SkipTokenizerInit: true}
+	o.Speculation.SyntheticAcceptance = &acceptance
+	return o.drafting(dir, 5)
+}
+
+func TestSyntheticAcceptanceGivesItsTokensAStep(t *testing.T) {
+	e := mustOpen(t, synthetic(t, 0.72))
+	generate(t, e, mixed(16, 900)...)
+	s := e.Stats().Speculation
+	// A step's yield has a standard deviation of 1.9, so over 4,600 drafts its mean has one of 0.03.
+	if length := s.AcceptanceLength(); math.Abs(length-3.07) > 0.1 || math.Abs(s.AcceptanceRate()-0.72) > 0.015 {
+		t.Errorf("%v tokens a step at an acceptance of %v: %+v", length, s.AcceptanceRate(), s)
+	}
+	for position, accepted := range s.AcceptedPerPosition {
+		if share := ratio(accepted, s.Drafts); math.Abs(share-math.Pow(0.72, float64(position+1))) > 0.025 {
+			t.Errorf("position %d was accepted in %v of the drafts", position, share)
+		}
+	}
+	if info := e.Info(); !info.DummyWeights || valueOr(info.SyntheticAcceptance, 0) != 0.72 {
+		t.Errorf("the engine describes itself as %+v", info)
+	}
+	t.Logf("%.3f tokens a step", s.AcceptanceLength())
+}
+
+func TestEveryPassRunsAndTheHostWaitsOnceAStep(t *testing.T) {
+	var work census
+	e := mustOpen(t, synthetic(t, 1), work.wrap)
+	work.passes, work.samples, work.reads = 0, 0, 0
+	generate(t, e, greedy(randomPrompt(0, 9), 1+10*6))
+	// The prefill, then ten steps of five draft passes and the target's.
+	if work.passes != 1+10*6 || work.samples != 1+10*6 || work.reads != 1+10 {
+		t.Errorf("%d passes, %d samples and %d reads", work.passes, work.samples, work.reads)
+	}
+	s := e.Stats().Speculation
+	if s.Drafts != 10 || s.EmittedTokens != 60 || s.Efficiency() != 1 || s.AcceptedPerPosition[4] != 10 {
+		t.Errorf("the counters are %+v", s)
+	}
+}
+
+func TestOutputDoesNotDependOnSettings(t *testing.T) {
+	base := tiny(t)
+	base.Speculation.LookupMin = 1
+	requests := mixed(6, 30)
+	want, j := generate(t, mustOpen(t, base), requests...), newJudge(t, base)
+	proposers := []string{
+		"", "ngram", base.Model, tinyDraft(t),
+		modeltest.Write(t, "qwen2", modeltest.Options{Layers: 5}), // a poor draft, whose tokens are the larger
+	}
+	settings := rapid.Custom(func(t *rapid.T) Options {
+		o := base.drafting(rapid.SampledFrom(proposers).Draw(t, "proposer"), rapid.IntRange(1, 8).Draw(t, "length"))
+		o.MaxNumBatchedTokens = rapid.IntRange(1, 80).Draw(t, "chunk")
+		o.MaxNumSeqs = rapid.IntRange(1, 6).Draw(t, "sequences")
+		o.BlockSize = 16 * rapid.IntRange(1, 3).Draw(t, "tiles")
+		o.NumBlocks = blocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
+		return o
+	})
+	cases := 60
+	if !exact {
+		cases = 8
+	}
+	var preemptions, accepted uint64
+	for seed := range cases {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			o := settings.Example(seed)
+			e := mustOpen(t, o, poison)
+			if j.requireEqual(t, requests, generate(t, e, requests...), want); t.Failed() {
+				t.Logf("with %+v", o)
+			}
+			preemptions += e.Stats().Preemptions
+			accepted += e.Stats().Speculation.AcceptedTokens
+		})
+	}
+	if preemptions == 0 || accepted == 0 {
+		t.Errorf("the cases had %d preemptions and %d accepted tokens", preemptions, accepted)
+	}
+}
+
+// filler sets every byte that a device allocates.
+type filler struct {
+	device.Device
+	value byte
+}
+
+// poison makes all fresh memory NaN, in every type.
+func poison(dev device.Device) device.Device { return filler{dev, 0xff} }
+func zeroed(dev device.Device) device.Device { return filler{dev, 0} }
+
+func (f filler) Alloc(bytes int64) (device.Buffer, error) {
+	buffer, err := f.Device.Alloc(bytes)
+	if err == nil {
+		f.Write(buffer, 0, slices.Repeat([]byte{f.value}, int(bytes)))
+	}
+	return buffer, err
+}
+
+func TestFreePagesMayHoldNaN(t *testing.T) {
+	for _, cache := range []string{"auto", "fp8"} {
+		o := tiny(t).drafting(tinyDraft(t), 5)
+		o.KVCacheDType, o.NumBlocks = cache, 40
+		requests := mixed(6, 40)
+		got := generate(t, mustOpen(t, o, poison), requests...)
+		newJudge(t, o).requireEqual(t, requests, got, generate(t, mustOpen(t, o, zeroed), requests...))
+		requireAccepted(t, got...)
+	}
+}

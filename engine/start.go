@@ -1,0 +1,215 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"hunch/internal/device"
+	"hunch/internal/model"
+	"hunch/proposer"
+	"hunch/sampler"
+	"hunch/scorer"
+)
+
+// start brings an engine from its options to a loop that is ready to run. All device memory is allocated here.
+func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop, error) {
+	o, began := e.options, time.Now()
+	c, err := readCheckpoints(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	memory, err := planMemory(dev, gpu, o, c)
+	if err != nil {
+		return nil, err
+	}
+	o.Logger.Info().Str("model", o.Model).Str("device", dev.Info().Name).
+		Stringer("weights", size(memory.weights+memory.draftWeights)).Msg("loading")
+	r, err := allocate(ctx, dev, c, memory)
+	if err != nil {
+		return nil, err
+	}
+
+	e.text, e.defaults = c.text, newDefaults(c.target.config, c.text, o.Logger)
+	e.info = describe(dev, c, memory)
+	l := e.newLoop(dev, r, memory)
+	if memory.gpu {
+		r.touchGraphs(dev, memory)
+	}
+	if err := e.warmUp(l); err != nil {
+		return nil, fmt.Errorf("warming up: %w", err)
+	}
+	if err := memory.audit(dev); err != nil {
+		return nil, err
+	}
+	e.logReady(c, memory, time.Since(began))
+	return l, nil
+}
+
+// resident is a model on the device, with the buffer for its logits.
+type resident struct {
+	*model.Model
+	logits device.Logits
+}
+
+// resources are what the loop has on the device.
+type resources struct {
+	target, draft resident // draft is zero without a draft model
+	tokens        device.Buffer
+}
+
+func allocate(ctx context.Context, dev device.Device, c checkpoints, memory *memoryPlan) (r resources, err error) {
+	o := memory.options
+	if err := dev.Reserve(memory.limits); err != nil {
+		return r, fmt.Errorf("allocating scratch memory: %w", err)
+	}
+	if r.tokens, err = dev.Alloc(4 * int64(slotsFor(o.MaxNumBatchedTokens))); err != nil {
+		return r, fmt.Errorf("allocating the token buffer: %w", err)
+	}
+	dev.Write(r.tokens, 0, make([]byte, r.tokens.Bytes()))
+	// The draft is the smaller, so a fault in it shows before the long wait for the target.
+	if c.draft != nil {
+		if r.draft, err = loadResident(ctx, dev, c.draft, o, memory.draftLogitRows); err != nil {
+			return r, err
+		}
+	}
+	if r.target, err = loadResident(ctx, dev, c.target, o, memory.logitRows); err != nil {
+		return r, err
+	}
+
+	if err := memory.settle(dev); err != nil {
+		return r, err
+	}
+	arena, err := dev.Alloc(int64(memory.blocks) * memory.block.bytes)
+	if err != nil {
+		return r, fmt.Errorf("allocating the cache: %w", err)
+	}
+	bind := func(m resident, blockTokens int) error {
+		shape := m.Config().CacheShape(o.cacheType())
+		cache := device.Cache{CacheShape: shape, Arena: arena, BlockBytes: memory.block.bytes, BlockTokens: blockTokens}
+		return m.Bind(cache, r.tokens)
+	}
+	if err := bind(r.target, memory.block.tokens); err != nil || c.draft == nil {
+		return r, err
+	}
+	return r, bind(r.draft, memory.block.draftTokens)
+}
+
+func loadResident(ctx context.Context, dev device.Device, c *checkpoint, o Options, logitRows int) (resident, error) {
+	m, err := c.load(ctx, dev, o)
+	if err != nil {
+		return resident{}, err
+	}
+	buffer, err := dev.Alloc(logitBytes(c.config, logitRows))
+	if err != nil {
+		return resident{}, fmt.Errorf("allocating %d rows of logits: %w", logitRows, err)
+	}
+	return resident{m, device.Logits{Buffer: buffer, Width: c.config.Vocabulary, Drawable: c.drawable}}, nil
+}
+
+func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *loop {
+	o, s := e.options, e.options.Speculation
+	slotCount := slotsFor(o.MaxNumBatchedTokens)
+	l := &loop{
+		device: dev, mailbox: e.mailbox, log: o.Logger,
+		scheduler: newScheduler(schedulerConfig{
+			sequences: min(o.MaxNumSeqs, o.MaxNumBatchedTokens), tokenBudget: o.MaxNumBatchedTokens,
+			blocks: memory.blocks, blockTokens: memory.block.tokens, draftBlockTokens: memory.block.draftTokens,
+		}),
+		policy: fixedPolicy{tokens: s.Tokens, context: cmp.Or(s.MaxModelLen, memory.context)},
+		scorer: scorer.New(r.target.Model, r.target.logits.Buffer),
+		sampler: sampler.New(dev, sampler.Config{
+			Tokens: r.tokens, Logits: r.target.logits, DraftLogits: r.draft.logits,
+			SyntheticAcceptance: s.SyntheticAcceptance,
+		}),
+		slots: slots{buffer: r.tokens, host: make([]int32, slotCount), draftRows: make([]int32, slotCount)},
+		stats: newStats(s.Tokens),
+	}
+	if r.draft.Model != nil {
+		l.draft = proposer.NewDraft(dev, r.draft.Model, r.tokens, r.draft.logits)
+		l.policy.draftModel, l.policy.context = true, min(l.policy.context, r.draft.Config().Context)
+	}
+	return l
+}
+
+// touchGraphs runs every graph and the largest pass once, because a GPU's driver allocates at first use.
+func (r resources) touchGraphs(dev device.Device, memory *memoryPlan) {
+	maxRows := memory.options.MaxNumBatchedTokens
+	blocks := make([]int32, min(memory.blocks, memory.limits.Blocks))
+	for i := range blocks {
+		blocks[i] = int32(i)
+	}
+	for _, m := range []resident{r.target, r.draft} {
+		if m.Model == nil {
+			continue
+		}
+		for _, rows := range append(graphBuckets(dev.Info(), maxRows), maxRows) {
+			m.Forward([]device.Sequence{{Count: min(rows, len(blocks)*m.Cache().BlockTokens), Blocks: blocks}})
+		}
+	}
+}
+
+// warmUp takes real steps, under both verification rules, and leaves no trace of them.
+func (e *Engine) warmUp(l *loop) error {
+	const tokens = 3 // the second step is the first with a draft
+	for _, temperature := range []float64{0, 1} {
+		seq, err := e.newSequence(Request{
+			Prompt: []int32{0}, MaxTokens: min(tokens, e.info.MaxModelLen-1), IgnoreEOS: true,
+			Temperature: &temperature, TopK: new(e.info.Vocabulary / 2), TopP: new(0.9),
+		})
+		if err != nil {
+			return err
+		}
+		seq.unwatch = func() bool { return false }
+		l.scheduler.add(seq)
+	}
+	for !l.scheduler.idle() {
+		if err := l.step(); err != nil {
+			return err
+		}
+	}
+	l.stats = newStats(e.info.SpeculativeTokens)
+	l.report()
+	return nil
+}
+
+func describe(dev device.Device, c checkpoints, memory *memoryPlan) Info {
+	o := memory.options
+	info := Info{
+		Model: o.Model, Device: dev.Info().Name,
+		MaxModelLen: memory.context, Vocabulary: c.target.drawable, HasTokenizer: !o.SkipTokenizerInit,
+		KVCacheDType: o.cacheType().String(), NumBlocks: memory.blocks, BlockSize: memory.block.tokens,
+		SpeculativeModel: o.Speculation.Model, SpeculativeTokens: o.Speculation.Tokens,
+		DummyWeights: o.dummy(),
+	}
+	if o.Speculation.lookup() {
+		info.SpeculativeModel = "ngram"
+	}
+	if p := o.Speculation.SyntheticAcceptance; p != nil && o.Speculation.enabled() {
+		info.SyntheticAcceptance = new(*p)
+	}
+	return info
+}
+
+func (e *Engine) logReady(c checkpoints, memory *memoryPlan, took time.Duration) {
+	log, info := e.options.Logger, e.info
+	if own := c.target.config.Context; e.options.MaxModelLen == 0 && info.MaxModelLen < own {
+		log.Warn().Msgf("the cache holds only %d of the model's %d positions, so that is the maximum context length",
+			info.MaxModelLen, own)
+	}
+	if info.DummyWeights {
+		log.Warn().Msg("the weights are dummies: the output means nothing")
+	}
+	if info.SyntheticAcceptance != nil {
+		log.Warn().Msgf("acceptance is synthetic: each drafted token is accepted with probability %v",
+			*info.SyntheticAcceptance)
+	}
+	event := log.Info().Int("max_model_len", info.MaxModelLen).Str("kv_cache_dtype", info.KVCacheDType).
+		Stringer("cache", size(int64(memory.blocks)*memory.block.bytes)).
+		Int("cache_tokens", memory.blocks*memory.block.tokens).Stringer("working_memory", size(memory.working))
+	if info.SpeculativeModel != "" {
+		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens)
+	}
+	event.Stringer("took", took.Round(time.Millisecond)).Msg("the engine is ready")
+}

@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"encoding/json"
+
+	"hunch/internal/chat"
+	"hunch/internal/tokenizer"
+)
+
+// Message is one turn of a chat. Content parts are joined by the caller.
+type Message struct {
+	Role    string
+	Content string
+}
+
+// Chat is a conversation for the checkpoint's chat template.
+type Chat struct {
+	Messages []Message
+	// OmitGenerationPrompt leaves out the opening of the assistant's turn.
+	OmitGenerationPrompt bool
+	// Variables, such as Qwen3's enable_thinking, reach the template as their JSON encoding would.
+	Variables map[string]any
+}
+
+// EncodeOptions configure [Engine.Encode].
+type EncodeOptions struct {
+	// AddSpecialTokens adds what the tokenizer puts around a text, such as a BOS. A rendered chat has those already.
+	AddSpecialTokens bool
+}
+
+// DecodeOptions configure [Engine.Decode].
+type DecodeOptions struct {
+	// KeepSpecialTokens spells out special tokens.
+	KeepSpecialTokens bool
+}
+
+// text is a checkpoint's tokenizer and chat template. Callers use it on their own goroutines, off the loop.
+type text struct {
+	tokenizer *tokenizer.Tokenizer // both are nil under SkipTokenizerInit
+	template  *chat.Template
+}
+
+func loadText(dir string) (t text, err error) {
+	if t.tokenizer, err = tokenizer.Load(dir); err != nil {
+		return t, err
+	}
+	t.template, err = chat.Load(dir)
+	return t, err
+}
+
+func refuseText(field string) error {
+	return refuse(field, "%s needs a tokenizer, and --skip-tokenizer-init is set: only token ids can be used", field)
+}
+
+// Encode turns text into token ids. Errors are of type [*RequestError].
+func (e *Engine) Encode(text string, options EncodeOptions) ([]int32, error) {
+	if e.text.tokenizer == nil {
+		return nil, refuseText("prompt")
+	}
+	return e.text.tokenizer.Encode(text, options.AddSpecialTokens), nil
+}
+
+// Decode turns token ids into text. Errors are of type [*RequestError].
+func (e *Engine) Decode(tokens []int32, options DecodeOptions) (string, error) {
+	if e.text.tokenizer == nil {
+		return "", refuseText("tokens")
+	}
+	if err := e.checkTokens("tokens", tokens); err != nil {
+		return "", err
+	}
+	return e.text.tokenizer.Decode(tokens, !options.KeepSpecialTokens), nil
+}
+
+// RenderChat returns the prompt for a chat, to be encoded without special tokens. Errors are of type [*RequestError].
+func (e *Engine) RenderChat(c Chat) (string, error) {
+	if e.text.template == nil {
+		return "", refuseText("messages")
+	}
+	if len(c.Messages) == 0 {
+		return "", refuse("messages", "messages is empty: a chat needs at least one")
+	}
+	variables, err := json.Marshal(c.Variables)
+	if err != nil {
+		return "", refuse("chat_template_kwargs", "chat_template_kwargs must be JSON: %v", err)
+	}
+	messages := make([]chat.Message, len(c.Messages))
+	for i, m := range c.Messages {
+		messages[i] = chat.Message{Role: m.Role, Content: chat.Content(m.Content)}
+	}
+	options := chat.Options{AddGenerationPrompt: !c.OmitGenerationPrompt, Kwargs: variables}
+	prompt, err := e.text.template.Render(messages, options)
+	if err != nil {
+		return "", refuse("messages", "messages cannot be made into a prompt: %v", err)
+	}
+	return prompt, nil
+}

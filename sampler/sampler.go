@@ -1,0 +1,103 @@
+package sampler
+
+import "hunch/internal/device"
+
+// Run is one sequence's scored rows: one for each drafted token, then one for the token after them.
+type Run struct {
+	Source   *Source
+	Position int // of the token that the first row yields
+	Row      int // the first of Drafts + 1 rows of the target's logits
+	Slot     int // the first of Drafts + 1 slots that get what the rows yield
+
+	Drafts    int
+	DraftSlot int // the first of the slots that hold the drafts
+	// DraftRows[i] is the row of the draft model's logits that draft i was drawn from. It is nil for drafts that were
+	// not drawn.
+	DraftRows []int32
+}
+
+// Sampler verifies drafts by two rules, both exact in distribution. Under either, every row yields a token, and drafts
+// are accepted for as long as they equal what their rows yield.
+//
+//   - Matching: a row yields the target's own draw, so the text does not depend on the drafts. It serves greedy and
+//     seeded requests, and drafts that come with no distribution.
+//   - Rejection: a row yields its draft with probability min(1, p/q), and else a draw from max(p − q, 0). No exact
+//     rule accepts more.
+type Sampler struct {
+	device    device.Device
+	op        device.Sample
+	synthetic *float64
+}
+
+// Config is what a [Sampler] works on.
+type Config struct {
+	Tokens      device.Buffer
+	Logits      device.Logits
+	DraftLogits device.Logits // zero without a draft model
+	// SyntheticAcceptance, if set, is the probability that replaces the verdict on each draft.
+	SyntheticAcceptance *float64
+}
+
+// New returns a sampler.
+func New(dev device.Device, config Config) *Sampler {
+	return &Sampler{
+		device:    dev,
+		op:        device.Sample{Tokens: config.Tokens, Logits: config.Logits, DraftLogits: config.DraftLogits},
+		synthetic: config.SyntheticAcceptance,
+	}
+}
+
+// Sample enqueues the yield of every row.
+func (s *Sampler) Sample(runs []Run) {
+	if len(runs) == 0 {
+		return
+	}
+	s.op.Draws, s.op.Checks = s.op.Draws[:0], s.op.Checks[:0]
+	for _, run := range runs {
+		for i := range run.Drafts + 1 {
+			s.addRow(&run, i)
+		}
+	}
+	s.device.Sample(s.op)
+}
+
+func (s *Sampler) addRow(run *Run, i int) {
+	source, position := run.Source, run.Position+i
+	draw := device.Draw{Row: int32(run.Row + i), Slot: int32(run.Slot + i), Filter: source.filter}
+	if source.matching || i >= len(run.DraftRows) {
+		draw.Noise = source.at(position, forToken)
+		s.op.Draws = append(s.op.Draws, draw)
+		return
+	}
+	draw.Noise = source.at(position, forResidual)
+	s.op.Checks = append(s.op.Checks, device.Check{
+		Draw:      draw,
+		DraftRow:  run.DraftRows[i],
+		DraftSlot: int32(run.DraftSlot + i),
+		Accept:    source.at(position, forAccept),
+	})
+}
+
+// Verdict returns the accepted drafts and the target's token after them, as a part of tokens, which is the host's
+// copy of the token buffer after Sample. Any of them may be device.Invalid.
+func (s *Sampler) Verdict(run Run, tokens []int32) []int32 {
+	drafts, yields := tokens[run.DraftSlot:][:run.Drafts], tokens[run.Slot:]
+	accepted := 0
+	if s.synthetic != nil {
+		accepted = copy(yields, drafts[:s.syntheticAccepted(run)])
+	} else {
+		for accepted < len(drafts) && yields[accepted] == drafts[accepted] {
+			accepted++
+		}
+	}
+	return yields[:accepted+1]
+}
+
+func (s *Sampler) syntheticAccepted(run Run) int {
+	for i := range run.Drafts {
+		if float64(run.Source.at(run.Position+i, forSynthetic).Uniform(0)) >= *s.synthetic {
+			return i
+		}
+	}
+	return run.Drafts
+}

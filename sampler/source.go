@@ -1,0 +1,54 @@
+package sampler
+
+import "hunch/internal/device"
+
+// purpose separates the uses of noise at one position: sharing it between them would bias rejection sampling. Seeded
+// output depends on these values.
+type purpose uint64
+
+const (
+	forToken purpose = iota
+	forDraft
+	forAccept
+	forResidual
+	forSynthetic
+)
+
+// Source is all the randomness of one request. It has no state: a draw depends on the position alone, not on the
+// batch, on rejected drafts or on preemption.
+type Source struct {
+	filter device.Filter
+	noise  device.Noise
+	// matching is set where the text must not depend on the drafts.
+	matching bool
+}
+
+// Seed is where a request's noise comes from.
+type Seed struct {
+	Value  uint64
+	Choice int
+	// Given is set if the caller chose Value, and so expects the same text again.
+	Given bool
+}
+
+// NewSource returns the source of a request.
+func NewSource(filter device.Filter, seed Seed) Source {
+	return Source{
+		filter:   filter,
+		noise:    device.Noise(seed.Value).With(uint64(seed.Choice)),
+		matching: seed.Given || filter.Temperature == 0,
+	}
+}
+
+// DraftDraw is how a draft model draws the token at a position. Under the matching rule it has the target's noise, so
+// that like distributions give like tokens.
+func (s *Source) DraftDraw(position int) (device.Filter, device.Noise) {
+	if s.matching {
+		return s.filter, s.at(position, forToken)
+	}
+	return s.filter, s.at(position, forDraft)
+}
+
+func (s *Source) at(position int, use purpose) device.Noise {
+	return s.noise.With(uint64(position)).With(uint64(use))
+}
