@@ -1,0 +1,104 @@
+package cpu
+
+import (
+	"fmt"
+
+	"hunch/internal/device"
+)
+
+// arguments checks the fields of one call and resolves them to memory. It keeps the first error, and what it returned
+// may be used only if there is none. The assembly checks no bounds, so everything it touches passes through here.
+type arguments struct {
+	device *backend
+	err    error
+}
+
+// operation starts the checks of a call that needs scratch.
+func (d *backend) operation() *arguments {
+	a := &arguments{device: d}
+	a.require(d.scratch != nil, "Reserve has not been called")
+	return a
+}
+
+func (a *arguments) require(ok bool, format string, values ...any) {
+	if !ok && a.err == nil {
+		a.err = fmt.Errorf(format, values...)
+	}
+}
+
+func (a *arguments) keep(err error) {
+	if a.err == nil {
+		a.err = err
+	}
+}
+
+func (a *arguments) bytes(field string, b device.Buffer) []byte {
+	own, ok := b.(*buffer)
+	if !ok || own.owner != a.device {
+		a.require(false, "%s is not a buffer of this device", field)
+		return nil
+	}
+	return own.data
+}
+
+func (a *arguments) window(field string, b device.Buffer, offset int64, length int) []byte {
+	data := a.bytes(field, b)
+	if offset < 0 || offset > int64(len(data)-length) {
+		a.require(false, "%d bytes at offset %d lie outside %s, which has %d", length, offset, field, len(data))
+		return nil
+	}
+	return data[offset:][:length]
+}
+
+// floats returns the first rows of a buffer.
+func (a *arguments) floats(field string, b device.Buffer, rows, width int) []float32 {
+	data := view[float32](a.bytes(field, b))
+	if rows < 0 || width <= 0 || rows > len(data)/width {
+		a.require(false, "%s has %d bytes, which cannot hold %d rows of %d floats", field, 4*len(data), rows, width)
+		return nil
+	}
+	return data[:rows*width]
+}
+
+func (a *arguments) distinct(fields string, x, y device.Buffer) {
+	if a.err == nil && x == y {
+		a.require(false, "%s must be different buffers", fields)
+	}
+}
+
+// within checks 0 ≤ n ≤ limit.
+func (a *arguments) within(what string, n, limit int) {
+	if n < 0 || n > limit {
+		a.require(false, "%s is %d, outside 0 to %d", what, n, limit)
+	}
+}
+
+// matrix never returns nil, so that later checks can read a shape.
+func (a *arguments) matrix(field string, m device.Matrix, gated bool) *matrix {
+	own, ok := m.(*matrix)
+	if !ok || own.owner != a.device {
+		a.require(false, "%s is not a matrix of this device", field)
+		return &matrix{}
+	}
+	a.require(own.gated == gated, "ProjectGated, and nothing else, takes a matrix from NewGatedMatrix")
+	a.within("the matrix's In, under Limits.Width,", own.In, a.device.limits.Width)
+	return own
+}
+
+// projection is the Weight of a layer, whose outputs count against the limits too.
+func (a *arguments) projection(m device.Matrix, gated bool) *matrix {
+	own := a.matrix("Weight", m, gated)
+	a.within("the matrix's Out, under Limits.Width,", own.Out, a.device.limits.Width)
+	return own
+}
+
+func (a *arguments) norm(field string, n device.Norm, width int) norm {
+	return norm{weight: a.floats(field, n.Weight, 1, width), epsilon: n.Epsilon}
+}
+
+func (a *arguments) cache(c device.Cache, layer int) cacheLayer {
+	arena := a.bytes("Cache.Arena", c.Arena)
+	a.keep(c.Check())
+	a.within("Layer", layer, c.Layers-1)
+	return cacheLayer{Cache: c, arena: arena, layer: layer}
+}

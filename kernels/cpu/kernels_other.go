@@ -1,0 +1,3 @@
+package cpu
+
+func fastestKernels() *kernels { return &portable }

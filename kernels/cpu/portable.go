@@ -1,0 +1,162 @@
+package cpu
+
+import (
+	"math"
+
+	"hunch/internal/device"
+)
+
+// portable runs everywhere. Its results differ from those of other kernels by rounding.
+var portable = kernels{
+	name:       "portable",
+	dense:      [...]denseKernel{device.F32: denseGo, device.BF16: nil},
+	dequantise: dequantiseGo,
+	score:      [...]scoreKernel{device.F16: scoreGo(device.F16), device.FP8: scoreGo(device.FP8)},
+	mix:        [...]mixKernel{device.F16: mixGo(device.F16), device.FP8: mixGo(device.FP8)},
+	peak:       peakGo,
+	exp:        expGo,
+	gate:       gateGo,
+	blend:      blendGo,
+	squares:    squaresGo,
+	weigh:      weighGo,
+}
+
+// addProduct adds x times weights [len(x), len(sums)] to sums, eight at a time so that they stay in registers.
+func addProduct(sums, x, weights []float32) {
+	for column := 0; column < len(sums); column += vectorSize {
+		s := (*[vectorSize]float32)(sums[column:])
+		s0, s1, s2, s3, s4, s5, s6, s7 := s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
+		at := column
+		for _, v := range x {
+			w := weights[at : at+vectorSize : at+vectorSize]
+			s0, s1, s2, s3 = s0+v*w[0], s1+v*w[1], s2+v*w[2], s3+v*w[3]
+			s4, s5, s6, s7 = s4+v*w[4], s5+v*w[5], s6+v*w[6], s7+v*w[7]
+			at += len(sums)
+		}
+		*s = [...]float32{s0, s1, s2, s3, s4, s5, s6, s7}
+	}
+}
+
+// widen fills to from elements of 16 or 8 bits, laid out as in a strip or a tile.
+func widen(to []float32, from []byte, t device.DType) {
+	switch t {
+	case device.FP8:
+		for i, bits := range from[:len(to)] {
+			to[i] = fp8Values[bits]
+		}
+	case device.F16:
+		values := f16Values()
+		for i, bits := range view[uint16](from)[:len(to)] {
+			to[i] = values[bits]
+		}
+	default:
+		for at := 0; at < len(to); at += halfWidth {
+			half, pairs := (*[halfWidth]float32)(to[at:]), (*[halfWidth]uint16)(view[uint16](from)[at:])
+			for i := range vectorSize {
+				half[i], half[i+vectorSize] = fromBF16(pairs[2*i]), fromBF16(pairs[2*i+1])
+			}
+		}
+	}
+}
+
+func denseGo(sums, x []float32, weights []byte, rows, stride, depth int) {
+	for row := range rows {
+		addProduct(sums[row*stripWidth:][:stripWidth], x[row*stride:][:depth], view[float32](weights))
+	}
+}
+
+func dequantiseGo(to []float32, header, quads []byte) {
+	for column, scale := range view[float32](header)[:stripWidth] {
+		offset, shift := quadPlace(column)
+		zero := int(header[scalesBytes+offset] >> shift & 15)
+		var levels [16]float32
+		for nibble := range levels {
+			levels[nibble] = float32(nibble-zero) * scale
+		}
+		for quad := range len(to) / (quadDepth * stripWidth) {
+			out := to[quad*quadDepth*stripWidth+column:]
+			for input, pair := range (*[quadDepth]byte)(quads[quad*quadBytes+offset:]) {
+				out[input*stripWidth] = levels[pair>>(shift&4)&15]
+			}
+		}
+	}
+}
+
+func scoreGo(t device.DType) scoreKernel {
+	return func(scores, queries []float32, arena []byte, tiles []int, rows, size int) {
+		var keys [maxHeadSize * device.TileTokens]float32
+		for i, tile := range tiles {
+			widen(keys[:size*device.TileTokens], arena[tile:], t)
+			for row := range rows {
+				sums := scores[row*spanTokens+i*device.TileTokens:][:device.TileTokens]
+				clear(sums)
+				addProduct(sums, queries[row*size:][:size], keys[:])
+			}
+		}
+	}
+}
+
+func mixGo(t device.DType) mixKernel {
+	return func(sums, weights []float32, arena []byte, tiles []int, rows, size, tokens int) {
+		var values [device.TileTokens * maxHeadSize]float32
+		for first := 0; first < tokens; first += device.TileTokens {
+			count := min(device.TileTokens, tokens-first)
+			widen(values[:count*size], arena[tiles[first/device.TileTokens]:], t)
+			for row := range rows {
+				addProduct(sums[row*size:][:size], weights[row*spanTokens+first:][:count], values[:])
+			}
+		}
+	}
+}
+
+func peakGo(x []float32) float32 {
+	peak := -infinity
+	for _, v := range x {
+		if v-v != 0 {
+			return nan
+		}
+		if v > peak {
+			peak = v
+		}
+	}
+	return peak
+}
+
+func exp32(x float32) float32 { return float32(math.Exp(float64(x))) }
+
+func expGo(x []float32, peak, scale float32) (sum float32) {
+	for i, v := range x {
+		x[i] = exp32((v - peak) * scale)
+		sum += x[i]
+	}
+	return sum
+}
+
+func gateGo(out, sums []float32, stride int) {
+	for row := range len(sums) / stripWidth {
+		s := sums[row*stripWidth:]
+		for i, gate := range s[:halfWidth] {
+			out[row*stride+i] = gate / (1 + exp32(-gate)) * s[halfWidth+i]
+		}
+	}
+}
+
+func blendGo(x, y []float32, a, b float32) {
+	for i, v := range y[:len(x)] {
+		x[i] = a*x[i] + b*v
+	}
+}
+
+func squaresGo(x []float32) float32 {
+	sum := 0.0
+	for _, v := range x {
+		sum += float64(v) * float64(v)
+	}
+	return float32(sum)
+}
+
+func weighGo(out, x, weight []float32, scale float32) {
+	for i, v := range x {
+		out[i] = v * scale * weight[i]
+	}
+}

@@ -1,0 +1,100 @@
+package cpu
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"hunch/internal/device"
+)
+
+const maxHeadSize = 128
+
+// scratch is the working memory of all operations.
+type scratch struct {
+	rotations []float32 // [Rows, HeadSize]: cosines, then sines
+	gathered  []float32 // [LogitRows, Width]: the rows of a Head
+	threads   []threadScratch
+}
+
+type threadScratch struct {
+	sums     []float32 // [strips of a head, blockRows, stripWidth]
+	expanded []float32 // [chunkDepth, stripWidth]
+	head     []float32 // [HeadSize]
+
+	queries     []float32 // [blockLanes, HeadSize]
+	scores      []float32 // [tileRows, spanTokens]
+	span, total partial
+	tiles       [spanTokens / device.TileTokens]int
+
+	target, draft []float32 // [Vocabulary]
+	candidates    []int32   // [Vocabulary]
+}
+
+// carver cuts memory into aligned pieces. Without memory it only adds up their sizes.
+type carver struct {
+	memory []byte
+	used   int64
+}
+
+func (c *carver) words(n int) []byte {
+	start := c.used
+	c.used += roundUp(4*int64(n), lineBytes)
+	if c.memory == nil {
+		return nil
+	}
+	return c.memory[start:c.used:c.used]
+}
+
+func (c *carver) floats(n int) []float32 { return view[float32](c.words(n)) }
+
+func (c *carver) partial(lanes int) partial {
+	return partial{peaks: c.floats(lanes), masses: c.floats(lanes), values: c.floats(lanes * maxHeadSize)}
+}
+
+func (c *carver) scratch(l device.Limits, threads int) *scratch {
+	s := &scratch{rotations: c.floats(l.Rows * maxHeadSize), gathered: c.floats(l.LogitRows * l.Width)}
+	for range threads {
+		s.threads = append(s.threads, threadScratch{
+			sums:       c.floats(blockRows * maxHeadSize),
+			expanded:   c.floats(chunkDepth * stripWidth),
+			head:       c.floats(maxHeadSize),
+			queries:    c.floats(blockLanes * maxHeadSize),
+			scores:     c.floats(tileRows * spanTokens),
+			span:       c.partial(tileRows),
+			total:      c.partial(blockLanes),
+			target:     c.floats(l.Vocabulary),
+			draft:      c.floats(l.Vocabulary),
+			candidates: view[int32](c.words(l.Vocabulary)),
+		})
+	}
+	return s
+}
+
+func (d *backend) ScratchBytes(l device.Limits) int64 {
+	var c carver
+	c.scratch(l, d.pool.threads())
+	return c.used
+}
+
+func (d *backend) Reserve(l device.Limits) error {
+	if err := d.outsideRecord("Reserve"); err != nil {
+		return err
+	}
+	if d.scratch != nil {
+		return errors.New("cpu: Reserve was called twice")
+	}
+	// The upper bound keeps products of two limits from overflowing.
+	const largest = math.MaxInt32 / 2
+	if min(l.Rows, l.Blocks, l.LogitRows, l.Width, l.Vocabulary, l.QueryWidth) < 0 ||
+		max(l.Rows, l.LogitRows, l.Width, l.Vocabulary) > largest {
+		return fmt.Errorf("cpu: limits %+v must be between 0 and %d", l, largest)
+	}
+	memory, err := d.heap.sparse(d.ScratchBytes(l))
+	if err != nil {
+		return err
+	}
+	c := carver{memory: memory}
+	d.limits, d.scratch = l, c.scratch(l, d.pool.threads())
+	return nil
+}
