@@ -1,0 +1,51 @@
+package conformance
+
+import (
+	"fmt"
+	"slices"
+
+	"hunch/internal/device"
+)
+
+func testHead(s *suite) {
+	counts := pick(s, []int{1, 6, 17, 64, 130, limits.LogitRows}, []int{1, 6, 130})
+	for _, c := range []matrixCase{
+		dense(96, 1001, device.F32), dense(576, 259, device.BF16), dense(64, 1, device.F16),
+		int4(256, 1000, 128, device.F16), int4(96, 264, 32, device.F16),
+	} {
+		s.tryHead(c, counts)
+	}
+	// A vocabulary is not bound by Limits.Width.
+	s.tryHead(dense(32, pick(s, 50257, 37001), device.F16), pick(s, []int{1, 9}, []int{2}))
+	s.tryHead(int4(32, pick(s, limits.Vocabulary, 37000), 32, device.F16), pick(s, []int{1, 9}, []int{2}))
+}
+
+func (s *suite) tryHead(c matrixCase, counts []int) {
+	const furthest = 3
+	w, inputs := s.newWeights(c), s.inputs(c, min(distinctRows, slices.Max(counts)))
+	logits := s.product(inputs, w)
+	// Inputs lie in every other row, between poisoned ones.
+	in, out := s.newTable(2*len(inputs), c.In, s.activation), s.newTable(furthest+slices.Max(counts), c.Out, device.F32)
+	var spaced [][]byte
+	for _, row := range encodeRows(inputs, s.activation) {
+		spaced = append(spaced, nil, row)
+	}
+	in.fill(len(spaced), spaced...)
+
+	for i, count := range counts {
+		first := (i + 1) % (furthest + 1)
+		rows, want := make([]int32, count), make([][]bounded, first+count)
+		for r := range rows {
+			input := s.random.IntN(len(inputs))
+			rows[r], want[first+r] = int32(2*input+1), logits[input]
+		}
+		out.fill(first + count)
+		s.dev.Head(device.Head{In: in.buffer, Rows: rows, Weight: w.matrix, Out: out.buffer, First: first})
+		clear(rows) // the device must have taken a copy
+		name := fmt.Sprintf("Head %v, %d rows from %d", c, count, first)
+		out.expect(name, first+count, want)
+		if first > 0 && !poisoned(s.download(name, out.buffer, 0, first*out.rowBytes())) {
+			s.fail(name, "a row before First was written")
+		}
+	}
+}

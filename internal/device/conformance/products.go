@@ -1,0 +1,231 @@
+package conformance
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"hunch/internal/device"
+)
+
+// distinctRows is how many different rows a product's batches cycle through, so that one small reference serves every
+// row count. It is prime: a row that lands a tile away from its place meets a different expectation.
+const distinctRows = 37
+
+// cycle deals the distinct rows out to a batch. Each batch starts at another one, so stale scratch never passes.
+type cycle struct{ first int }
+
+func deal[T any](c cycle, distinct []T, b device.Batch) []T {
+	rows := make([]T, b.LiveRows())
+	for r := range rows {
+		rows[r] = distinct[(c.first+r)%len(distinct)]
+	}
+	return rows
+}
+
+func encodeRows(rows [][]float64, t device.DType) [][]byte {
+	encoded := make([][]byte, len(rows))
+	for r, row := range rows {
+		encoded[r] = encode(row, t)
+	}
+	return encoded
+}
+
+type gatedProbe struct {
+	*suite
+	cycle
+	weights weights
+	in, out table
+	inputs  [][]byte
+	want    [][]bounded
+}
+
+func (s *suite) newGatedProbe(c matrixCase, rows int) *gatedProbe {
+	w, inputs, width := s.newGatedWeights(c), s.inputs(c, distinctRows), c.Out/2
+	// Gates so large that a careless exponential overflows, in a row whose products still fit F16.
+	for i := range inputs[1] {
+		inputs[1][i] *= 32
+	}
+	want := s.product(inputs, w)
+	parallel(len(want), func(r int) {
+		for i := range width {
+			want[r][i] = silu(want[r][i]).times(want[r][width+i]).as(s.activation)
+		}
+		want[r] = want[r][:width]
+	})
+	return &gatedProbe{
+		suite: s, weights: w, inputs: encodeRows(inputs, s.activation), want: want,
+		in: s.newTable(rows, c.In, s.activation), out: s.newTable(rows, width, s.activation),
+	}
+}
+
+func silu(x bounded) bounded {
+	const steepest = 1.1
+	const underflow = 0x1p-100 // F32 may flush the far negative tail to 0
+	y := bounded{x.value / (1 + math.Exp(-x.value)), steepest*x.bound + underflow}
+	return y.within(2*functionError + 2*x.reach()*singleUnit)
+}
+
+func (p *gatedProbe) load(b device.Batch) {
+	p.first++
+	p.in.fill(b.Rows, deal(p.cycle, p.inputs, b)...)
+	p.out.fill(b.Rows)
+}
+
+func (p *gatedProbe) enqueue(b device.Batch) {
+	p.dev.ProjectGated(device.ProjectGated{Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Out: p.out.buffer})
+}
+
+func (p *gatedProbe) verify(name string, b device.Batch) {
+	p.out.expect(fmt.Sprintf("ProjectGated %v, %s", p.weights, name), b.Rows, deal(p.cycle, p.want, b))
+}
+
+type residualProbe struct {
+	*suite
+	cycle
+	weights               weights
+	norm                  norm
+	in, residual, out     table
+	inputs, before        [][]byte
+	wantResidual, wantOut [][]bounded
+}
+
+func (s *suite) newResidualProbe(c matrixCase, rows int, parts ...int) *residualProbe {
+	p := &residualProbe{
+		suite: s, weights: s.newWeights(c, parts...), norm: s.newNorm(c.Out, 1e-5),
+		in:       s.newTable(rows, c.In, s.activation),
+		residual: s.newTable(rows, c.Out, device.F32),
+		out:      s.newTable(rows, c.Out, s.activation),
+	}
+	inputs := s.inputs(c, distinctRows)
+	// Row 1 is so small that epsilon decides its norm. The sums of row 2 and the residual of row 3 overflow F16.
+	for i := range c.In {
+		inputs[1][i] = round(inputs[1][i]*0x1p-10, s.activation)
+		inputs[2][i] = math.Copysign(0x1p15, p.weights.values[0][i])
+	}
+	deviations := map[int]float64{1: 0x1p-10, 3: 1e5}
+	p.inputs, p.wantResidual = encodeRows(inputs, s.activation), s.product(inputs, p.weights)
+	for r, sums := range p.wantResidual {
+		deviation, special := deviations[r]
+		if !special {
+			deviation = 1
+		}
+		before := s.normals(c.Out, deviation, device.F32)
+		for i, sum := range sums {
+			sums[i] = sum.plus(bounded{value: before[i]})
+		}
+		p.before = append(p.before, encode(before, device.F32))
+		p.wantOut = append(p.wantOut, allAs(p.norm.apply(sums), s.activation))
+	}
+	return p
+}
+
+func (p *residualProbe) load(b device.Batch) {
+	p.first++
+	p.in.fill(b.Rows, deal(p.cycle, p.inputs, b)...)
+	p.residual.fill(b.Rows, deal(p.cycle, p.before, b)...)
+	p.out.fill(b.Rows)
+}
+
+func (p *residualProbe) enqueue(b device.Batch) {
+	p.dev.ProjectResidual(device.ProjectResidual{
+		Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Norm: p.norm.Norm,
+		Residual: p.residual.buffer, Out: p.out.buffer,
+	})
+}
+
+func (p *residualProbe) verify(name string, b device.Batch) {
+	name = fmt.Sprintf("ProjectResidual %v, %s", p.weights, name)
+	earlier := p.failures
+	p.residual.expect(name+", Residual", b.Rows, deal(p.cycle, p.wantResidual, b))
+	if p.failures == earlier {
+		p.out.expect(name+", Out", b.Rows, deal(p.cycle, p.wantOut, b))
+	}
+}
+
+// sweep runs a probe at each row count, full and, if asked, with padding.
+func (s *suite) sweep(p probe, cache device.Cache, counts []int, padded bool) {
+	for _, rows := range counts {
+		lives := []int{rows}
+		if padded && rows > 1 {
+			lives = append(lives, rows-1-s.random.IntN(min(rows-1, 11)))
+		}
+		for _, live := range lives {
+			s.try(fmt.Sprintf("%d of %d rows", live, rows), p, device.Batch{
+				Rows: rows, Cache: cache,
+				Sequences: []device.Sequence{{Count: live, Blocks: firstBlocks(cache.BlocksFor(live))}},
+			})
+		}
+	}
+}
+
+// sweepBoth runs both products that need no cache. A shape that cannot be gated gets twice its outputs there.
+func (s *suite) sweepBoth(c matrixCase, counts []int, padded bool, parts ...int) {
+	cache, rows := s.idleCache(), slices.Max(counts)
+	s.sweep(s.newResidualProbe(c, rows, parts...), cache, counts, padded)
+	if c.Out%64 != 0 {
+		c.Out *= 2
+	}
+	s.sweep(s.newGatedProbe(c, rows), cache, counts, padded)
+}
+
+// idleCache is for batches whose operations never touch a cache.
+func (s *suite) idleCache() device.Cache {
+	shape := geometry(1, 1, 64, device.FP8, device.FP8)
+	blockBytes := device.TileTokens * shape.TokenBytes()
+	return device.Cache{
+		CacheShape: shape, BlockTokens: device.TileTokens, BlockBytes: blockBytes,
+		Arena: s.alloc(int64(limits.Rows) * blockBytes),
+	}
+}
+
+func firstBlocks(n int) []int32 {
+	blocks := make([]int32, n)
+	for i := range blocks {
+		blocks[i] = int32(i)
+	}
+	return blocks
+}
+
+func testDense(s *suite) {
+	counts := pick(s, []int{1, 2, 6, 8, 17, 64, 129, 300}, []int{1, 6, 40})
+	for _, t := range []device.DType{device.F32, device.F16, device.BF16} {
+		s.sweepBoth(dense(96, 160, t), counts, true, 33, 64)
+		s.sweepBoth(pick(s, dense(576, 960, t), dense(256, 128, t)), counts, true)
+	}
+	s.sweepBoth(dense(32, 32, device.F16), []int{1, 520, 1100}, true)
+	s.sweepBoth(dense(pick(s, 8192, 2048), 96, device.BF16).exactly(), counts, false)
+}
+
+// testInt4 follows how a GPU kernel divides the work: an instance for every 8 rows up to 128 and for groups below and
+// from 128, tiles of 256 outputs by 128 inputs that are shared out among some 132 multiprocessors, and other paths
+// above 128 and 256 rows.
+func testInt4(s *suite) {
+	every := []int{1, 6}
+	for rows := 8; rows <= 128; rows += 8 {
+		every = append(every, rows)
+	}
+	every = append(every, 129, 144, 256, 300, 520, 1100)
+	some := pick(s, []int{1, 6, 16, 40, 72, 128, 129, 256, 300, 520}, []int{1, 24, 136, 264})
+
+	s.sweepBoth(int4(pick(s, 640, 256), 320, 128, device.F16), every, !s.short)
+	s.sweepBoth(int4(pick(s, 576, 192), 288, 64, device.F16), every, !s.short)
+
+	s.sweepBoth(int4(96, 160, 32, device.F16), some, true, 8, 104)
+	s.sweepBoth(int4(32, 32, 32, device.F32), some, true)
+	s.sweepBoth(int4(160, 96, 160, device.BF16), some, true)
+	s.sweepBoth(int4(512, 64, 256, device.F32), some, true, 24)
+	if !s.short {
+		s.sweepBoth(int4(960, 576, 32, device.BF16).exactly(), every, false)
+		s.sweepBoth(int4(576, 960, 576, device.F16), some, true, 320, 320)
+		s.sweepBoth(int4(768, 512, 384, device.F16), some, true)
+		// More pieces than multiprocessors, in shares that straddle tiles.
+		s.sweepBoth(int4(2944, 3328, 128, device.F16).exactly(), []int{1, 6, 32, 72, 128, 144, 300}, false)
+	}
+
+	// Few tiles with long inputs, then more tiles than multiprocessors.
+	s.sweepBoth(int4(pick(s, 18432, 4096), pick(s, 256, 64), 128, device.F16).exactly(), some, false)
+	s.sweepBoth(int4(pick(s, 4160, 1088), 320, 64, device.F16).exactly(), some, false)
+	s.sweepBoth(int4(pick(s, 256, 128), 36864, 128, device.F16),
+		pick(s, []int{1, 6, 48, 128, 144, 264}, []int{6}), false)
+}
