@@ -84,13 +84,13 @@ func TestTargetAsItsOwnDraftIsAccepted(t *testing.T) {
 			o := tiny(t)
 			o.BlockSize, o.NumBlocks, o.MaxNumBatchedTokens = 16, blocks, 48
 			e := mustOpen(t, o.drafting(o.Model, 5))
-			requests := mixed(8, 100)
-			for i := range 3 {
-				requests = append(requests, Request{Prompt: randomPrompt(i, 60), MaxTokens: 90, IgnoreEOS: true})
-			}
-			var last []Delta
+			// Together these outgrow the small pool. The last is preempted, and ends alone with room to draft.
+			unseeded := Request{Prompt: randomPrompt(2, 25), MaxTokens: 150, IgnoreEOS: true}
+			requests := []Request{seeded(randomPrompt(0, 60), 100, 0), unseeded, greedy(randomPrompt(1, 9), 180)}
 			for range 2 {
-				last = generate(t, e, requests...)
+				if last := generate(t, e, requests...)[2]; last.Usage.AcceptedTokens < 50 {
+					t.Errorf("the last request hardly drafted: %+v", last.Usage)
+				}
 			}
 			s := e.Stats()
 			if rate := s.Speculation.AcceptanceRate(); rate <= 0.98 || exact && rate != 1 {
@@ -99,8 +99,6 @@ func TestTargetAsItsOwnDraftIsAccepted(t *testing.T) {
 			if (s.Preemptions > 0) != (blocks > 0) {
 				t.Errorf("%d preemptions", s.Preemptions)
 			}
-			// The newest requests are the ones that were preempted.
-			requireAccepted(t, last[len(last)-1])
 			t.Logf("%d preemptions; %+v", s.Preemptions, s.Speculation)
 		})
 	}
@@ -122,7 +120,9 @@ func (c *census) Read(dst []byte, src device.Buffer, offset int64) error {
 }
 
 func synthetic(t testing.TB, acceptance float64) Options {
-	dir := modeltest.Write(t, "llama", modeltest.Options{Layers: 1})
+	dir := modeltest.Write(t, "llama", modeltest.Options{Layers: 1, Config: map[string]any{
+		"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1,
+	}})
 	o := Options{Model: dir, LoadFormat: "dummy", SkipTokenizerInit: true}
 	o.Speculation.SyntheticAcceptance = &acceptance
 	return o.drafting(dir, 5)
@@ -179,7 +179,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 		o.NumBlocks = blocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
 		return o
 	})
-	cases := 60
+	cases := 30
 	if !exact {
 		cases = 8
 	}

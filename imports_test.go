@@ -1,0 +1,107 @@
+package hunch_test
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// layers orders the packages from the top. A package may import only from the layers below its own.
+var layers = [][]string{
+	{"cmd/hunch"},
+	{"internal/bench"},
+	{"server"},
+	{"internal/metrics"},
+	{"engine"},
+	{"proposer", "scorer", "sampler", "internal/chat", "internal/hub"},
+	{"internal/model", "internal/tokenizer"},
+	{"internal/checkpoint", "kernels/cpu", "kernels/cuda"},
+	{"internal/device"},
+}
+
+// testSupport packages may import anything, and only tests and each other may import them.
+var testSupport = []string{"internal/device/conformance", "internal/model/modeltest"}
+
+// onlyImportedBy narrows the layers: the step's parts and the back ends are reached through the engine.
+var onlyImportedBy = map[string][]string{
+	"proposer":     {"engine"},
+	"scorer":       {"engine"},
+	"sampler":      {"engine"},
+	"kernels/cpu":  {"engine", "internal/bench"},
+	"kernels/cuda": {"engine", "internal/bench"},
+}
+
+// onlyImports narrows them from the other side.
+var onlyImports = map[string][]string{
+	"server":       {"engine", "internal/metrics"},
+	"kernels/cpu":  {"internal/device"},
+	"kernels/cuda": {"internal/device"},
+}
+
+func layerOf(pkg string) int {
+	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, pkg) })
+}
+
+func mayImport(from, to string) bool {
+	if allowed, narrowed := onlyImportedBy[to]; narrowed && !slices.Contains(allowed, from) {
+		return false
+	}
+	if allowed, narrowed := onlyImports[from]; narrowed && !slices.Contains(allowed, to) {
+		return false
+	}
+	return layerOf(to) > layerOf(from)
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	for _, tags := range []string{"", "cuda"} {
+		t.Run("tags="+tags, func(t *testing.T) {
+			imports := listImports(t, tags)
+			if hasCUDA := slices.Contains(imports["engine"], "hunch/kernels/cuda"); hasCUDA != (tags == "cuda") {
+				t.Errorf("engine imports kernels/cuda: %v", hasCUDA)
+			}
+			for from, paths := range imports {
+				if slices.Contains(testSupport, from) {
+					continue
+				}
+				if layerOf(from) < 0 {
+					t.Errorf("%s is in no layer: give it one", from)
+					continue
+				}
+				if slices.Contains(paths, "C") && (from != "kernels/cuda" || tags != "cuda") {
+					t.Errorf("%s uses cgo, which belongs in kernels/cuda behind the cuda tag", from)
+				}
+				for _, path := range paths {
+					if to, ours := strings.CutPrefix(path, "hunch/"); ours && !mayImport(from, to) {
+						t.Errorf("%s must not import %s", from, to)
+					}
+				}
+			}
+		})
+	}
+}
+
+// listImports maps each package that has more than tests to what that part imports.
+func listImports(t *testing.T, tags string) map[string][]string {
+	t.Helper()
+	// -e: the compiled kernels that the cuda tag embeds need not be there.
+	list := exec.Command("go", "list", "-e", "-tags", tags, "-f",
+		`{{if or .GoFiles .CgoFiles}}{{.ImportPath}} {{.Dir}}|{{join .Imports " "}}{{end}}`, "./...")
+	list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=1"), os.Stderr
+	out, err := list.Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	imports := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		head, paths, _ := strings.Cut(line, "|")
+		pkg, dir, _ := strings.Cut(head, " ")
+		imports[strings.TrimPrefix(pkg, "hunch/")] = strings.Fields(paths)
+		// go test caches a result until a file that the test itself looked at changes.
+		if _, err := os.ReadDir(dir); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return imports
+}
