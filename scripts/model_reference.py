@@ -1,0 +1,67 @@
+"""Regenerates the expected values in testdata/expected from transformers."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import tiny_models
+import torch
+import transformers
+from reference import CACHES, TESTDATA, Reference, locate, read_tensors, write_expected
+
+TOP = 8
+TINY_TOKENS = 160
+TINY_POSITIONS = [0, 1, 5, 15, 16, 17, 40, 63, 64, 65, 100, 127, 128, 157, 158, 159]
+
+REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTIONS = ["Why is the sky blue?", "Write a Python function that reverses a list.", "Count from 1 to 20."]
+ANSWER_TOKENS = 24
+
+
+def digest(folder: Path) -> str:
+    """SHA-256 over every tensor's name, type, shape and bytes, in the order of the names."""
+    types = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16", torch.int32: "I32"}
+    total = hashlib.sha256()
+    for name, tensor in sorted(read_tensors(folder).items()):
+        total.update(f"{name} {types[tensor.dtype]} [{' '.join(map(str, tensor.shape))}]\n".encode())
+        total.update(tensor.view(torch.uint8).numpy().tobytes())
+    return total.hexdigest()
+
+
+def tiny(config: Path) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        tiny_models.write(config, folder)
+        reference = Reference(folder)
+        tokens = (tiny_models.draw("tokens", 16, TINY_TOKENS) % reference.model.config.vocab_size).int().tolist()
+        cases = [reference.case(tokens, TINY_POSITIONS, cache, TOP) for cache in CACHES]
+        return {"kind": "tiny", "checkpoint": config.stem, "digest": digest(folder), "cases": cases}
+
+
+def real() -> dict[str, Any]:
+    """Greedy answers of transformers as it comes, scored by the reference."""
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(REAL)
+    stock: Any = transformers.AutoModelForCausalLM.from_pretrained(REAL, dtype=torch.float32)
+    reference = Reference(locate(REAL))
+    cases = []
+    for question in QUESTIONS:
+        messages = [{"role": "user", "content": question}]
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        *tokens, last = stock.generate(**prompt, do_sample=False, max_new_tokens=ANSWER_TOKENS)[0].tolist()
+        positions = range(prompt["input_ids"].shape[1] - 1, len(tokens))
+        half, fp8 = (reference.case(tokens, positions, cache, TOP) for cache in CACHES)
+        if [row["ids"][0] for row in half["rows"]] != [*tokens[positions[1] :], last]:
+            raise ValueError(f"the reference leaves transformers' own answer to {question!r}")
+        cases += [half, fp8]
+    return {"kind": "real", "checkpoint": REAL, "cases": cases}
+
+
+def main() -> None:
+    for config in sorted(tiny_models.CONFIGS.glob("*.json")):
+        write_expected(TESTDATA / "expected" / config.name, tiny(config))
+    write_expected(TESTDATA / "expected" / "smollm2-135m.json", real())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""The reference for Hunch's logits: transformers in float32, with keys and values rounded as Hunch's cache does."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import awq_packing
+import torch
+import transformers
+from safetensors.torch import load_file
+
+TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+CACHES = ("f16", "fp8_e4m3")
+ROWS_AT_ONCE = 512  # of attention scores and of logits; whole, either would not fit at 32,000 positions
+
+
+def locate(name: str) -> Path:
+    """Returns the folder of a model that is given as a path or as a Hugging Face name."""
+    if Path(name).is_dir():
+        return Path(name)
+    return Path(str(transformers.utils.cached_file(name, "config.json"))).parent
+
+
+def read_tensors(folder: Path, device: str = "cpu") -> dict[str, torch.Tensor]:
+    files = sorted(folder.glob("*.safetensors"))
+    return {name: tensor for file in files for name, tensor in load_file(file, device=device).items()}
+
+
+def empty_model(folder: Path, **overrides: Any) -> Any:
+    """Builds the unquantised architecture of a config.json, with no storage for its weights."""
+    config = transformers.AutoConfig.from_pretrained(folder)
+    vars(config).pop("quantization_config", None)
+    with torch.device("meta"):
+        return transformers.AutoModelForCausalLM.from_config(config, **overrides)
+
+
+def _stored(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    largest = torch.finfo(dtype).max
+    return x.clamp(-largest, largest).to(dtype).float()
+
+
+class Reference:
+    """A checkpoint, dequantised by AutoAWQ if it is packed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.cache = CACHES[0]
+        self.half_activations = False
+        attention = f"cached_{id(self)}"
+        transformers.AttentionInterface.register(attention, self._attend)
+        self.model = empty_model(folder, attn_implementation=attention).eval()
+
+        tensors = read_tensors(folder, DEVICE)
+        for module in [name.removesuffix(".qweight") for name in tensors if name.endswith(".qweight")]:
+            packed = [tensors.pop(f"{module}.{part}") for part in ("qweight", "qzeros", "scales")]
+            tensors[f"{module}.weight"] = awq_packing.unpack(*packed)
+        weights = {name: tensor.float() for name, tensor in tensors.items()}
+        if self.model.config.tie_word_embeddings:
+            weights["lm_head.weight"] = weights["model.embed_tokens.weight"]
+        self.model.load_state_dict(weights, assign=True)
+        body = self.model.model
+        body.rotary_emb = type(body.rotary_emb)(self.model.config).to(DEVICE)
+
+    def use_half_activations(self) -> None:
+        """Rounds weights and the inputs of every product to float16 from now on, as the CUDA back end does."""
+        self.half_activations = True
+        for module in self.model.modules():
+            if isinstance(module, torch.nn.Linear | torch.nn.Embedding):
+                module.weight.data = module.weight.data.half().float()
+            if isinstance(module, torch.nn.Linear):
+                module.register_forward_pre_hook(lambda _, inputs: inputs[0].half().float())
+
+    def _attend(
+        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: Any, **__: Any
+    ) -> tuple[torch.Tensor, None]:
+        """Causal attention over one whole sequence. Each tensor is [1, heads, positions, head size]."""
+        value_type = torch.float16 if self.cache == "f16" else torch.float8_e4m3fn
+        key_type = value_type if module.k_proj.bias is None else torch.float16
+        key = _stored(key, key_type).repeat_interleave(module.num_key_value_groups, 1)
+        value = _stored(value, value_type).repeat_interleave(module.num_key_value_groups, 1)
+        if self.half_activations:
+            query = query.half().float()
+        positions = torch.arange(query.shape[2], device=query.device)
+        parts = []
+        for first in range(0, len(positions), ROWS_AT_ONCE):
+            end = first + ROWS_AT_ONCE
+            visible = positions[first:end, None] >= positions[None, :end]
+            parts.append(
+                torch.nn.functional.scaled_dot_product_attention(
+                    query[:, :, first:end], key[:, :, :end], value[:, :, :end], attn_mask=visible
+                )
+            )
+        return torch.cat(parts, 2).transpose(1, 2), None
+
+    def logits(self, tokens: Sequence[int], positions: Sequence[int], cache: str) -> list[torch.Tensor]:
+        """Teacher-forces the tokens, and returns the logits that follow each of the positions."""
+        self.cache = cache
+        with torch.inference_mode():
+            hidden = self.model.model(torch.tensor([tokens], device=DEVICE), use_cache=False).last_hidden_state[0]
+            return [row for rows in hidden[list(positions)].split(ROWS_AT_ONCE) for row in self.model.lm_head(rows)]
+
+    def case(self, tokens: Sequence[int], positions: Sequence[int], cache: str, top: int) -> dict[str, Any]:
+        """What the Go tests compare with: the largest logits after each of the positions."""
+        best = torch.stack(self.logits(tokens, positions, cache)).topk(top)
+        rows = [
+            {"position": position, "ids": ids, "logits": [round(logit, 5) for logit in logits]}
+            for position, ids, logits in zip(positions, best.indices.tolist(), best.values.tolist(), strict=True)
+        ]
+        return {"cache": cache, "tokens": list(tokens), "rows": rows}
+
+
+def write_expected(path: Path, expected: dict[str, Any]) -> None:
+    """Writes JSON with a line for each row of logits."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = json.dumps(expected, separators=(",", ":"))
+    for opening in ('{"cache"', '{"position"'):
+        text = text.replace(opening, "\n" + opening)
+    path.write_text(text + "\n")
