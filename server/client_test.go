@@ -1,0 +1,141 @@
+package server_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"hunch/engine"
+	"hunch/internal/model/modeltest"
+	"hunch/server"
+)
+
+// longContext takes the tiny model minutes to fill, so a request for all of it ends only if something ends it.
+const longContext = 100_000
+
+var endless = with(greedy, fields{"max_tokens": longContext - 1, "stream": true})
+
+func longModel(t *testing.T, sequences int) engine.Options {
+	t.Helper()
+	dir := modeltest.Write(t, "llama", modeltest.Options{Context: longContext})
+	return engine.Options{Model: dir, MaxNumSeqs: sequences, MaxNumBatchedTokens: 16}
+}
+
+// dial sends a request whose body is declared to have length bytes, and reads nothing.
+func (s site) dial(t *testing.T, body string, length int) net.Conn {
+	t.Helper()
+	conn, err := net.Dial("tcp", s.Listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	const form = "POST %s HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n%s"
+	if _, err := fmt.Fprintf(conn, form, completions, length, body); err != nil {
+		t.Fatal(err)
+	}
+	return conn
+}
+
+func (s site) begin(t *testing.T, request fields) net.Conn {
+	t.Helper()
+	body := encode(t, request)
+	return s.dial(t, body, len(body))
+}
+
+func (s site) awaitAborted(t *testing.T, requests uint64) {
+	t.Helper()
+	s.await(t, "every request is aborted and the cache is free", func(stats engine.Stats) bool {
+		return stats.Finished == engine.FinishedStats{Abort: requests} &&
+			stats.Running+stats.Waiting == 0 && stats.CacheUsage == 0
+	})
+}
+
+func TestClientLeaves(t *testing.T) {
+	for _, stream := range []bool{true, false} {
+		t.Run(fmt.Sprint("stream=", stream), func(t *testing.T) {
+			s := newSite(t, longModel(t, 1), server.Options{})
+			request := with(endless, fields{"stream": stream})
+
+			reading := s.begin(t, with(request, fields{"prompt": make([]int, longContext-1), "max_tokens": 1}))
+			s.await(t, "the prompt is being read", func(stats engine.Stats) bool { return stats.CacheUsage > 0 })
+			reading.Close()
+			s.awaitAborted(t, 1)
+
+			decoding := s.begin(t, request)
+			s.await(t, "tokens are being drawn", func(stats engine.Stats) bool { return stats.GenerationTokens > 1 })
+			queued := s.begin(t, request)
+			s.await(t, "a request is queued", func(stats engine.Stats) bool { return stats.Waiting == 1 })
+			queued.Close()
+			s.await(t, "the queue is empty", func(stats engine.Stats) bool { return stats.Waiting == 0 })
+			expect(t, "running", s.engine.Stats().Running, 1)
+			decoding.Close()
+			s.awaitAborted(t, 3)
+		})
+	}
+}
+
+// stall begins an endless stream that nobody reads. Its chunks are made large, so that they soon fill the socket.
+func stall(t *testing.T, timeout time.Duration) site {
+	t.Helper()
+	names := []string{strings.Repeat("m", 1<<20)}
+	s := newSite(t, longModel(t, 2), server.Options{ModelNames: names, ClientTimeout: timeout})
+	s.begin(t, endless)
+	return s
+}
+
+func TestClientThatStopsReadingHoldsUpNobody(t *testing.T) {
+	s := stall(t, time.Hour)
+	s.await(t, "far more is drawn than a socket holds", func(stats engine.Stats) bool {
+		return stats.GenerationTokens > 500
+	})
+	expect(t, "another request's tokens", len(s.whole(t, completions, greedy).Tokens), 24)
+	expect(t, "running", s.engine.Stats().Running, 1)
+}
+
+func TestClientThatStopsReadingIsDropped(t *testing.T) {
+	stall(t, 500*time.Millisecond).awaitAborted(t, 1)
+}
+
+func TestClientThatStopsSendingIsDropped(t *testing.T) {
+	s := newSite(t, tinyModel(t), server.Options{ClientTimeout: 500 * time.Millisecond})
+	r, err := http.ReadResponse(bufio.NewReader(s.dial(t, `{"prompt":`, 100)), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Body.Close()
+	response{r.StatusCode, r.Header, r.Body}.expectError(t, http.StatusRequestTimeout, "", "500ms")
+}
+
+func TestTimeInTheQueueIsNotTheClients(t *testing.T) {
+	const timeout = 500 * time.Millisecond
+	for _, http2 := range []bool{false, true} {
+		s := unstartedSite(t, longModel(t, 1), server.Options{ClientTimeout: timeout})
+		s.EnableHTTP2 = http2
+		s.StartTLS()
+		ctx, cancel := context.WithCancel(t.Context())
+		if _, err := s.engine.Generate(ctx, engine.Request{Prompt: []int32{1}, IgnoreEOS: true}); err != nil {
+			t.Fatal(err)
+		}
+		queued := s.post(t, completions, with(greedy, fields{"stream": true}))
+		time.Sleep(timeout * 3 / 2)
+		cancel()
+		expect(t, fmt.Sprint("finish with HTTP/2 ", http2), join(queued.chunks(t)...).Finish, "length")
+	}
+}
+
+func TestClosedEngine(t *testing.T) {
+	s := newSite(t, longModel(t, 1), server.Options{})
+	open := s.post(t, completions, endless)
+	if err := s.engine.Close(); err != nil {
+		t.Fatal(err)
+	}
+	chunks := open.chunks(t)
+	chunks[len(chunks)-1].expectError(t, http.StatusServiceUnavailable, "", "shutting down")
+	s.post(t, completions, endless).expectError(t, http.StatusServiceUnavailable, "", "shutting down")
+	s.send(t, http.MethodGet, "/health", "").expectError(t, http.StatusServiceUnavailable, "")
+}
