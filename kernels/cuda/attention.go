@@ -1,0 +1,79 @@
+//go:build cuda
+
+package cuda
+
+// #include "params.h"
+import "C"
+
+import (
+	"fmt"
+
+	"hunch/internal/device"
+)
+
+// cacheView locates a layer in the layout of src/cache_layout.cuh.
+func (d *gpu) cacheView(c device.Cache, layer int) C.CacheView {
+	if layer < 0 || layer >= c.Layers || c.QueryHeads*c.HeadSize > d.limits.QueryWidth {
+		d.fail(fmt.Errorf("layer %d of a cache %+v is outside it, or the limits %+v", layer, c.CacheShape, d.limits))
+	}
+	layerBytes := c.TokenBytes() / int64(c.Layers) * int64(c.BlockTokens)
+	return C.CacheView{
+		layer:      address(d.span(c.Arena, int64(layer)*layerBytes, layerBytes)),
+		blockBytes: C.int64_t(c.BlockBytes), blockTiles: i32(c.BlockTokens / device.TileTokens),
+		queryHeads: i32(c.QueryHeads), kvHeads: i32(c.KVHeads),
+	}
+}
+
+func cacheKernel(family string, c device.Cache) kernel {
+	return kernel{family, fmt.Sprintf("%s_%d_%d_%d", family, c.HeadSize, c.Keys.Size(), c.Values.Size())}
+}
+
+func (d *gpu) ProjectQKV(op device.ProjectQKV) {
+	m, c := d.weights(op.Weight, false, d.limits.Width), op.Cache
+	if d.fail(c.Check()) || !d.joins(passShape{op.Rows, c}) {
+		return
+	}
+	if m.shape.Out != (c.QueryHeads+2*c.KVHeads)*c.HeadSize {
+		d.fail(fmt.Errorf("a QKV matrix of %d outputs does not match the cache %+v", m.shape.Out, c.CacheShape))
+	}
+	params := &C.RotateParams{
+		batch:       address(d.scratch.batch),
+		cache:       d.cacheView(c, op.Layer),
+		frequencies: address(d.array(op.Frequencies, device.F32, c.HeadSize/2)),
+		queries:     address(d.array(op.Queries, device.F16, op.Rows*c.QueryHeads*c.HeadSize)),
+	}
+	if op.Bias != nil {
+		params.bias = address(d.array(op.Bias, device.F32, m.shape.Out))
+	}
+	if op.QueryNorm.Weight != nil || op.KeyNorm.Weight != nil {
+		params.queryNorm = address(d.array(op.QueryNorm.Weight, device.F32, c.HeadSize))
+		params.keyNorm = address(d.array(op.KeyNorm.Weight, device.F32, c.HeadSize))
+		params.queryEpsilon, params.keyEpsilon = C.float(op.QueryNorm.Epsilon), C.float(op.KeyNorm.Epsilon)
+	}
+	params.sums = d.multiply(op.In, op.Rows, m, 0).sums
+	launch(d, cacheKernel("rotate", c), d.rowGrid(op.Rows, m.shape.Out), params)
+}
+
+func (d *gpu) Attend(op device.Attend) {
+	c := op.Cache
+	if d.fail(c.Check()) || !d.joins(passShape{op.Rows, c}) {
+		return
+	}
+	elements := op.Rows * c.QueryHeads * c.HeadSize
+	params := &C.AttendParams{
+		batch:    address(d.scratch.batch),
+		cache:    d.cacheView(c, op.Layer),
+		queries:  address(d.array(op.Queries, device.F16, elements)),
+		out:      address(d.array(op.Out, device.F16, elements)),
+		partials: address(d.scratch.partials), early: i32(tune("early", 0)),
+	}
+	launch(d, cacheKernel("attend", c), grid{
+		x: c.KVHeads, y: d.attendWorkers(c.CacheShape),
+		threads: C.ATTEND_THREADS, sharedBytes: c.HeadSize * C.ATTEND_SHARED_PER_DIM,
+	}, params)
+
+	// A row has work for a few blocks at most, and the card holds four on each multiprocessor.
+	blocks := min(op.Rows*ceilDiv(c.QueryHeads/c.KVHeads, 2), ceilDiv(tune("mergeblocks", 4)*d.multiprocessors, c.KVHeads))
+	launch(d, kernel{"attend", fmt.Sprintf("merge_%d", c.HeadSize)},
+		grid{x: c.KVHeads, y: blocks, threads: C.ROW_THREADS}, params)
+}

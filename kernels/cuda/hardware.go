@@ -1,0 +1,25 @@
+package cuda
+
+// Sizes that the kernels fix. params.h gives their reasons, and kernels.go holds the two in step.
+const (
+	tileOutputs     = 256
+	unitInputs      = 128
+	unitNibbleBytes = tileOutputs * unitInputs / 2
+	groupBytes      = tileOutputs * 5 / 2
+	fineGroups      = 4
+	productThreads  = 256
+	maxStages       = 12
+	attendQueries   = 64
+	attendKeys      = 64
+)
+
+// hardware is what the division of work depends on.
+type hardware struct {
+	hopper          bool // the sm_90a kernels are in use
+	multiprocessors int
+	sharedBytes     int // the most that one block can have
+}
+
+func ceilDiv[T int | int64](a, b T) T { return (a + b - 1) / b }
+
+func roundUp[T int | int64](a, b T) T { return ceilDiv(a, b) * b }

@@ -1,0 +1,134 @@
+//go:build cuda
+
+package cuda
+
+// #include "params.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"gorgonia.org/cu"
+
+	"hunch/internal/device"
+)
+
+// matrix is F16 [Out, In] if dense, and in the layout of src/int4_layout.cuh otherwise. A gated matrix alternates gate
+// and up outputs, so that one thread has both sums of an activation.
+type matrix struct {
+	shape   device.MatrixShape
+	address cu.DevicePtr
+	gated   bool
+}
+
+func (m *matrix) Shape() device.MatrixShape { return m.shape }
+
+var typeCodes = map[device.DType]C.int32_t{device.F32: C.TYPE_F32, device.F16: C.TYPE_F16, device.BF16: C.TYPE_BF16}
+
+func (d *gpu) MatrixBytes(s device.MatrixShape) int64 {
+	if s.Int4() {
+		return footprint(layoutOf(s).bytes())
+	}
+	return footprint(int64(s.In) * int64(s.Out) * 2)
+}
+
+func (d *gpu) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
+	shape, err := device.JoinedShape(parts...)
+	if err != nil {
+		return nil, err
+	}
+	return d.load(&matrix{shape: shape}, parts)
+}
+
+func (d *gpu) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, error) {
+	shape, err := device.GatedShape(gate, up)
+	if err != nil {
+		return nil, err
+	}
+	return d.load(&matrix{shape: shape, gated: true}, []device.HostMatrix{gate, up})
+}
+
+// load sends the parts as they are stored, and rearranges them on the GPU.
+func (d *gpu) load(m *matrix, parts []device.HostMatrix) (_ device.Matrix, err error) {
+	if m.address, err = d.allocate(d.MatrixBytes(m.shape)); err != nil {
+		return nil, err
+	}
+	rawBytes, rearrange := int64(pieceBytes), d.convert
+	if m.shape.Int4() {
+		rawBytes, rearrange = 0, d.pack
+		for _, part := range parts {
+			rawBytes += int64(len(part.Weights) + len(part.Zeros) + len(part.Scales))
+		}
+		rawBytes += int64(len(parts)) * C.sizeof_AwqPart
+	}
+	raw, err := allocate(rawBytes)
+	if err != nil {
+		return nil, err
+	}
+	rearrange(m, parts, raw)
+	if err := errors.Join(d.Sync(), cu.MemFree(raw)); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (d *gpu) convert(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
+	in, first, step := m.shape.In, 0, 1
+	rowBytes := in * m.shape.Type.Size()
+	for i, part := range parts {
+		if m.gated {
+			first, step = i, 2
+		}
+		for piece := range slices.Chunk(part.Weights, pieceBytes/rowBytes*rowBytes) {
+			rows := len(piece) / rowBytes
+			d.upload(raw, piece)
+			launch(d, kernel{"weights", "convert"}, grid{x: rows, y: 1, threads: C.ROW_THREADS}, &C.ConvertParams{
+				in: address(raw), out: address(m.address + cu.DevicePtr(first*in*2)),
+				width: i32(in), outStride: i32(step * in), inType: typeCodes[m.shape.Type],
+			})
+			first += rows * step
+		}
+	}
+}
+
+func (d *gpu) pack(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
+	next := raw + cu.DevicePtr(len(parts)*C.sizeof_AwqPart)
+	send := func(data []byte) C.uint64_t {
+		d.upload(next, data)
+		next += cu.DevicePtr(len(data))
+		return address(next) - C.uint64_t(len(data))
+	}
+	table := make([]C.AwqPart, len(parts))
+	for i, part := range parts {
+		table[i] = C.AwqPart{
+			weights: send(part.Weights), zeros: send(part.Zeros), scales: send(part.Scales), outputs: C.int64_t(part.Out),
+		}
+	}
+	d.upload(raw, unsafe.Slice((*byte)(unsafe.Pointer(&table[0])), len(table)*C.sizeof_AwqPart))
+
+	l := layoutOf(m.shape)
+	launch(d, kernel{"weights", "pack"}, grid{x: l.tileUnits, y: l.tiles, threads: productThreads}, &C.PackParams{
+		parts: address(raw), packed: address(m.address),
+		inputs: i32(m.shape.In), outputs: i32(m.shape.Out), group: i32(m.shape.Group), unitGroups: i32(l.unitGroups),
+		scaleType: typeCodes[m.shape.Type], interleaved: flag(m.gated),
+	})
+}
+
+// weights returns the device's own form of m, or fails the device and returns nil.
+func (d *gpu) weights(m device.Matrix, gated bool, maxOut int) *matrix {
+	own, ok := m.(*matrix)
+	switch {
+	case !ok:
+		d.fail(errors.New("a matrix is missing, or is not this device's"))
+	case own.gated != gated:
+		d.fail(errors.New("ProjectGated, and nothing else, takes a matrix from NewGatedMatrix"))
+	case own.shape.In > d.limits.Width || own.shape.Out > maxOut:
+		d.fail(fmt.Errorf("a matrix %+v is outside the limits %+v", own.shape, d.limits))
+	default:
+		return own
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+//go:build cuda
+
+package cuda
+
+// #include "params.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+
+	"gorgonia.org/cu"
+
+	"hunch/internal/device"
+)
+
+type buffer struct {
+	address cu.DevicePtr
+	bytes   int64
+}
+
+func (b *buffer) Bytes() int64 { return b.bytes }
+
+// footprint is what an allocation takes: the driver gives large ones whole 2 MiB pages.
+func footprint(bytes int64) int64 {
+	const page = 2 << 20
+	if bytes < page/2 {
+		return roundUp(bytes, 512)
+	}
+	return roundUp(bytes, page)
+}
+
+func (d *gpu) Capacity() (free, total int64, err error) { return cu.MemInfo() }
+
+func allocate(bytes int64) (cu.DevicePtr, error) {
+	p, err := cu.MemAlloc(max(bytes, 1))
+	if err != nil {
+		return 0, fmt.Errorf("allocating %d MiB of GPU memory: %w", ceilDiv(bytes, 1<<20), err)
+	}
+	return p, nil
+}
+
+// allocate returns memory that lives until Close.
+func (d *gpu) allocate(bytes int64) (cu.DevicePtr, error) {
+	if !d.direct("allocating") {
+		return 0, d.err
+	}
+	p, err := allocate(bytes)
+	if err == nil {
+		d.allocations = append(d.allocations, p)
+	}
+	return p, err
+}
+
+func (d *gpu) Alloc(bytes int64) (device.Buffer, error) {
+	if bytes < 0 {
+		return nil, fmt.Errorf("a buffer cannot have %d bytes", bytes)
+	}
+	p, err := d.allocate(bytes)
+	if err != nil {
+		return nil, err
+	}
+	return &buffer{p, bytes}, nil
+}
+
+// span returns the address of a range of b, and fails the device if b does not hold it.
+func (d *gpu) span(b device.Buffer, offset, bytes int64) cu.DevicePtr {
+	own, ok := b.(*buffer)
+	switch {
+	case !ok:
+		d.fail(errors.New("a buffer is missing, or is not this device's"))
+	case offset < 0 || offset+bytes > own.bytes:
+		d.fail(fmt.Errorf("bytes %d to %d are outside a buffer of %d", offset, offset+bytes, own.bytes))
+	default:
+		return own.address + cu.DevicePtr(offset)
+	}
+	return 0
+}
+
+// array returns the address of b, which must hold that many elements.
+func (d *gpu) array(b device.Buffer, t device.DType, elements int) cu.DevicePtr {
+	return d.span(b, 0, int64(elements*t.Size()))
+}
+
+// scratch is the memory that operations use between their own kernels.
+type scratch struct {
+	batch    cu.DevicePtr // what batchPlan packs
+	sums     cu.DevicePtr // of the latest product
+	partials cu.DevicePtr // of attention over split keys
+	gathered cu.DevicePtr // the rows that reach the head
+	unpacked cu.DevicePtr // int4 weights as fp16, for cuBLAS
+}
+
+type reservation struct {
+	address *cu.DevicePtr
+	bytes   int64
+}
+
+func (d *gpu) reservations(l device.Limits) []reservation {
+	const largestHead = 128
+	// A worker's run of keys has two ends, so it holds at most two partial results.
+	partials := 2 * d.attendBlocks() * attendQueries * (largestHead + C.PARTIAL_EXTRA)
+	return []reservation{
+		{&d.scratch.batch, d.batchBytes(l)},
+		{&d.scratch.sums, max(d.sumsBytes(l.Rows, l.Width), d.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary))},
+		{&d.scratch.partials, int64(partials) * 4},
+		{&d.scratch.gathered, int64(l.LogitRows) * int64(l.Width) * 2},
+		{&d.scratch.unpacked, d.unpackedBytes(l)},
+	}
+}
+
+func (d *gpu) ScratchBytes(l device.Limits) int64 {
+	var total int64
+	for _, r := range d.reservations(l) {
+		total += footprint(r.bytes)
+	}
+	return total
+}
+
+func (d *gpu) Reserve(l device.Limits) (err error) {
+	if d.limits != (device.Limits{}) {
+		return errors.New("scratch is already reserved")
+	}
+	for _, r := range d.reservations(l) {
+		if *r.address, err = d.allocate(r.bytes); err != nil {
+			return err
+		}
+	}
+	d.limits = l
+	return nil
+}

@@ -1,0 +1,217 @@
+// What the host and the kernels agree on: layouts, and one parameter struct for each kernel. Both cgo and nvcc read it.
+#ifndef HUNCH_PARAMS_H
+#define HUNCH_PARAMS_H
+
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define DEVICE(T) T*
+#else
+#define DEVICE(T) uint64_t
+#endif
+
+enum {
+  // An int4 matrix is cut into units of TILE_OUTPUTS x UNIT_INPUTS; int4_layout.cuh draws one. Eight warps of 32
+  // outputs read each activation once per 256 weights, which keeps L2 traffic under its limit at any row count.
+  TILE_OUTPUTS = 256,
+  UNIT_INPUTS = 128,  // the usual group size, so one set of scales a unit
+  UNIT_NIBBLE_BYTES = TILE_OUTPUTS * UNIT_INPUTS / 2,
+  GROUP_BYTES = TILE_OUTPUTS * 5 / 2,  // a 16-bit scale and a 4-bit zero for each output
+  FINE_GROUPS = 4,                     // sets of scales in a unit when groups are smaller than it
+
+  PRODUCT_THREADS = 256,  // that multiply; Hopper adds some that only load
+  MAX_STAGES = 12,        // of a product's ring in shared memory
+  // Kernels between products stay this small so that they fit on a multiprocessor beside one.
+  ROW_THREADS = 256,
+  MAX_CLUSTER = 8,  // the largest cluster that needs no opt-in
+
+  ATTEND_THREADS = 128,  // one warpgroup
+  ATTEND_QUERIES = 64,   // the height of a wgmma
+  ATTEND_KEYS = 64,      // a stage: one cache tile for each warp
+  ATTEND_BLOCKS_PER_SM = 3,
+  ATTEND_SHARED_PER_DIM = 512,  // bytes for each element of a head: 64 KB at 128, so that three blocks fit in 227 KB
+
+  SAMPLE_THREADS = 1024,  // a row has one block, so it takes the largest
+};
+
+enum { TYPE_F32, TYPE_F16, TYPE_BF16 };
+
+// ---- The batch ----
+
+typedef struct {
+  int32_t slot;      // of its token id
+  int32_t position;  // in its sequence
+  int32_t block;     // that holds the position
+  int32_t length;    // of its sequence after this batch
+} BatchRow;
+
+// Up to ATTEND_QUERIES queries of one sequence against a range of its keys, for whichever key head the block has.
+// Query q of a sequence is head q % group of its new token q / group.
+typedef struct {
+  int32_t row, start;  // the sequence's first batch row, and that row's position
+  int32_t table;       // index of its block table in the batch's words
+  int32_t firstQuery, queries;
+  int32_t firstKey, endKey;
+  int32_t partial;  // where an unfinished result goes; -1 if the range is all the keys
+  int32_t next;     // the same worker's next item, or -1
+} AttendItem;
+
+// One query whose keys were split over consecutive partial results.
+typedef struct {
+  int32_t row, head;  // head counts within the group
+  int32_t query;      // within its item
+  int32_t firstPartial, partials;
+} MergeItem;
+
+// The header is followed by AttendItems; worker w begins with item w. Offsets count 4-byte words from the header.
+typedef struct {
+  int32_t liveRows, rowOffset;
+  int32_t workers;
+  int32_t merges, mergeOffset;
+} BatchHeader;
+
+typedef struct {
+  DEVICE(uint8_t) layer;  // the arena, advanced to this layer's place in a block
+  int64_t blockBytes;
+  int32_t blockTiles;
+  int32_t queryHeads, kvHeads;
+} CacheView;
+
+// ---- Products ----
+
+// The sums of a product, left in parts for the kernel that follows to add up. Worker w takes the units from
+// w x workerUnits, and its share of tile t is slot w + t. A product from cuBLAS is the case of a single worker.
+typedef struct {
+  DEVICE(float) data;  // [slot][row][TILE_OUTPUTS], by the strides
+  int32_t slotStride, rowStride;
+  int32_t tileUnits, workerUnits;
+} Sums;
+
+typedef struct {
+  DEVICE(const uint8_t) weights;
+  DEVICE(const uint16_t) in;  // [rows, inputs]
+  DEVICE(uint16_t) gated;     // [rows, outputs / 2], or null: tiles that one worker has whole are activated in place
+  Sums sums;
+  int32_t rows, inputs, outputs, units;
+  int32_t stages;
+  // The next product's first weights, which this one asks L2 for so that memory never idles between the two.
+  DEVICE(const uint8_t) ahead;
+  int64_t aheadTotal;
+  int32_t aheadStride, aheadBytes;
+  int32_t ownAhead, lead, evict;
+} ProductParams;
+
+typedef struct {
+  DEVICE(const uint32_t) weights;  // AWQ's qweight, qzeros and scales
+  DEVICE(const uint32_t) zeros;
+  DEVICE(const void) scales;
+  int64_t outputs;
+} AwqPart;
+
+typedef struct {
+  DEVICE(const AwqPart) parts;
+  DEVICE(uint8_t) packed;
+  int32_t inputs, outputs, group, unitGroups;
+  int32_t scaleType;
+  int32_t interleaved;  // two parts that alternate, instead of any number that follow each other
+} PackParams;
+
+typedef struct {
+  DEVICE(const uint8_t) packed;  // from the first tile wanted
+  DEVICE(uint16_t) out;          // [tiles x TILE_OUTPUTS, inputs]
+  int32_t inputs, unitGroups;
+} UnpackParams;
+
+typedef struct {
+  DEVICE(const void) in;
+  DEVICE(uint16_t) out;
+  int32_t width, outStride, inType;
+} ConvertParams;
+
+// ---- Rows ----
+
+typedef struct {
+  DEVICE(const BatchHeader) batch;
+  DEVICE(const float) weight;
+  DEVICE(float) residual;
+  DEVICE(uint16_t) out;
+  int32_t width;
+  float epsilon;
+} NormParams;
+
+typedef struct {
+  NormParams norm;
+  DEVICE(const int32_t) tokens;
+  DEVICE(const uint16_t) table;
+  int32_t slots, vocabulary;
+} EmbedParams;
+
+typedef struct {
+  NormParams norm;
+  Sums sums;
+} ResidualParams;
+
+typedef struct {
+  Sums sums;
+  DEVICE(uint16_t) out;
+  int32_t outputs;    // of the product
+  int32_t skipWhole;  // the product has activated its whole tiles
+} GateParams;
+
+typedef struct {
+  DEVICE(const uint16_t) in;
+  DEVICE(const int32_t) rows;
+  DEVICE(uint16_t) out;
+  int32_t width;
+} GatherParams;
+
+typedef struct {
+  Sums sums;
+  DEVICE(float) out;
+  int32_t outputs;
+} CollectParams;
+
+// ---- Attention ----
+
+typedef struct {
+  DEVICE(const BatchHeader) batch;
+  Sums sums;
+  CacheView cache;
+  DEVICE(const float) bias;
+  DEVICE(const float) queryNorm;
+  DEVICE(const float) keyNorm;
+  DEVICE(const float) frequencies;
+  DEVICE(uint16_t) queries;
+  float queryEpsilon, keyEpsilon;
+} RotateParams;
+
+typedef struct {
+  DEVICE(const BatchHeader) batch;
+  CacheView cache;
+  DEVICE(const uint16_t) queries;
+  DEVICE(uint16_t) out;
+  DEVICE(float) partials;  // [partial, kvHeads, ATTEND_QUERIES, head size + PARTIAL_EXTRA]
+  int32_t early;
+} AttendParams;
+
+enum { PARTIAL_EXTRA = 4 };  // the largest score and the sum of weights, padded to keep rows 16-byte aligned
+
+// ---- Sampling ----
+
+typedef struct {
+  DEVICE(const float) logits;
+  DEVICE(const float) draftLogits;  // null for a plain draw
+  uint64_t noise, accept;
+  int32_t slot, draftSlot;
+  float temperature;
+  int32_t topK;
+  float topP, minP;
+} SampleRow;
+
+typedef struct {
+  DEVICE(const SampleRow) rows;
+  DEVICE(int32_t) tokens;
+  int32_t drawable, draftDrawable;
+} SampleParams;
+
+#endif

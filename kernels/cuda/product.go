@@ -1,0 +1,110 @@
+//go:build cuda
+
+package cuda
+
+// #include "params.h"
+import "C"
+
+import (
+	"fmt"
+	"math"
+
+	"gorgonia.org/cu"
+
+	"hunch/internal/device"
+)
+
+// unpackRows is where, without wgmma, writing the weights out as fp16 for cuBLAS overtakes the int4 kernel.
+const unpackRows = 384
+
+// unpackedBytes is room for a slice of any matrix that is still large enough for cuBLAS to fill the card.
+func (h hardware) unpackedBytes(l device.Limits) int64 {
+	if h.hopper || l.Rows <= unpackRows {
+		return 0
+	}
+	tileBytes := int64(tileOutputs * l.Width * 2)
+	return min(int64(ceilDiv(l.Width, tileOutputs)), max(1, (512<<20)/tileBytes)) * tileBytes
+}
+
+// product is where a product left its sums.
+type product struct {
+	sums C.Sums
+	// Tiles that one worker had whole are already in the gated output; complete says that all of them were.
+	activated, complete bool
+}
+
+// multiply enqueues in × m. If gatedOut is not 0, it may write activations there in place of sums.
+func (d *gpu) multiply(in device.Buffer, rows int, m *matrix, gatedOut cu.DevicePtr) product {
+	from := d.array(in, device.F16, rows*m.shape.In)
+	if m.shape.Int4() && (d.hopper || rows <= unpackRows) {
+		return d.multiplyInt4(from, rows, m, gatedOut)
+	}
+	dense := denseProduct{
+		in: from, weights: m.address, out: d.scratch.sums,
+		rows: rows, inputs: m.shape.In, outputs: m.shape.Out, outStride: m.shape.Out,
+	}
+	if m.shape.Int4() {
+		d.multiplyUnpacked(dense, layoutOf(m.shape))
+	} else {
+		d.multiplyDense(dense)
+	}
+	return product{sums: C.Sums{
+		data: address(d.scratch.sums), slotStride: tileOutputs, rowStride: i32(m.shape.Out),
+		tileUnits: 1, workerUnits: math.MaxInt32,
+	}}
+}
+
+func (d *gpu) multiplyDense(p denseProduct) {
+	d.enqueue("a 16-bit product", func() error { return d.blas.multiply(p) })
+}
+
+// multiplyUnpacked takes whole with packed weights, and goes through them in equal slices of outputs.
+func (d *gpu) multiplyUnpacked(whole denseProduct, l int4Layout) {
+	fitting := int(d.unpackedBytes(d.limits)) / (tileOutputs * whole.inputs * 2)
+	sliceTiles := ceilDiv(l.tiles, ceilDiv(l.tiles, fitting))
+	for tile := 0; tile < l.tiles; tile += sliceTiles {
+		tiles := min(sliceTiles, l.tiles-tile)
+		launch(d, kernel{"weights", "unpack"}, grid{x: l.tileUnits, y: tiles, threads: productThreads}, &C.UnpackParams{
+			packed: address(whole.weights + cu.DevicePtr(tile*l.tileUnits*l.unitBytes())),
+			out:    address(d.scratch.unpacked), inputs: i32(whole.inputs), unitGroups: i32(l.unitGroups),
+		})
+		slice := whole
+		slice.weights, slice.out = d.scratch.unpacked, whole.out+cu.DevicePtr(tile*tileOutputs*4)
+		slice.outputs = min(tiles*tileOutputs, whole.outputs-tile*tileOutputs)
+		d.multiplyDense(slice)
+	}
+}
+
+type productLaunch = C.ProductParams
+
+func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.DevicePtr) product {
+	l := layoutOf(m.shape)
+	plan := d.planProduct(rows, l)
+	params := &C.ProductParams{
+		weights: address(m.address), in: address(in), gated: address(gatedOut),
+		sums: C.Sums{
+			data: address(d.scratch.sums), slotStride: i32(rows * tileOutputs), rowStride: tileOutputs,
+			tileUnits: i32(l.tileUnits), workerUnits: i32(plan.workerUnits),
+		},
+		rows: i32(rows), inputs: i32(m.shape.In), outputs: i32(m.shape.Out), units: i32(l.units()),
+		stages: i32(plan.stages), ownAhead: i32(tune("own", 0)), lead: i32(tune("lead", 0)), evict: i32(tune("evict", 1)),
+	}
+	g := grid{x: plan.teams, y: plan.workers, threads: plan.threads, sharedBytes: plan.sharedBytes}
+	if d.hopper {
+		g.boxes = boxedMatrix{address: in, columns: m.shape.In, rows: rows, boxRows: plan.blockRows}
+	}
+	if r := d.recording; r != nil {
+		if previous := r.lastProduct; previous != nil && plan.teams == 1 {
+			previous.ahead, previous.aheadTotal = params.weights, C.int64_t(l.bytes())
+			previous.aheadStride = i32(plan.workerUnits * l.unitBytes())
+			previous.aheadBytes = i32(min(plan.workerUnits, tune("ahead", 0)) * l.unitBytes())
+		}
+		r.lastProduct = params
+	}
+	name := "product"
+	if d.hopper && plan.blockRows <= tune("mma", 8) && l.unitGroups == 1 {
+		name = "productm"
+	}
+	launch(d, kernel{"product", fmt.Sprintf("%s_%d_%d", name, plan.blockRows, l.unitGroups)}, g, params)
+	return product{sums: params.sums, activated: gatedOut != 0, complete: gatedOut != 0 && !plan.splitsTiles(l)}
+}

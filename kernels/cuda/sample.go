@@ -1,0 +1,103 @@
+//go:build cuda
+
+package cuda
+
+// #include "params.h"
+import "C"
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/cu"
+
+	"hunch/internal/device"
+)
+
+func (d *gpu) withinLogitRows(rows int) bool {
+	if rows > d.limits.LogitRows {
+		d.fail(fmt.Errorf("%d rows of logits are outside the reserved %d", rows, d.limits.LogitRows))
+	}
+	return d.err == nil && rows > 0
+}
+
+func (d *gpu) Head(op device.Head) {
+	m, rows := d.weights(op.Weight, false, d.limits.Vocabulary), len(op.Rows)
+	if !d.direct("Head") || !d.withinLogitRows(rows) {
+		return
+	}
+	inputs, outputs := m.shape.In, m.shape.Out
+	in := d.gather(op.In, op.Rows, inputs)
+	out := d.span(op.Out, int64(op.First*outputs*4), int64(rows*outputs*4))
+	if !m.shape.Int4() {
+		d.multiplyDense(denseProduct{
+			in: in, weights: m.address, out: out, rows: rows, inputs: inputs, outputs: outputs, outStride: outputs,
+		})
+		return
+	}
+	// A block's rows at a time, so that the sums need no second buffer as large as the logits.
+	for first := 0; first < rows; first += maxBlockRows {
+		count := min(maxBlockRows, rows-first)
+		launch(d, kernel{"rows", "collect"}, d.rowGrid(count, outputs), &C.CollectParams{
+			sums: d.multiplyInt4(in+cu.DevicePtr(first*inputs*2), count, m, 0).sums,
+			out:  address(out + cu.DevicePtr(first*outputs*4)), outputs: i32(outputs),
+		})
+	}
+}
+
+// gather returns the rows of in one after another.
+func (d *gpu) gather(in device.Buffer, rows []int32, width int) cu.DevicePtr {
+	lowest, rowBytes := int64(slices.Min(rows)), int64(width*2)
+	first := d.span(in, lowest*rowBytes, (int64(slices.Max(rows))-lowest+1)*rowBytes)
+	consecutive := true
+	for i, row := range rows {
+		consecutive = consecutive && row == rows[0]+int32(i)
+	}
+	if consecutive || d.err != nil {
+		return first
+	}
+	list, listAddress := stageList[int32](d, len(rows))
+	copy(list, rows)
+	launch(d, kernel{"rows", "gather"}, grid{x: len(rows), y: 1, threads: C.ROW_THREADS}, &C.GatherParams{
+		in: address(d.span(in, 0, 0)), rows: address(listAddress), out: address(d.scratch.gathered), width: i32(width),
+	})
+	return d.scratch.gathered
+}
+
+func (d *gpu) logitsRow(l device.Logits, row int32) C.uint64_t {
+	if l.Drawable < 1 || l.Drawable > l.Width {
+		d.fail(fmt.Errorf("%d drawable ids in logits of width %d", l.Drawable, l.Width))
+	}
+	return address(d.span(l.Buffer, int64(row)*int64(l.Width)*4, int64(l.Width)*4))
+}
+
+func (d *gpu) sampleRow(op device.Sample, draw device.Draw) C.SampleRow {
+	d.span(op.Tokens, int64(draw.Slot)*4, 4)
+	f := draw.Filter
+	return C.SampleRow{
+		logits: d.logitsRow(op.Logits, draw.Row), noise: C.uint64_t(draw.Noise), slot: C.int32_t(draw.Slot),
+		temperature: C.float(f.Temperature), topK: C.int32_t(f.TopK), topP: C.float(f.TopP), minP: C.float(f.MinP),
+	}
+}
+
+func (d *gpu) Sample(op device.Sample) {
+	count := len(op.Draws) + len(op.Checks)
+	if !d.direct("Sample") || !d.withinLogitRows(count) {
+		return
+	}
+	rows, rowsAddress := stageList[C.SampleRow](d, count)
+	// Checks take longest, so they start first.
+	for i, check := range op.Checks {
+		d.span(op.Tokens, int64(check.DraftSlot)*4, 4)
+		rows[i] = d.sampleRow(op, check.Draw)
+		rows[i].draftLogits = d.logitsRow(op.DraftLogits, check.DraftRow)
+		rows[i].draftSlot, rows[i].accept = C.int32_t(check.DraftSlot), C.uint64_t(check.Accept)
+	}
+	for i, draw := range op.Draws {
+		rows[len(op.Checks)+i] = d.sampleRow(op, draw)
+	}
+	launch(d, kernel{"sample", "sample"}, grid{x: count, y: 1, threads: C.SAMPLE_THREADS}, &C.SampleParams{
+		rows: address(rowsAddress), tokens: address(d.span(op.Tokens, 0, 0)),
+		drawable: i32(op.Logits.Drawable), draftDrawable: i32(op.DraftLogits.Drawable),
+	})
+}

@@ -1,0 +1,71 @@
+// The layout of the KV cache. Keys and values are stored as the B operands that attention feeds to the tensor cores,
+// so a tile is one run of memory, and is read with no bank conflict and no transposition.
+//
+//   block     [layer][key head][tile of 16 tokens]
+//   tile      keys   [16 dims][8 tokens] fragments: n is the token, k the dim
+//             values [8 dims] fragments:            n is the dim, k the token
+//   fragment  8 n x 16 k. fp16: [half of k][n][8 k], which is wgmma's unswizzled layout.
+//                         fp8:  [n][t][k = 2t, 2t+1, 2t+8, 2t+9], so that word t of row g is all that lane 4g + t needs.
+//
+// Every value in a tile that holds a token is finite, since a weight of zero would not hide a NaN. Keys need no such
+// care: their scores are replaced, not multiplied.
+#pragma once
+
+#include <cuda_fp8.h>
+
+#include "common.cuh"
+
+constexpr int TILE_TOKENS = 16;
+constexpr int FRAGMENT_ELEMENTS = 8 * 16;
+
+// KEY and VALUE are element sizes: 1 for fp8 e4m3, 2 for fp16.
+template <int HEAD_SIZE, int KEY_SIZE, int VALUE_SIZE>
+struct CacheLayout {
+  static constexpr int HEAD = HEAD_SIZE, KEY = KEY_SIZE, VALUE = VALUE_SIZE;
+  static constexpr int FRAGMENTS = HEAD / 8;  // of keys, and of values, in a tile
+  static constexpr int KEY_BYTES = TILE_TOKENS * HEAD * KEY;
+  static constexpr int TILE_BYTES = KEY_BYTES + TILE_TOKENS * HEAD * VALUE;
+
+  static INLINE uint8_t* tile(const CacheView& cache, int block, int head, int tileInBlock) {
+    return cache.layer + block * cache.blockBytes + (head * cache.blockTiles + tileInBlock) * TILE_BYTES;
+  }
+  static INLINE int keyOffset(int token, int dim) { return offset<KEY>(dim / 16 * 2 + token / 8, token % 8, dim % 16); }
+  static INLINE int valueOffset(int token, int dim) { return KEY_BYTES + offset<VALUE>(dim / 8, dim % 8, token); }
+
+ private:
+  template <int SIZE>
+  static INLINE int offset(int fragment, int n, int k) {
+    const int within = SIZE == 1 ? n * 16 + k % 8 / 2 * 4 + k / 8 * 2 + k % 2 : k / 8 * 64 + n * 8 + k % 8;
+    return (fragment * FRAGMENT_ELEMENTS + within) * SIZE;
+  }
+};
+
+// Kernels are named NAME_HEAD_KEY_VALUE.
+#define FOR_EACH_CACHE_LAYOUT(DEFINE) \
+  DEFINE(64, 1, 1) DEFINE(64, 2, 1) DEFINE(64, 2, 2) DEFINE(128, 1, 1) DEFINE(128, 2, 1) DEFINE(128, 2, 2)
+
+// Stores one element, rounded to nearest even and saturated. NaN stays NaN.
+template <int SIZE>
+INLINE void storeElement(uint8_t* to, float value) {
+  if constexpr (SIZE == 1) {
+    *to = __nv_cvt_float_to_fp8(value, __NV_SATFINITE, __NV_E4M3);
+  } else {
+    constexpr float LARGEST = 65504;
+    *reinterpret_cast<half*>(to) = __float2half_rn(fabsf(value) > LARGEST ? copysignf(LARGEST, value) : value);
+  }
+}
+
+// Four e4m3 values as two pairs of fp16.
+INLINE uint2 widen(uint32_t four) {
+#if HOPPER
+  return {bitCast<uint32_t>(__nv_cvt_fp8x2_to_halfraw2(four, __NV_E4M3)),
+          bitCast<uint32_t>(__nv_cvt_fp8x2_to_halfraw2(four >> 16, __NV_E4M3))};
+#else
+  // With its exponent and mantissa one bit down from the sign, an e4m3 is an fp16 of 1/256 its value, subnormals too.
+  const auto pair = [](uint32_t highBytes) {
+    const uint32_t bits = (highBytes & 0x80008000) | (highBytes >> 1 & 0x3f803f80);
+    return bitCast<uint32_t>(__hmul2(bitCast<half2>(bits), __float2half2_rn(256)));
+  };
+  return {pair(__byte_perm(four, 0, 0x1404)), pair(__byte_perm(four, 0, 0x3424))};
+#endif
+}

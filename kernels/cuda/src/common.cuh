@@ -1,0 +1,72 @@
+// What every kernel needs. Each .cu file is compiled twice: for compute_80, and for sm_90a with HOPPER set.
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include "../params.h"
+
+#if __CUDA_ARCH__ >= 900
+#define HOPPER 1
+#else
+#define HOPPER 0
+#endif
+
+#define INLINE __device__ __forceinline__
+#define KERNEL extern "C" __global__ void
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffff;
+
+// On Hopper a kernel starts while the one before it still runs. Until awaitPrevious returns it may read only weights
+// and the batch, and write nothing. Every kernel awaits, so the order holds along the whole chain.
+INLINE void awaitPrevious() {
+#if HOPPER
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// The next kernel starts once every block has called this or ended.
+INLINE void releaseNext() {
+#if HOPPER
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+template <class To, class From>
+INLINE To bitCast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+INLINE uint32_t packHalves(float low, float high) { return bitCast<uint32_t>(__floats2half2_rn(low, high)); }
+
+INLINE void storeHalves(uint16_t* out, float4 v) {
+  *reinterpret_cast<uint2*>(out) = {packHalves(v.x, v.y), packHalves(v.z, v.w)};
+}
+
+INLINE float4 load4(const float* p) { return __ldcg(reinterpret_cast<const float4*>(p)); }
+INLINE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+INLINE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+INLINE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
+INLINE float sumOfSquares(float4 v) { return v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w; }
+
+// Reductions over aligned runs of LANES lanes; every lane gets the result.
+template <int LANES = WARP>
+INLINE float laneSum(float v) {
+  for (int distance = LANES / 2; distance > 0; distance /= 2) v += __shfl_xor_sync(ALL_LANES, v, distance);
+  return v;
+}
+
+template <int LANES = WARP>
+INLINE float laneMax(float v) {
+  for (int distance = LANES / 2; distance > 0; distance /= 2) v = fmaxf(v, __shfl_xor_sync(ALL_LANES, v, distance));
+  return v;
+}
+
+INLINE const int32_t* batchWords(const BatchHeader* batch) { return reinterpret_cast<const int32_t*>(batch); }
+
+INLINE BatchRow batchRow(const BatchHeader* batch, int row) {
+  return reinterpret_cast<const BatchRow*>(batchWords(batch) + batch->rowOffset)[row];
+}

@@ -1,0 +1,171 @@
+// The int4 product for sm_90a: one thread keeps a ring of units filled through the copy engine, and two warpgroups
+// dequantise them into registers and multiply.
+#pragma once
+
+#include "copy.cuh"
+#include "int4_tile.cuh"
+
+// A ninth warp caps all threads at 168 registers. Beyond this many rows the sums need more, so the loader becomes a
+// whole warpgroup that hands its registers over.
+template <int ROWS>
+constexpr bool BORROWS_REGISTERS = ROWS > 64;
+
+template <int ROWS>
+constexpr int THREADS = PRODUCT_THREADS + (BORROWS_REGISTERS<ROWS> ? 4 * WARP : WARP);
+
+struct RingBarriers {
+  Barrier filled[MAX_STAGES], drained[MAX_STAGES];
+};
+
+// A place in the ring: all stages' activations, which the swizzle needs 1,024-byte aligned, then their weights, then
+// the barriers.
+template <int ROWS, int GROUPS>
+struct Ring {
+  uint8_t* memory;
+  int stages;
+  int stage = 0, phase = 0;
+
+  INLINE uint32_t activations() const { return sharedAddress(memory) + stage * ACTIVATION_BYTES<ROWS>; }
+  INLINE uint8_t* unit() const { return memory + stages * ACTIVATION_BYTES<ROWS> + stage * unitBytes(GROUPS); }
+  INLINE RingBarriers& barriers() const {
+    return *reinterpret_cast<RingBarriers*>(memory + stages * (ACTIVATION_BYTES<ROWS> + unitBytes(GROUPS)));
+  }
+  INLINE Barrier& filled() const { return barriers().filled[stage]; }
+  INLINE Barrier& drained() const { return barriers().drained[stage]; }
+  INLINE void advance() {
+    if (++stage == stages) stage = 0, phase ^= 1;
+  }
+};
+
+template <int ROWS, int GROUPS>
+INLINE void load(const ProductParams& p, const TensorMap& in, Ring<ROWS, GROUPS> ring) {
+  const UnitRange range(p);
+  const uint64_t policy = cachePolicy(gridDim.x == 1 && p.evict);
+  const auto copyWeights = [&](const Ring<ROWS, GROUPS>& at, int unit) {
+    at.filled().arriveExpecting(unitBytes(GROUPS) + ACTIVATION_BYTES<ROWS>);
+    copyBulk(sharedAddress(at.unit()), p.weights + int64_t(unit) * unitBytes(GROUPS), unitBytes(GROUPS), at.filled(),
+             policy);
+  };
+
+  // Weights depend on no kernel, so the ring fills with them while the previous one still runs.
+  const int earlyEnd = min(range.begin + p.stages, range.end);
+  Ring<ROWS, GROUPS> early = ring;
+  for (int unit = range.begin; unit < earlyEnd; unit++, early.advance()) copyWeights(early, unit);
+  for (int unit = earlyEnd; unit < min(earlyEnd + p.ownAhead, range.end); unit++) prefetchBulk(p.weights + int64_t(unit) * unitBytes(GROUPS), unitBytes(GROUPS), policy);
+  in.prefetch();
+  int input = range.begin % p.sums.tileUnits * UNIT_INPUTS;
+  awaitPrevious();
+
+  for (int unit = range.begin; unit < range.end; unit++, ring.advance()) {
+    if (range.end - unit <= p.lead) releaseNext();
+    if (unit >= earlyEnd) {
+      ring.drained().await(ring.phase ^ 1);
+      copyWeights(ring, unit);
+    }
+    in.copyBox(ring.activations(), input, blockIdx.x * ROWS, ring.filled());
+    in.copyBox(ring.activations() + ROWS * BOX_ROW_BYTES, input + BOX_INPUTS, blockIdx.x * ROWS, ring.filled());
+    input = input + UNIT_INPUTS < p.inputs ? input + UNIT_INPUTS : 0;
+  }
+  releaseNext();
+
+  const int64_t ahead = int64_t(blockIdx.y * gridDim.x + blockIdx.x) * p.aheadStride;
+  const int bytes = min(int64_t(p.aheadBytes), p.aheadTotal - ahead);
+  for (int done = 0; done < bytes; done += unitBytes(1)) prefetchBulk(p.ahead + ahead + done, min(unitBytes(1), bytes - done), policy);
+}
+
+// One lane arrives for its warp, to keep 256 arrivals a unit off shared memory.
+INLINE bool speaksForWarp() { return threadIdx.x % WARP == 0; }
+
+template <int ROWS, int GROUPS>
+INLINE void multiplyByWarps(TileSums<ROWS>& sums, Ring<ROWS, GROUPS>& ring, int count) {
+#pragma unroll 1
+  for (int i = 0; i < count; i++, ring.advance()) {
+    ring.filled().await(ring.phase);
+    sums.template multiply<GROUPS>(ring.unit(), ring.activations());
+    __syncwarp();
+    ring.drained().arriveIf(speaksForWarp());
+  }
+}
+
+// Each chunk is dequantised while the tensor cores work on the one before it.
+template <int ROWS, int GROUPS>
+INLINE void multiplyByWarpgroups(TileSums<ROWS>& sums, Ring<ROWS, GROUPS>& ring, int count) {
+  Barrier* previous = &ring.drained();
+  for (auto& strip : sums.c) pinRegisters(strip);
+#pragma unroll 1
+  for (int i = 0; i < count; i++, ring.advance()) {
+    ring.filled().await(ring.phase);
+    const uint8_t* unit = ring.unit();
+    const uint64_t activations = swizzledOperand(ring.activations());
+    Dequantiser dequantiser;
+    uint4 nibbles = *reinterpret_cast<const uint4*>(unit + chunkOffset(0));
+#pragma unroll
+    for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
+      if (chunk < GROUPS) dequantiser.loadGroup(unit, chunk);
+      uint32_t a[STEPS][STRIPS][4];
+      dequantiser.expand(nibbles, a);
+      if (chunk + 1 < UNIT_CHUNKS) nibbles = *reinterpret_cast<const uint4*>(unit + chunkOffset(chunk + 1));
+      for (auto& step : a) for (auto& strip : step) pinRegisters(strip);
+      wgmmaBegin();
+#pragma unroll
+      for (int step = 0; step < STEPS; step++) {
+        const int offset = activationOffset<ROWS>(0, chunk * 4 + step * 2);
+#pragma unroll
+        for (int strip = 0; strip < STRIPS; strip++) wgmma<ROWS>(sums.c[strip], a[step][strip], activations + offset / 16);
+      }
+      wgmmaCommit();
+      wgmmaAwait<1>();
+      if (chunk == 0) previous->arriveIf(i > 0 && speaksForWarp());  // only now is its last chunk done
+    }
+    previous = &ring.drained();
+  }
+  wgmmaAwait<0>();
+  for (auto& strip : sums.c) pinRegisters(strip);
+  previous->arriveIf(speaksForWarp());
+}
+
+template <int ROWS, int GROUPS, bool WG>
+INLINE void product(const ProductParams& p, const TensorMap& in) {
+  extern __shared__ __align__(1024) uint8_t memory[];
+  Ring<ROWS, GROUPS> ring{memory, p.stages};
+  if (threadIdx.x < p.stages) {
+    ring.barriers().filled[threadIdx.x].init(1);
+    ring.barriers().drained[threadIdx.x].init(PRODUCT_WARPS);
+    fenceAsyncReaders();
+  }
+  __syncthreads();
+
+  // The shuffle shows the compiler that a warp agrees, so that descriptors can live in uniform registers.
+  if (__shfl_sync(ALL_LANES, threadIdx.x / WARP, 0) >= PRODUCT_WARPS) {
+    // 128 x 40 + 256 x 232 registers are the 384 x 168 that the block started with.
+    if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (threadIdx.x == PRODUCT_THREADS) load(p, in, ring);
+  } else {
+    if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    // These threads need no awaitPrevious: they write only what they computed from activations loaded after it.
+    eachTile<ROWS>(p, UnitRange(p), [&](TileSums<ROWS>& sums, int count) {
+      if constexpr (WG) {
+        multiplyByWarpgroups(sums, ring, count);
+      } else {
+        multiplyByWarps(sums, ring, count);
+      }
+    });
+  }
+}
+
+#define PRODUCT(ROWS, GROUPS)                                               \
+  KERNEL __launch_bounds__(THREADS<ROWS>, ROWS <= 8 ? 2 : 1) product_##ROWS##_##GROUPS(     \
+      const ProductParams p, const __grid_constant__ TensorMap in) {        \
+    product<ROWS, GROUPS, true>(p, in);                                           \
+  }
+#define PRODUCTM(ROWS, GROUPS)                                               \
+  KERNEL __launch_bounds__(THREADS<ROWS>, 2) productm_##ROWS##_##GROUPS(     \
+      const ProductParams p, const __grid_constant__ TensorMap in) {        \
+    product<ROWS, GROUPS, false>(p, in);                                           \
+  }
+PRODUCTM(8, 1) PRODUCTM(16, 1) PRODUCTM(24, 1) PRODUCTM(32, 1)
+
+PRODUCT(8, 1) PRODUCT(16, 1) PRODUCT(24, 1) PRODUCT(32, 1) PRODUCT(40, 1) PRODUCT(48, 1) PRODUCT(56, 1) PRODUCT(64, 1)
+PRODUCT(72, 1) PRODUCT(80, 1) PRODUCT(88, 1) PRODUCT(96, 1) PRODUCT(104, 1) PRODUCT(112, 1) PRODUCT(120, 1)
+PRODUCT(128, 1)
+PRODUCT(8, 4) PRODUCT(16, 4) PRODUCT(32, 4) PRODUCT(64, 4) PRODUCT(128, 4)

@@ -1,0 +1,202 @@
+// Drawing and verifying tokens, one block for each row. Nothing is sorted: top-k and top-p each find their smallest
+// kept logit by a radix search. All sums have a fixed order or are integers, so a row's result is reproducible.
+#include "common.cuh"
+
+constexpr int WARPS = SAMPLE_THREADS / WARP;
+constexpr int32_t INVALID = -1;
+
+// device.Noise.Uniform.
+INLINE float uniform(uint64_t noise, int id) {
+  uint64_t z = noise + (uint64_t(id) + 1) * 0x9e3779b97f4a7c15;
+  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+  z = (z ^ z >> 27) * 0x94d049bb133111eb;
+  return fminf((float(uint32_t((z ^ z >> 31) >> 32)) + 0.5f) * 0x1p-32f, 1 - 0x1p-24f);
+}
+
+INLINE float gumbel(uint64_t noise, int id) { return -__logf(-log1pf(-uniform(noise, id))); }
+
+// An integer that orders as the float does, with both zeros equal.
+INLINE uint32_t rankOf(float x) {
+  const uint32_t bits = __float_as_uint(x + 0.0f);
+  return bits ^ (int32_t(bits) >> 31 | 0x80000000);
+}
+
+INLINE float valueOf(uint32_t rank) { return __uint_as_float(rank ^ (int32_t(~rank) >> 31 | 0x80000000)); }
+
+template <class T, class Combine>
+INLINE T blockReduce(T value, Combine combine) {
+  static_assert(WARPS == WARP, "one warp's lanes read all warps' results");
+  __shared__ T results[WARPS];
+  const auto overLanes = [&] {
+    for (int distance = WARP / 2; distance > 0; distance /= 2) value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+  };
+  overLanes();
+  __syncthreads();  // the last reduction has been read
+  if (threadIdx.x % WARP == 0) results[threadIdx.x / WARP] = value;
+  __syncthreads();
+  value = results[threadIdx.x % WARP];
+  overLanes();
+  return value;
+}
+
+// The highest score offered, with the lowest id among equals. Each thread offers ids in rising order.
+struct Best {
+  float score = -INFINITY;
+  int id = INVALID;
+
+  INLINE void offer(float candidate, int candidateId) {
+    if (candidate > score) score = candidate, id = candidateId;
+  }
+  INLINE Best overBlock() const {
+    const uint64_t best = blockReduce(uint64_t(rankOf(score)) << 32 | uint32_t(~id), [](uint64_t a, uint64_t b) { return max(a, b); });
+    return {valueOf(best >> 32), ~int32_t(best)};
+  }
+};
+
+// A row of logits under a filter. Every thread of the block calls every method.
+class Distribution {
+ public:
+  INLINE Distribution(const float* logits, int size) : logits(logits), size(size) {
+    float poison = 0;  // NaN once any logit is not finite
+    each([&](int id, float logit) {
+      top.offer(logit, id);
+      poison = fmaf(logit, 0, poison);
+    });
+    top = top.overBlock();
+    if (__syncthreads_or(isnan(poison))) top.id = INVALID;
+  }
+
+  // INVALID if a logit is not finite.
+  INLINE int greedy() const { return top.id; }
+
+  INLINE void filter(const SampleRow& row) {
+    coldness = 1 / row.temperature;
+    if (row.topK > 0 && row.topK < size) {
+      floor = smallestKept([](float) { return 1u; }, [&](uint32_t) { return uint32_t(row.topK); });
+    }
+    if (row.topP < 1) {
+      const float toFixedPoint = 0x1p31f / totalWeight();  // leaves a bit for rounding
+      floor = smallestKept([&](float logit) { return __float2uint_rn(weight(logit) * toFixedPoint); },
+                           [&](uint32_t all) { return max(1u, __double2uint_ru(double(row.topP) * all)); });
+    }
+    if (row.minP > 0) logFloor = logf(row.minP);
+  }
+
+  INLINE bool keeps(float logit) const { return logit >= floor && logWeight(logit) >= logFloor; }
+  INLINE float logWeight(float logit) const { return (logit - top.score) * coldness; }
+  INLINE float weight(float logit) const { return keeps(logit) ? __expf(logWeight(logit)) : 0; }
+  INLINE float weightOf(int id) const { return id < size ? weight(__ldcg(logits + id)) : 0; }
+
+  INLINE float totalWeight() const {
+    float total = 0;
+    each([&](int, float logit) { total += weight(logit); });
+    return blockReduce(total, [](float a, float b) { return a + b; });
+  }
+
+  INLINE int draw(uint64_t noise) const {
+    Best best;
+    each([&](int id, float logit) {
+      if (keeps(logit)) best.offer(logWeight(logit) + gumbel(noise, id), id);
+    });
+    return best.overBlock().id;
+  }
+
+  template <class Visit>
+  INLINE void each(Visit visit) const {
+    constexpr int IN_FLIGHT = 16;  // 64 KB a block: what one multiprocessor can take from L2 in one trip's time
+    for (int base = threadIdx.x; base < size; base += IN_FLIGHT * SAMPLE_THREADS) {
+      float batch[IN_FLIGHT];
+#pragma unroll
+      for (int i = 0; i < IN_FLIGHT; i++) batch[i] = __ldcg(logits + min(base + i * SAMPLE_THREADS, size - 1));
+#pragma unroll
+      for (int i = 0; i < IN_FLIGHT; i++) {
+        if (base + i * SAMPLE_THREADS < size) visit(base + i * SAMPLE_THREADS, batch[i]);
+      }
+    }
+  }
+
+ private:
+  // The largest logit such that it and all larger ones have a mass of at least quota(mass of all).
+  template <class Mass, class Quota>
+  INLINE float smallestKept(Mass mass, Quota quota) const {
+    constexpr int DIGIT = 12, BINS = 1 << DIGIT, OWN = BINS / SAMPLE_THREADS;  // three passes cover 32 bits
+    __shared__ uint32_t bins[BINS], warpMass[WARPS], found, remaining;
+    const int lane = threadIdx.x % WARP, ownTop = BINS - 1 - threadIdx.x * OWN;
+    uint32_t prefix = 0, known = 0, wanted = 0;
+#pragma unroll 1
+    for (int unknown = 32; unknown > 0; unknown -= DIGIT) {
+      const int shift = max(unknown - DIGIT, 0);  // the last digit overlaps the one before
+      for (int i = 0; i < OWN; i++) bins[ownTop - i] = 0;
+      __syncthreads();
+      each([&](int, float logit) {
+        const uint32_t rank = rankOf(logit);
+        if ((rank & known) != prefix) return;
+        if (const uint32_t amount = mass(logit)) atomicAdd(&bins[rank >> shift & (BINS - 1)], amount);
+      });
+      __syncthreads();
+
+      // A running total from the top bin down; one thread sees it cross the quota.
+      uint32_t own = 0;
+      for (int i = 0; i < OWN; i++) own += bins[ownTop - i];
+      uint32_t through = own;
+      for (int distance = 1; distance < WARP; distance *= 2) {
+        const uint32_t lower = __shfl_up_sync(ALL_LANES, through, distance);
+        if (lane >= distance) through += lower;
+      }
+      if (lane == WARP - 1) warpMass[threadIdx.x / WARP] = through;
+      __syncthreads();
+      if (known == 0) wanted = quota(__reduce_add_sync(ALL_LANES, warpMass[lane]));
+      uint32_t above = through - own + __reduce_add_sync(ALL_LANES, lane < threadIdx.x / WARP ? warpMass[lane] : 0);
+      for (int i = 0; i < OWN; above += bins[ownTop - i++]) {
+        if (above < wanted && wanted <= above + bins[ownTop - i]) found = ownTop - i, remaining = wanted - above;
+      }
+      __syncthreads();
+      prefix |= found << shift;
+      known |= (BINS - 1u) << shift;
+      wanted = remaining;
+    }
+    return valueOf(prefix);
+  }
+
+  const float* logits;
+  int size;
+  Best top;
+  float coldness, floor = -INFINITY, logFloor = -INFINITY;
+};
+
+// One step of rejection sampling; INVALID if a plain draw must decide.
+INLINE int check(const SampleParams& params, const SampleRow& row, const Distribution& p) {
+  const int drafted = __ldcg(params.tokens + row.draftSlot);
+  if (drafted < 0) return INVALID;
+  Distribution q(row.draftLogits, params.draftDrawable);
+  if (q.greedy() == INVALID) return INVALID;
+  q.filter(row);
+  const float pScale = 1 / p.totalWeight(), qScale = 1 / q.totalWeight();
+  if (uniform(row.accept, 0) * q.weightOf(drafted) * qScale < p.weightOf(drafted) * pScale) return drafted;
+
+  Best best;
+  p.each([&](int id, float logit) {
+    const float wanted = __fmul_rn(p.weight(logit), pScale);
+    if (wanted == 0 || id == drafted) return;
+    const float excess = wanted - __fmul_rn(q.weightOf(id), qScale);
+    if (excess > 0) best.offer(__logf(excess) + gumbel(row.noise, id), id);
+  });
+  return best.overBlock().id;
+}
+
+KERNEL __launch_bounds__(SAMPLE_THREADS) sample(const SampleParams params) {
+  // The rows are in host memory: one thread pays the trip over the bus.
+  __shared__ SampleRow row;
+  if (threadIdx.x == 0) row = params.rows[blockIdx.x];
+  __syncthreads();
+  awaitPrevious();
+
+  Distribution p(row.logits, params.drawable);
+  int token = p.greedy();
+  if (token != INVALID && row.temperature != 0) {
+    p.filter(row);
+    token = row.draftLogits ? check(params, row, p) : INVALID;
+    if (token == INVALID) token = p.draw(row.noise);
+  }
+  if (threadIdx.x == 0) params.tokens[row.slot] = token;
+}
