@@ -199,14 +199,14 @@ func testDense(s *suite) {
 
 // testInt4 follows how a GPU kernel divides the work: an instance for every 8 rows up to 128 and for groups below and
 // from 128, tiles of 256 outputs by 128 inputs that are shared out among some 132 multiprocessors, and other paths
-// above 128 and 256 rows.
+// above 128, 256 and 384 rows.
 func testInt4(s *suite) {
 	every := []int{1, 6}
 	for rows := 8; rows <= 128; rows += 8 {
 		every = append(every, rows)
 	}
-	every = append(every, 129, 144, 256, 300, 520, 1100)
-	some := pick(s, []int{1, 6, 16, 40, 72, 128, 129, 256, 300, 520}, []int{1, 24, 136, 264})
+	every = append(every, 129, 144, 255, 256, 300, 384, 385, 520, 1100)
+	some := pick(s, []int{1, 6, 16, 40, 72, 128, 129, 256, 300, 520}, []int{1, 21, 136, 392})
 
 	s.sweepBoth(int4(pick(s, 640, 256), 320, 128, device.F16), every, !s.short)
 	s.sweepBoth(int4(pick(s, 576, 192), 288, 64, device.F16), every, !s.short)
@@ -216,11 +216,17 @@ func testInt4(s *suite) {
 	s.sweepBoth(int4(160, 96, 160, device.BF16), some, true)
 	s.sweepBoth(int4(512, 64, 256, device.F32), some, true, 24)
 	if !s.short {
+		all := make([]int, 272)
+		for i := range all {
+			all[i] = i + 1
+		}
+		s.sweepBoth(int4(384, 288, 128, device.F16).exactly(), all, false)
+		s.sweepBoth(int4(160, 64, 32, device.F16).exactly(), all, false)
 		s.sweepBoth(int4(960, 576, 32, device.BF16).exactly(), every, false)
 		s.sweepBoth(int4(576, 960, 576, device.F16), some, true, 320, 320)
 		s.sweepBoth(int4(768, 512, 384, device.F16), some, true)
 		// More pieces than multiprocessors, in shares that straddle tiles.
-		s.sweepBoth(int4(2944, 3328, 128, device.F16).exactly(), []int{1, 6, 32, 72, 128, 144, 300}, false)
+		s.sweepBoth(int4(2944, 3328, 128, device.F16).exactly(), []int{1, 6, 32, 72, 128, 144, 300, 400}, false)
 	}
 
 	// Few tiles with long inputs, then more tiles than multiprocessors.

@@ -1,0 +1,108 @@
+package conformance
+
+import (
+	"encoding/binary"
+	"math"
+	"testing"
+
+	"github.com/x448/float16"
+
+	"hunch/internal/device"
+)
+
+// A GPU's activations are F16, which has other bounds and can overflow. This runs that half of the suite without one.
+func TestSuitePassesWithHalfActivations(t *testing.T) {
+	for _, f := range families {
+		switch f.name {
+		case "Memory", "Sample", "Distribution", "Misuse": // no activations
+			continue
+		}
+		t.Run(f.name, func(t *testing.T) {
+			f.run(t, wrapped(func(d *direct) device.Device { return &half{direct: d} }), !*full)
+		})
+	}
+}
+
+// half gives a device F16 activations, by converting around each operation.
+type half struct {
+	*direct
+	wide map[device.Buffer]device.Buffer
+}
+
+func (h *half) Info() device.Info {
+	info := h.direct.Info()
+	info.Activation = device.F16
+	return info
+}
+
+// widen returns the F32 twin of b, with the same first elements.
+func (h *half) widen(b device.Buffer, elements int) device.Buffer {
+	if h.wide == nil {
+		h.wide = map[device.Buffer]device.Buffer{}
+	}
+	if h.wide[b] == nil {
+		h.wide[b] = h.alloc(2 * b.Bytes())
+	}
+	narrow, values := h.read(b, 2*elements), make([]float32, elements)
+	for i := range values {
+		values[i] = float16.Frombits(binary.LittleEndian.Uint16(narrow[2*i:])).Float32()
+	}
+	h.Write(h.wide[b], 0, device.Bytes(values))
+	return h.wide[b]
+}
+
+// through points *out at its twin while op runs, and rounds the result back.
+func (h *half) through(out *device.Buffer, elements int, op func()) {
+	b := *out
+	*out = h.widen(b, elements)
+	op()
+	wide, values := h.read(*out, 4*elements), make([]uint16, elements)
+	for i := range values {
+		values[i] = float16.Fromfloat32(math.Float32frombits(binary.LittleEndian.Uint32(wide[4*i:]))).Bits()
+	}
+	h.Write(b, 0, device.Bytes(values))
+}
+
+func (h *half) Embed(op device.Embed) {
+	h.later(op.Rows, func() {
+		op := op
+		h.through(&op.Out, op.Rows*op.Table.Shape().In, func() { h.Device.Embed(op) })
+	})
+}
+
+func (h *half) ProjectQKV(op device.ProjectQKV) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		h.through(&op.Queries, op.Rows*op.Cache.QueryHeads*op.Cache.HeadSize, func() { h.Device.ProjectQKV(op) })
+	})
+}
+
+func (h *half) Attend(op device.Attend) {
+	h.later(op.Rows, func() {
+		op, elements := op, op.Rows*op.Cache.QueryHeads*op.Cache.HeadSize
+		op.Queries = h.widen(op.Queries, elements)
+		h.through(&op.Out, elements, func() { h.Device.Attend(op) })
+	})
+}
+
+func (h *half) ProjectGated(op device.ProjectGated) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		h.through(&op.Out, op.Rows*op.Weight.Shape().Out/2, func() { h.Device.ProjectGated(op) })
+	})
+}
+
+func (h *half) ProjectResidual(op device.ProjectResidual) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		h.through(&op.Out, op.Rows*op.Weight.Shape().Out, func() { h.Device.ProjectResidual(op) })
+	})
+}
+
+func (h *half) Head(op device.Head) {
+	op.In = h.widen(op.In, int(op.In.Bytes()/2))
+	h.Device.Head(op)
+}
