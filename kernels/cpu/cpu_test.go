@@ -1,0 +1,44 @@
+package cpu
+
+import (
+	"slices"
+	"testing"
+
+	"hunch/internal/device"
+	"hunch/internal/device/conformance"
+)
+
+// forEachKernels runs a test on the portable kernels and, if the processor has any, on the faster ones.
+func forEachKernels(t *testing.T, test func(t *testing.T, k *kernels)) {
+	for _, k := range slices.Compact([]*kernels{fastestKernels(), &portable}) {
+		t.Run(k.name, func(t *testing.T) { test(t, k) })
+	}
+}
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		succeed(t, err)
+		return value
+	}
+}
+
+func succeed(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// openBackend returns a device that is closed when the test ends.
+func openBackend(t testing.TB, k *kernels, threads int) *backend {
+	d := must(open(Options{Threads: threads}, k))(t).(*backend)
+	t.Cleanup(func() { succeed(t, d.Close()) })
+	return d
+}
+
+func TestConformance(t *testing.T) {
+	forEachKernels(t, func(t *testing.T, k *kernels) {
+		conformance.Run(t, func() (device.Device, error) { return open(Options{}, k) })
+	})
+}
