@@ -103,7 +103,7 @@ class Distribution {
 
   template <class Visit>
   INLINE void each(Visit visit) const {
-    constexpr int IN_FLIGHT = 16;  // 64 KB a block: what one multiprocessor can take from L2 in one trip's time
+    constexpr int IN_FLIGHT = 12;  // 48 KB a block: about what one multiprocessor can take from L2 in one trip's time
     for (int base = threadIdx.x; base < size; base += IN_FLIGHT * SAMPLE_THREADS) {
       float batch[IN_FLIGHT];
 #pragma unroll

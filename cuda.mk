@@ -1,0 +1,55 @@
+# The CUDA build. It needs a toolkit and a C++ compiler, and no GPU.
+
+PINNED_TOOLKIT := $(CURDIR)/.build/cuda-13.0
+PINNED_PACKAGES := cuda-version=13.0 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-driver-dev libcublas-dev
+NVCC ?= $(or $(shell command -v nvcc),$(PINNED_TOOLKIT)/bin/nvcc)
+TOOLKIT := $(abspath $(dir $(or $(realpath $(NVCC)),$(NVCC)))..)
+TOOLKIT_TARGET := $(TOOLKIT)/targets/$(subst aarch64,sbsa,$(shell uname -m))-linux
+
+CUDA := kernels/cuda
+CUDA_HEADERS := $(CUDA)/params.h $(wildcard $(CUDA)/src/*.cuh)
+FAMILIES := $(basename $(notdir $(wildcard $(CUDA)/src/*.cu)))
+FATBINS := $(foreach variant,hopper portable,$(FAMILIES:%=$(CUDA)/build/%.$(variant).fatbin))
+
+NVCC_FLAGS := -ccbin $(CXX) -std=c++17 -fatbin -Xfatbin -compress-all -Xptxas -warn-spills
+HOPPER_CODE := -gencode arch=compute_90a,code=sm_90a
+# sm_90 lets an H100 test these kernels; newer cards compile the PTX.
+PORTABLE_CODE := -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
+
+# The driver and cuBLAS are loaded when a GPU is opened, so their symbols stay unresolved and bind lazily.
+CUDA_GO := CGO_ENABLED=1 \
+	CGO_CFLAGS='-O2 -Wno-deprecated-declarations -I$(CURDIR)/$(CUDA)/compat -I$(TOOLKIT_TARGET)/include -I$(TOOLKIT)/include' \
+	CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/compat -rdynamic -Wl,--unresolved-symbols=ignore-all,-z,lazy -Wl,-rpath,$(TOOLKIT_TARGET)/lib'
+CUDA_GO_FLAGS := -tags cuda -trimpath -ldflags '-s -w'
+GPU_TESTED := kernels/cuda internal/model engine
+
+.PHONY: kernels cuda gpu-tests lint-cuda
+
+kernels: $(FATBINS)
+
+cuda: kernels
+	$(CUDA_GO) go build $(CUDA_GO_FLAGS) -o bin/cuda/hunch ./cmd/hunch
+
+gpu-tests: kernels
+	for package in $(GPU_TESTED); do \
+		$(CUDA_GO) go test -c $(CUDA_GO_FLAGS) -o bin/gpu-tests/$$package.test ./$$package || exit 1; done
+	@echo 'on the GPU machine, in a copy of this folder: scripts/gpu_tests.sh'
+
+lint-cuda: kernels
+	$(CUDA_GO) go vet -tags cuda ./...
+	$(CUDA_GO) $(GOLANGCI_LINT) run --build-tags cuda ./...
+
+$(CUDA)/build/%.hopper.fatbin: $(CUDA)/src/%.cu $(CUDA_HEADERS) | $(NVCC) $(CUDA)/build
+	$(NVCC) $(NVCC_FLAGS) $(HOPPER_CODE) -o $@ $<
+
+$(CUDA)/build/%.portable.fatbin: $(CUDA)/src/%.cu $(CUDA_HEADERS) | $(NVCC) $(CUDA)/build
+	$(NVCC) $(NVCC_FLAGS) $(PORTABLE_CODE) -o $@ $<
+
+$(CUDA)/build:
+	mkdir -p $@
+
+$(PINNED_TOOLKIT)/bin/nvcc:
+	@command -v micromamba >/dev/null || { \
+		echo 'The CUDA build needs nvcc. Install the CUDA toolkit (12 or 13) and put nvcc on the PATH,'; \
+		echo 'or install micromamba, and make will fetch a toolkit into .build/.'; exit 1; }
+	micromamba create --quiet --yes --prefix $(PINNED_TOOLKIT) --channel conda-forge $(PINNED_PACKAGES)
