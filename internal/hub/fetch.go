@@ -43,8 +43,10 @@ func (f *fetcher) snapshot(ctx context.Context, revision string, skipWeights boo
 		if err := f.files(ctx, commit, files, weights); err != nil {
 			return "", err
 		}
+	} else if _, incomplete := f.cache.find(revision, false); incomplete == nil {
+		return dir, nil
 	}
-	// The branch moves last, so that an interrupted update leaves the previous copy in use.
+	// The branch leaves a complete copy only for another, so that an interrupted update leaves a usable one.
 	return dir, f.cache.writeRef(revision, commit)
 }
 
