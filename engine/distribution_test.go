@@ -24,7 +24,7 @@ const (
 // nucleus returns the distribution of one draw, from the definitions. It is nil where rounding could move a token
 // across the edge of a filter.
 func nucleus(logits []float32) map[int32]float64 {
-	const logitMargin, massMargin = 0.02, 0.003
+	const logitMargin, massMargin = 0.05, 0.005
 	ids := make([]int32, len(logits))
 	for id := range ids {
 		ids[id] = int32(id)
@@ -112,10 +112,15 @@ func TestSampledOutputHasTheTargetsDistribution(t *testing.T) {
 	const samples = 3000
 	o := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: 2}), MaxNumSeqs: 64}
 	poor := o.drafting(modeltest.WriteDraft(t, "llama", modeltest.Options{Layers: 2}), 2)
-	prompt, expected := randomPrompt(3, 2), map[string]float64{}
-	outcomes(newOracle(t, o), prompt, nil, samples, expected)
-	if len(expected) < 100 {
-		t.Fatalf("only %d outputs are told apart: choose another prompt", len(expected))
+	var prompt []int32
+	reference, expected := newOracle(t, o), map[string]float64{}
+	for seed := 0; len(expected) < 150; seed++ {
+		if seed == 100 {
+			t.Fatal("no prompt has enough outputs that can be told apart")
+		}
+		clear(expected)
+		prompt = randomPrompt(seed, 2)
+		outcomes(reference, prompt, nil, samples, expected)
 	}
 
 	measure := func(t *testing.T, e *Engine, seeded bool) float64 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log"
 	"math/rand/v2"
 	"testing"
 	"unicode/utf8"
@@ -22,6 +23,16 @@ func draftLengths() []int {
 		return []int{1, 2, 3, 4, 5, 6, 7, 8}
 	}
 	return []int{1, 5, 8}
+}
+
+// TestMain keeps a GPU open throughout: making its context anew would take most of each test's time.
+func TestMain(m *testing.M) {
+	dev, err := openDevice(modeltest.DeviceName())
+	if err != nil {
+		log.Fatalf("HUNCH_TEST_DEVICE is %s: %v", modeltest.DeviceName(), err)
+	}
+	defer dev.Close()
+	m.Run()
 }
 
 // wrapper changes a device's behaviour.
@@ -72,7 +83,7 @@ func mustOpen(t testing.TB, o Options, wrappers ...wrapper) *Engine {
 }
 
 func (o Options) drafting(proposer string, tokens int) Options {
-	o.Speculation.Model, o.Speculation.Tokens = proposer, tokens
+	o.Speculation.Model, o.Speculation.Tokens, o.Speculation.Policy = proposer, tokens, "fixed"
 	return o
 }
 

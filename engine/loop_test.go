@@ -75,10 +75,12 @@ func TestCancellingFreesTheCacheWithinAStep(t *testing.T) {
 		name             string
 		sequences, steps int
 		answered         bool
+		// blocks are left to the request that stays: its own, and its draft's unless chunks took all the rows.
+		blocks float64
 	}{
-		{name: "queued", sequences: 1, steps: 2},
-		{name: "in prefill", sequences: 2, steps: 2},
-		{name: "in decode", sequences: 2, steps: 12, answered: true},
+		{name: "queued", sequences: 1, steps: 2, blocks: 2},
+		{name: "in prefill", sequences: 2, steps: 2, blocks: 1},
+		{name: "in decode", sequences: 2, steps: 12, answered: true, blocks: 2},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			// A block holds all of the request that stays.
@@ -95,7 +97,7 @@ func TestCancellingFreesTheCacheWithinAStep(t *testing.T) {
 			awaitCancellation(e)
 			steps.allow(1)
 			steps.hold()
-			if s := e.Stats(); s.Running != 1 || s.Waiting != 0 || s.CacheUsage != 2.0/8 || s.Finished.Abort != 1 {
+			if s := e.Stats(); s.Running != 1 || s.Waiting != 0 || s.CacheUsage != c.blocks/8 || s.Finished.Abort != 1 {
 				t.Errorf("one step after the cancellation: %+v", s)
 			}
 			if got, err := leaving.Collect(); !errors.Is(err, context.Canceled) || (len(got.Tokens) > 0) != c.answered {

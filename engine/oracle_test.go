@@ -40,9 +40,10 @@ func newOracle(t testing.TB, o Options) *oracle {
 	if err := dev.Reserve(limits); err != nil {
 		t.Fatal(err)
 	}
+	options := model.Options{MaxRows: oracleContext}
 	r := &oracle{
 		t: t, device: dev,
-		model:  must(model.Load(t.Context(), dev, config, model.Checkpoint(dir), model.Options{MaxRows: oracleContext}))(t),
+		model:  must(model.Load(t.Context(), dev, config, model.Checkpoint(dir), options))(t),
 		tokens: must(dev.Alloc(4 * oracleContext))(t),
 		logits: must(dev.Alloc(logitBytes(config, 1)))(t),
 	}

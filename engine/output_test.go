@@ -96,7 +96,8 @@ func endsAtAnEndToken(t *testing.T, e *Engine) []Delta {
 		requireOutput(t, output, sentence[i:], strings.TrimSuffix(sentence[i:], "$"), FinishStop)
 	}
 
-	ignoring, keeping, own, last := recite(sentence, 20), recite(sentence, 14), recite(alphabet, 20), recite(sentence, 13)
+	ignoring, keeping := recite(sentence, 20), recite(sentence, 14)
+	own, last := recite(alphabet, 20), recite(sentence, 13)
 	ignoring.IgnoreEOS, keeping.IgnoreEOS, keeping.KeepSpecialTokens = true, true, true
 	own.StopTokens, own.IgnoreEOS = spell("ZG"), true
 	more := generate(t, e, ignoring, keeping, own, last)

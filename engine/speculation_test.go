@@ -22,7 +22,8 @@ func tinyDraft(t testing.TB) string { return modeltest.WriteDraft(t, "llama", mo
 func TestEachTokenWinsItsDraw(t *testing.T) {
 	o := tiny(t)
 	o.MaxNumBatchedTokens = 16
-	sampled := Request{Prompt: randomPrompt(2, 37), MaxTokens: 40, Temperature: new(1.5), Seed: new(int64(-7)), Choice: 3}
+	sampled := Request{Prompt: randomPrompt(2, 37), MaxTokens: 40, Temperature: new(1.5), Seed: new(int64(-7))}
+	sampled.Choice = 3
 	requests := []Request{greedy(randomPrompt(1, 5), 40), sampled}
 	reference := newOracle(t, o)
 	for i, output := range generate(t, mustOpen(t, o), requests...) {
@@ -85,8 +86,8 @@ func TestTargetAsItsOwnDraftIsAccepted(t *testing.T) {
 			o.BlockSize, o.NumBlocks, o.MaxNumBatchedTokens = 16, blocks, 48
 			e := mustOpen(t, o.drafting(o.Model, 5))
 			// Together these outgrow the small pool. The last is preempted, and ends alone with room to draft.
-			unseeded := Request{Prompt: randomPrompt(2, 25), MaxTokens: 150, IgnoreEOS: true}
-			requests := []Request{seeded(randomPrompt(0, 60), 100, 0), unseeded, greedy(randomPrompt(1, 9), 180)}
+			unseeded := Request{Prompt: randomPrompt(2, 130), MaxTokens: 60, IgnoreEOS: true}
+			requests := []Request{seeded(randomPrompt(0, 130), 60, 0), unseeded, greedy(randomPrompt(1, 9), 180)}
 			for range 2 {
 				if last := generate(t, e, requests...)[2]; last.Usage.AcceptedTokens < 50 {
 					t.Errorf("the last request hardly drafted: %+v", last.Usage)

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// TestSchedulerKeepsItsInvariants grants random drafts and gives random verdicts, in pools that are mostly too small.
+func TestSchedulerKeepsItsInvariants(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		between := func(name string, low, high int) int { return rapid.IntRange(low, high).Draw(t, name) }
+		s := newScheduler(schedulerConfig{
+			sequences: between("sequences", 1, 5), tokenBudget: between("budget", 5, 40),
+			blocks: between("blocks", 8, 30), blockTokens: 4, draftBlockTokens: between("draft block", 2, 12),
+		})
+		var arrived []*sequence
+		for left := between("requests", 1, 8); left > 0 || !s.idle(); {
+			if left > 0 && (s.idle() || between("arrival", 0, 2) == 0) {
+				prompt := between("prompt", 1, 20)
+				seq := &sequence{tokens: make([]int32, prompt), prompt: prompt, limit: between("limit", prompt+1, 32)}
+				arrived, left = append(arrived, seq), left-1
+				s.add(seq)
+			}
+			p := s.schedule()
+			if p.preempted > 0 && slices.ContainsFunc(s.running, func(q *sequence) bool { return len(q.draft.blocks) > 0 }) {
+				t.Fatal("a sequence was preempted while the draft model held blocks")
+			}
+			for i := range p.work {
+				if w, wanted := &p.work[i], between("drafts", 0, 6); between("proposer", 0, 1) == 0 {
+					s.grantDrafts(w, wanted)
+				} else {
+					s.grantModelDrafts(w, wanted)
+				}
+			}
+			checkPlan(t, s, p)
+			if !slices.Equal(slices.Concat(s.running, s.waiting), arrived) {
+				t.Fatal("the queue is not in the order of arrival")
+			}
+			for i := range p.work {
+				w := &p.work[i]
+				if w.yields() {
+					w.tokens = append(w.tokens, make([]int32, 1+between("accepted", 0, w.drafts))...)
+				}
+				if s.advance(w); len(w.tokens) == w.limit {
+					s.remove(w.sequence)
+					arrived = slices.DeleteFunc(arrived, func(q *sequence) bool { return q == w.sequence })
+				}
+			}
+		}
+		if s.pool.available() != s.blocks {
+			t.Fatalf("%d of %d blocks returned", s.pool.available(), s.blocks)
+		}
+	})
+}
+
+func checkPlan(t *rapid.T, s *scheduler, p *plan) {
+	rows, draftRows := 0, 0
+	for _, w := range p.work {
+		rows, draftRows = rows+w.count+w.drafts, draftRows+w.catchUp
+		switch {
+		case w.count < 1 || w.drafts < 0 || len(w.tokens)+w.drafts >= w.limit:
+			t.Fatalf("%+v passes the limit of %+v", w, w.sequence)
+		case w.drafts+w.catchUp > 0 && !w.decoding():
+			t.Fatalf("%+v drafts before its prompt has ended", w)
+		case w.target.valid+w.count+w.drafts > w.target.capacity(),
+			w.catchUp > 0 && w.draft.valid+w.catchUp+max(w.drafts-1, 0) > w.draft.capacity():
+			t.Fatalf("%+v lacks blocks in %+v", w, w.sequence)
+		}
+	}
+	if rows == 0 || max(rows, draftRows) > s.tokenBudget || len(s.running) > s.sequences {
+		t.Fatalf("%d rows and %d draft rows for %d sequences", rows, draftRows, len(s.running))
+	}
+	blocks := slices.Clone(s.pool.free)
+	for _, seq := range s.running {
+		blocks = slices.Concat(blocks, seq.target.blocks, seq.draft.blocks)
+	}
+	if slices.Sort(blocks); len(blocks) != s.blocks || len(slices.Compact(blocks)) != s.blocks {
+		t.Fatalf("a block is lost or has two owners: %v", blocks)
+	}
+}

@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"hunch/internal/device"
+	"hunch/internal/model/modeltest"
+)
+
+func TestBadOptionsNameTheirFlag(t *testing.T) {
+	base := tiny(t)
+	base.Device = "cpu"
+	for flag, spoil := range map[string]func(*Options){
+		"--model is missing":          func(o *Options) { o.Model = "" },
+		"--device":                    func(o *Options) { o.Device = "tpu" },
+		"--load-format":               func(o *Options) { o.LoadFormat = "gguf" },
+		"--kv-cache-dtype":            func(o *Options) { o.KVCacheDType = "fp8_e5m2" },
+		"--max-model-len is 1:":       func(o *Options) { o.MaxModelLen = 1 },
+		"--max-model-len is 2049":     func(o *Options) { o.MaxModelLen = 2049 },
+		"--max-num-seqs":              func(o *Options) { o.MaxNumSeqs = -1 },
+		"--max-num-batched-tokens":    func(o *Options) { o.MaxNumBatchedTokens = math.MaxInt },
+		"--gpu-memory-utilization":    func(o *Options) { o.GPUMemoryUtilization = math.NaN() },
+		"--block-size":                func(o *Options) { o.BlockSize = 24 },
+		"--num-gpu-blocks-override 2": func(o *Options) { o.NumBlocks, o.MaxModelLen = 2, 1000 },
+		"--speculative-model":         func(o *Options) { o.Speculation.Model = t.TempDir() },
+		"--speculative-policy":        func(o *Options) { o.Speculation.Policy = "lucky" },
+		"--num-speculative-tokens":    func(o *Options) { *o = o.drafting("ngram", 65) },
+		"--ngram-prompt-lookup-min":   func(o *Options) { o.Speculation.LookupMin, o.Speculation.LookupMax = 5, 4 },
+		"--ngram-prompt-lookup-max":   func(o *Options) { o.Speculation.LookupMax = 65 },
+		"--synthetic-acceptance is":   func(o *Options) { o.Speculation.SyntheticAcceptance = new(1.5) },
+		"needs --load-format dummy":   func(o *Options) { o.Speculation.SyntheticAcceptance = new(0.5) },
+	} {
+		o := base
+		spoil(&o)
+		_, err := tryOpen(t, o)
+		requireError(t, err, flag)
+	}
+}
+
+func TestADraftWithAnotherTokenizerIsRefused(t *testing.T) {
+	o := tiny(t).drafting(tinyDraft(t), 3)
+	o.Device = "cpu"
+	path := filepath.Join(o.Speculation.Model, "tokenizer.json")
+	swapped := strings.NewReplacer(`"X":88`, `"X":89`, `"Y":89`, `"Y":88`).Replace(string(must(os.ReadFile(path))(t)))
+	if err := os.WriteFile(path, []byte(swapped), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, err := tryOpen(t, o)
+	requireError(t, err, "--speculative-model", "tokenizer is not that of --model")
+}
+
+// The shapes' folders hold no weights, so the refusal has to come before they are looked for.
+func TestAModelThatDoesNotFitIsRefusedWithItsSizes(t *testing.T) {
+	o := Options{Model: "../testdata/shapes/llama-3.3-70b-awq", SkipTokenizerInit: true, MaxModelLen: 32768}
+	_, err := open(t.Context(), o, newCard(h100, 24<<30).backend())
+	requireError(t, err, "does not fit", "weights 37.", "cache for 32768 tokens 10.00 GiB",
+		"--gpu-memory-utilization 0.9")
+}
+
+func TestAGPUIsFilledToItsShareAndNoFurther(t *testing.T) {
+	const total = 8 << 30
+	for _, share := range []float64{0.5, 0.9} {
+		o, card := shapes(t), newCard(h100, total)
+		o.GPUMemoryUtilization = share
+		e := must(open(t.Context(), o, card.backend()))(t)
+		if left := share*total - float64(card.allocated); left < 0 || left > 2*minGraphBytes {
+			t.Errorf("%v of a share of %v is left", size(left), share)
+		}
+		if err := e.Close(); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAContextThatWasNotAskedForShrinksToTheCache(t *testing.T) {
+	e := mustOpen(t, Options{Model: cycles(t, modeltest.Options{}), BlockSize: 16, NumBlocks: 4})
+	requireRefusal(t, e, recite(alphabet, 1), "prompt", "maximum context length is 64")
+	requireOutput(t, generate(t, e, recite(phrase, 0))[0], recital(phrase, 24), recital(phrase, 24), FinishLength)
+}
+
+func TestBlocksServeBothModels(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		target, draft := 128*rapid.Int64Range(1, 4096).Draw(t, "target"), 128*rapid.Int64Range(1, 4096).Draw(t, "draft")
+		b := layBlocks(target, draft, 0)
+		used, draftUsed := int64(b.tokens)*target, int64(b.draftTokens)*draft
+		if b.tokens%device.TileTokens != 0 || b.draftTokens%device.TileTokens != 0 || used != b.bytes ||
+			draftUsed > b.bytes || 8*draftUsed < 7*b.bytes {
+			t.Fatalf("%+v", b)
+		}
+	})
+}
