@@ -37,6 +37,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; `%s --help` lists the flags", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServeCommand())
+	root.AddCommand(newServeCommand(), newBenchCommand())
 	return root
 }

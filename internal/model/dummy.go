@@ -21,13 +21,19 @@ func Dummy(seed uint64) Source { return dummySource(seed) }
 type dummySource uint64
 
 func (seed dummySource) open(inventory) (reader, error) {
-	return &dummyReader{random: rand.New(rand.NewPCG(uint64(seed), 0)), pools: map[poolKey][]byte{}}, nil
+	return NewRandom(uint64(seed)), nil
 }
 
-// dummyReader hands out windows at random offsets of a few pools: drawing 40 GB would take minutes.
-type dummyReader struct {
+// Random draws the weights of [Dummy]. They are read-only windows at random offsets of a few pools: drawing 40 GB would
+// take minutes.
+type Random struct {
 	random *rand.Rand
 	pools  map[poolKey][]byte
+}
+
+// NewRandom returns a generator whose matrices depend only on the seed and the shapes asked for.
+func NewRandom(seed uint64) *Random {
+	return &Random{random: rand.New(rand.NewPCG(seed, 0)), pools: map[poolKey][]byte{}}
 }
 
 // poolKey names a distribution. The fields that do not affect it are zero.
@@ -55,20 +61,39 @@ const (
 	nibbleDeviation = 4.637
 )
 
-func (r *dummyReader) matrix(part matrixPart, shard checkpoint.Shard) (device.HostMatrix, error) {
-	m := device.HostMatrix{MatrixShape: part.share(shard)}
+func (r *Random) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
+	if part.module == tableModule || part.module == headModule {
+		return r.Parts(part.share(shard)), nil
+	}
+	return []device.HostMatrix{r.Matrix(part.share(shard))}, nil
+}
+
+// Parts draws a matrix as parts for NewMatrix, so that no pool has to be as large as a vocabulary.
+func (r *Random) Parts(shape device.MatrixShape) []device.HostMatrix {
+	const partOutputs = 2048
+	var parts []device.HostMatrix
+	for left := shape.Out; left > 0; left -= shape.Out {
+		shape.Out = min(left, partOutputs)
+		parts = append(parts, r.Matrix(shape))
+	}
+	return parts
+}
+
+// Matrix draws a matrix in one piece.
+func (r *Random) Matrix(shape device.MatrixShape) device.HostMatrix {
+	m := device.HostMatrix{MatrixShape: shape}
 	if !m.Int4() {
-		m.Weights = r.window(poolKey{denseWeights, m.Type, part.In}, m.In*m.Out*m.Type.Size())
-		return m, nil
+		m.Weights = r.window(poolKey{denseWeights, m.Type, m.In}, m.In*m.Out*m.Type.Size())
+		return m
 	}
 	groups := m.In / m.Group * m.Out
 	m.Weights = r.window(poolKey{content: packedWeights}, m.In*m.Out/2)
 	m.Zeros = r.window(poolKey{content: packedZeros}, groups/2)
-	m.Scales = r.window(poolKey{packedScales, m.Type, part.In}, groups*m.Type.Size())
-	return m, nil
+	m.Scales = r.window(poolKey{packedScales, m.Type, m.In}, groups*m.Type.Size())
+	return m
 }
 
-func (r *dummyReader) window(key poolKey, size int) []byte {
+func (r *Random) window(key poolKey, size int) []byte {
 	period := min(size/wordBytes+1, poolWords) * wordBytes // a small model draws no more than it uses
 	pool := r.pools[key]
 	if len(pool) < period+size {
@@ -85,7 +110,7 @@ func (r *dummyReader) window(key poolKey, size int) []byte {
 }
 
 // word draws four bytes of a pool.
-func (r *dummyReader) word(key poolKey) uint32 {
+func (r *Random) word(key poolKey) uint32 {
 	switch {
 	case key.content == packedWeights:
 		return r.random.Uint32()
@@ -102,7 +127,7 @@ func (r *dummyReader) word(key poolKey) uint32 {
 }
 
 // value draws a scale or a dense weight. Magnitudes stay near the deviation, so none rounds to zero.
-func (r *dummyReader) value(key poolKey) float32 {
+func (r *Random) value(key poolKey) float32 {
 	magnitude := r.nearOne() / float32(math.Sqrt(float64(key.inputs)))
 	if key.content == packedScales {
 		return magnitude / nibbleDeviation
@@ -110,11 +135,11 @@ func (r *dummyReader) value(key poolKey) float32 {
 	return r.sign() * magnitude
 }
 
-func (r *dummyReader) nearOne() float32 { return 0.75 + r.random.Float32()/2 }
+func (r *Random) nearOne() float32 { return 0.75 + r.random.Float32()/2 }
 
-func (r *dummyReader) sign() float32 { return float32(2*r.random.IntN(2) - 1) }
+func (r *Random) sign() float32 { return float32(2*r.random.IntN(2) - 1) }
 
-func (r *dummyReader) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {
+func (r *Random) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {
 	size := part.size
 	if part.split == byOutputs {
 		size /= shard.Size
@@ -129,10 +154,10 @@ func (r *dummyReader) vector(part vectorPart, shard checkpoint.Shard) ([]float32
 	return values, nil
 }
 
-func (r *dummyReader) release() {}
+func (r *Random) release() {}
 
-// close returns the pools, one of which is as large as the embedding table, before another model draws its own.
-func (r *dummyReader) close() error {
+// close returns the pools, which are as large as the largest matrix, before another model draws its own.
+func (r *Random) close() error {
 	r.pools = nil
 	debug.FreeOSMemory()
 	return nil

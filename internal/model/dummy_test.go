@@ -5,13 +5,12 @@ import (
 	"math"
 	"testing"
 
-	"hunch/internal/checkpoint"
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
 )
 
 func TestDummyMatricesAreCentredAndScaled(t *testing.T) {
-	r := must(Dummy(1).open(inventory{}))(t)
+	r := NewRandom(1)
 	for _, shape := range []device.MatrixShape{
 		{In: 512, Out: 256, Type: device.F32},
 		{In: 512, Out: 256, Type: device.F16},
@@ -19,8 +18,7 @@ func TestDummyMatricesAreCentredAndScaled(t *testing.T) {
 		{In: 512, Out: 256, Type: device.F16, Group: 128},
 		{In: 28672, Out: 512, Type: device.F16, Group: 128}, // longer than a pool's period
 	} {
-		part, whole := matrixPart{MatrixShape: shape}, checkpoint.Shard{Size: 1}
-		m := must(r.matrix(part, whole))(t)
+		m := r.Matrix(shape)
 		if err := m.Check(); err != nil {
 			t.Fatal(err)
 		}
@@ -38,7 +36,7 @@ func TestDummyMatricesAreCentredAndScaled(t *testing.T) {
 		if ok := math.Abs(sum/n) < 0.02 && math.Abs(squares/n-1) < 0.1 && zeros/n < 0.07; !ok {
 			t.Errorf("%+v: mean %.3f, variance %.3f, share of zeros %.3f", shape, sum/n, squares/n, zeros/n)
 		}
-		if bytes.Equal(m.Weights, must(r.matrix(part, whole))(t).Weights) {
+		if bytes.Equal(m.Weights, r.Matrix(shape).Weights) {
 			t.Errorf("%+v: two matrices are the same", shape)
 		}
 	}

@@ -18,8 +18,8 @@ type Source interface {
 
 // reader hands out one rank's share of each parameter.
 type reader interface {
-	// matrix's result is valid until the next release.
-	matrix(part matrixPart, shard checkpoint.Shard) (device.HostMatrix, error)
+	// matrix's result is valid until the next release. Only a vocabulary may come in more than one piece.
+	matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error)
 	vector(part vectorPart, shard checkpoint.Shard) ([]float32, error)
 	release()
 	close() error
@@ -54,7 +54,7 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	if c.Tied {
 		m.head = m.table
 	}
-	if m.frequencies, err = l.upload(c.Rope.frequencies(c.HeadSize)); err != nil {
+	if m.frequencies, err = l.upload(c.Rope.Frequencies(c.HeadSize)); err != nil {
 		return nil, fmt.Errorf("allocating the rope's frequencies: %w", err)
 	}
 	for _, b := range m.buffers(c, dev.Info(), opts.MaxRows) {
@@ -97,13 +97,15 @@ func (l loader) load(ctx context.Context, v inventory, progress func(done, total
 	return nil
 }
 
-func (l loader) matrix(m matrixParameter) (_ device.Matrix, err error) {
+func (l loader) matrix(m matrixParameter) (device.Matrix, error) {
 	defer l.reader.release()
-	parts := make([]device.HostMatrix, len(m.parts))
-	for i, part := range m.parts {
-		if parts[i], err = l.reader.matrix(part, l.shard); err != nil {
+	var parts []device.HostMatrix
+	for _, part := range m.parts {
+		pieces, err := l.reader.matrix(part, l.shard)
+		if err != nil {
 			return nil, err
 		}
+		parts = append(parts, pieces...)
 	}
 	if m.gated {
 		return l.dev.NewGatedMatrix(parts[0], parts[1])

@@ -207,7 +207,7 @@ func TestRanksReadTheirShares(t *testing.T) {
 
 func checkMatrixShare(t *testing.T, r reader, part matrixPart, shard checkpoint.Shard) {
 	t.Helper()
-	whole, share := must(r.matrix(part, checkpoint.Shard{Size: 1}))(t), must(r.matrix(part, shard))(t)
+	whole, share := must(r.matrix(part, checkpoint.Shard{Size: 1}))(t)[0], must(r.matrix(part, shard))(t)[0]
 	ins, outs := whole.In, whole.Out
 	switch part.module[strings.LastIndex(part.module, ".")+1:] {
 	case "embed_tokens":

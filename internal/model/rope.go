@@ -17,9 +17,9 @@ type Rope struct {
 	OriginalContext     int
 }
 
-// frequencies returns the angle a position for each pair of a head. Every step rounds to float32 as transformers'
+// Frequencies returns the angle a position for each pair of a head. Every step rounds to float32 as transformers'
 // does: at position 32,000 the last bit of a frequency is already a visible angle.
-func (r Rope) frequencies(headSize int) []float32 {
+func (r Rope) Frequencies(headSize int) []float32 {
 	frequencies := make([]float32, headSize/2)
 	for i := range frequencies {
 		frequencies[i] = 1 / float32(math.Pow(r.Theta, float64(2*i)/float64(headSize)))

@@ -180,17 +180,17 @@ func (r *storedReader) read(want storedTensor, shard checkpoint.Shard) (checkpoi
 	return t.Slice(want.axis, shard)
 }
 
-func (r *storedReader) matrix(part matrixPart, shard checkpoint.Shard) (device.HostMatrix, error) {
+func (r *storedReader) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
 	m := device.HostMatrix{MatrixShape: part.share(shard)}
 	fields := []*[]byte{&m.Weights, &m.Zeros, &m.Scales}
 	for i, want := range part.tensors() {
 		t, err := r.read(want, shard)
 		if err != nil {
-			return device.HostMatrix{}, err
+			return nil, err
 		}
 		*fields[i] = t.Data
 	}
-	return m, nil
+	return []device.HostMatrix{m}, nil
 }
 
 func (r *storedReader) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {

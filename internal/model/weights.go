@@ -136,6 +136,18 @@ func (c Config) linear(module string, in, out int, s split) matrixPart {
 	return part
 }
 
+// LayerShapes are the four matrices of a layer as the device holds them.
+type LayerShapes struct {
+	QKV, Output, GateUp, Down device.MatrixShape
+}
+
+// LayerShapes describes the last layer, since it is the first ones that a checkpoint may leave unquantised.
+func (c Config) LayerShapes() LayerShapes {
+	all := c.inventory().matrices
+	last := all[len(all)-4:]
+	return LayerShapes{QKV: last[0].shape(), Output: last[1].shape(), GateUp: last[2].shape(), Down: last[3].shape()}
+}
+
 // checkMatrices reports whether the back ends can hold every matrix.
 func (c Config) checkMatrices() error {
 	for _, m := range c.inventory().matrices {

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hunch/internal/bench"
+	"hunch/internal/device"
+	"hunch/internal/hub"
+	"hunch/internal/model"
+)
+
+func newBenchCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "bench", Short: "Measure speed"}
+	cmd.AddCommand(newBenchKernelsCommand())
+	return cmd
+}
+
+// kernelFlags are the flags of `hunch bench kernels`.
+type kernelFlags struct {
+	only, rows, decodes, prefills, queryRows []string
+	device, cacheType, jsonPath              string
+	portable, baseline                       bool
+	terabytes, teraflops                     float64
+}
+
+func newBenchKernelsCommand() *cobra.Command {
+	var f kernelFlags
+	cmd := &cobra.Command{
+		Use:   "kernels MODEL",
+		Short: "Time each operation on a model's shapes",
+		Long: `Time each operation on a model's shapes. Only its config.json is read.
+
+Times are medians over replayed graphs, on random data that no cache holds. A product includes what is fused to it
+(rotation, activation or norm), and runs on the padded rows that serving would use. "linear" is the four products of
+every layer. The limit is the larger of bytes over the peak bandwidth and operations over the peak rate. "16-bit" is
+the same operation with 16-bit weights, which on CUDA is cuBLAS.`,
+		Example: `  hunch bench kernels testdata/shapes/llama-3.3-70b-awq --json kernels.json
+  hunch bench kernels testdata/shapes/llama-3.2-3b-awq --only linear --rows 1-8,16 --baseline=false`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringSliceVar(&f.only, "only", bench.Operations, "operations to time")
+	set.StringSliceVar(&f.rows, "rows", []string{"1", "6", "16", "32", "64", "128", "256", "2048"},
+		"rows of products, as N, FIRST-LAST or FIRST-LAST/STEP; the head and sampling take those up to 256")
+	set.StringSliceVar(&f.decodes, "decode", []string{"1x1024", "100x1088", "1x32768"}, "decodes, as SEQUENCESxTOKENS")
+	set.StringSliceVar(&f.queryRows, "query-rows", []string{"1", "6"}, "new tokens of each sequence of a decode")
+	set.StringSliceVar(&f.prefills, "prefill", []string{"8x1024", "1x8192"}, "prefills, as SEQUENCESxTOKENS")
+	set.StringVar(&f.cacheType, "kv-cache-dtype", "fp8_e4m3", "auto (16 bits), or fp8 or fp8_e4m3")
+	set.BoolVar(&f.baseline, "baseline", true, "also time int4 products with 16-bit weights")
+	set.StringVar(&f.device, "device", "auto", "cuda, cpu, or auto: cuda in a CUDA build")
+	set.BoolVar(&f.portable, "portable-kernels", false, "run the sm_80 kernels, also on a later GPU")
+	set.Float64Var(&f.terabytes, "peak-bandwidth", 0, "the device's TB/s (default: known for the H100 SXM)")
+	set.Float64Var(&f.teraflops, "peak-tflops", 0, "the device's 16-bit TFLOP/s (default: known for the H100 SXM)")
+	cmd.MarkFlagsRequiredTogether("peak-bandwidth", "peak-tflops")
+	set.StringVar(&f.jsonPath, "json", "", "also save the results in this file")
+	return cmd
+}
+
+func (f *kernelFlags) run(cmd *cobra.Command, name string) (err error) {
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	dir, err := hub.Resolve(cmd.Context(), name, hub.Options{SkipWeights: true, Progress: cmd.ErrOrStderr()})
+	if err != nil {
+		return err
+	}
+	config, err := model.ReadConfig(dir)
+	if err != nil {
+		return err
+	}
+	dev, err := bench.Open(f.device, f.portable)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Close()) }()
+	if options.Peak == (bench.Peak{}) {
+		options.Peak = bench.KnownPeak(dev.Info().Name)
+	}
+
+	report := bench.Report{
+		Format: bench.Format, Model: name, Device: dev.Info().Name, PortableKernels: f.portable,
+		CacheType: options.CacheType.String(), Peak: options.Peak,
+	}
+	report.PrintHeading(cmd.OutOrStdout())
+	err = bench.Kernels(cmd.Context(), dev, config, options, func(r bench.Result) {
+		r.Print(cmd.OutOrStdout())
+		report.Results = append(report.Results, r)
+	})
+	if err != nil || f.jsonPath == "" {
+		return err
+	}
+	text, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(f.jsonPath, append(text, '\n'), 0o666)
+}
+
+func (f *kernelFlags) options() (bench.Options, error) {
+	o := bench.Options{
+		Operations: f.only, Baseline: f.baseline,
+		Peak: bench.Peak{BytesPerSecond: f.terabytes * 1e12, FLOPsPerSecond: f.teraflops * 1e12},
+	}
+	var errs [6]error
+	o.Rows, errs[0] = parseCounts("--rows", f.rows)
+	o.QueryRows, errs[1] = parseCounts("--query-rows", f.queryRows)
+	o.Decodes, errs[2] = parseLoads("--decode", f.decodes)
+	o.Prefills, errs[3] = parseLoads("--prefill", f.prefills)
+	switch f.cacheType {
+	case "auto":
+		o.CacheType = device.F16
+	case "fp8", "fp8_e4m3":
+		o.CacheType = device.FP8
+	default:
+		errs[4] = fmt.Errorf("--kv-cache-dtype %q is unknown: use auto, fp8 or fp8_e4m3", f.cacheType)
+	}
+	if !(f.terabytes >= 0 && f.teraflops >= 0) {
+		errs[5] = errors.New("--peak-bandwidth and --peak-tflops must be positive")
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return o, err
+	}
+	return o, o.Check()
+}
+
+// maxCount only catches nonsense, before it sizes a list or a buffer.
+const maxCount = 1 << 20
+
+// scanCounts reports whether text is exactly the format, with a number from 1 to maxCount for each %d.
+func scanCounts(text, format string, counts ...*int) bool {
+	targets, values := make([]any, len(counts)), make([]any, len(counts))
+	for i, count := range counts {
+		targets[i] = count
+	}
+	_, err := fmt.Sscanf(text, format, targets...)
+	for i, count := range counts {
+		if values[i] = *count; *count < 1 || *count > maxCount {
+			return false
+		}
+	}
+	return err == nil && fmt.Sprintf(format, values...) == text
+}
+
+func parseCounts(flag string, items []string) (counts []int, err error) {
+	for _, item := range items {
+		first, last, step := 0, 0, 1
+		if scanCounts(item, "%d", &first) {
+			last = first
+		} else if !scanCounts(item, "%d-%d", &first, &last) && !scanCounts(item, "%d-%d/%d", &first, &last, &step) ||
+			last < first {
+			return nil, fmt.Errorf("%s has %q: give numbers from 1 to %d, or ranges such as 1-256 or 8-256/8",
+				flag, item, maxCount)
+		}
+		for count := first; count <= last; count += step {
+			counts = append(counts, count)
+		}
+	}
+	return counts, nil
+}
+
+func parseLoads(flag string, items []string) ([]bench.Load, error) {
+	loads := make([]bench.Load, len(items))
+	for i, item := range items {
+		l := &loads[i]
+		if !scanCounts(strings.ToLower(item), "%dx%d", &l.Sequences, &l.Tokens) || l.Sequences*l.Tokens > 16*maxCount {
+			return nil, fmt.Errorf("%s has %q: give SEQUENCESxTOKENS, such as 100x1088, of at most %d tokens in all",
+				flag, item, 16*maxCount)
+		}
+	}
+	return loads, nil
+}
