@@ -68,13 +68,19 @@ func (r logitRow) filter(f device.Filter) distribution {
 	exact, exactMass := kept(0)
 	sure, sureMass := kept(-doubt)
 	possible, possibleMass := kept(doubt)
+	leastMass, mostMass := sureMass, possibleMass
+	for i, e := range errors[:possible] {
+		if mostMass += e; i < sure {
+			leastMass -= e
+		}
+	}
 	for i, id := range ranked[:possible] {
-		d.most[id] = (weights[i] + errors[i]) / (sureMass - totalError)
+		d.most[id] = (weights[i] + errors[i]) / leastMass
 		if i < exact {
 			d.exact[id] = weights[i] / exactMass
 		}
 		if i < sure {
-			d.least[id] = (weights[i] - errors[i]) / (possibleMass + totalError)
+			d.least[id] = (weights[i] - errors[i]) / mostMass
 		}
 	}
 	return d
