@@ -13,7 +13,7 @@ var layers = [][]string{
 	{"cmd/hunch"},
 	{"internal/bench"},
 	{"server"},
-	{"internal/metrics"},
+	{"internal/metrics", "internal/turn"},
 	{"engine"},
 	{"proposer", "scorer", "sampler", "internal/chat", "internal/hub"},
 	{"internal/model", "internal/tokenizer"},
@@ -35,7 +35,7 @@ var onlyImportedBy = map[string][]string{
 
 // onlyImports narrows them from the other side.
 var onlyImports = map[string][]string{
-	"server":       {"engine", "internal/metrics"},
+	"server":       {"engine", "internal/metrics", "internal/turn"},
 	"kernels/cpu":  {"internal/device"},
 	"kernels/cuda": {"internal/device"},
 }
