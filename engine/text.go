@@ -85,7 +85,7 @@ func (e *Engine) RenderChat(c Chat) (string, error) {
 	}
 	messages := make([]chat.Message, len(c.Messages))
 	for i, m := range c.Messages {
-		messages[i] = chat.Message{Role: m.Role, Content: chat.Content(m.Content)}
+		messages[i] = chat.Message{Role: m.Role, Content: m.Content}
 	}
 	options := chat.Options{AddGenerationPrompt: !c.OmitGenerationPrompt, Kwargs: variables}
 	prompt, err := e.text.template.Render(messages, options)

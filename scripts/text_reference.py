@@ -171,7 +171,11 @@ REQUESTS: dict[str, Json] = {
     "question": {"messages": [QUESTION]},
     "finished": {"messages": [QUESTION, {"role": "assistant", "content": "Yes."}], "add_generation_prompt": False},
     "padded": {"messages": [{"role": "system", "content": " \x1f\u00a0Be brief.\r\n"}, {**QUESTION, "name": "first"}]},
-    "parts": {"messages": [{"role": "user", "content": [{"type": "text", "text": t} for t in ("One.", "Two.")]}]},
+    "continued": {
+        "messages": [QUESTION, {"role": "assistant", "content": "Yes. Yes, \n"}],
+        "add_generation_prompt": False,
+        "continue_final_message": True,
+    },
     "kwargs": {"messages": [QUESTION], "kwargs": {"enable_thinking": False, "builtin_tools": ["shell", "map", "web"]}},
     "reasoning": {
         "messages": [
@@ -236,8 +240,7 @@ SNIPPETS = [
 def for_transformers(message: Json) -> Json:
     """Converts a message of the OpenAI API as servers do."""
     message = copy.deepcopy(message)
-    content = message["content"] or ""
-    message["content"] = content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+    message["content"] = message["content"] or ""
     for item in message.get("tool_calls", []):
         item["function"]["arguments"] = json.loads(item["function"]["arguments"] or "{}")
     return message
@@ -252,6 +255,7 @@ def render(reference: Any, source: str | None, request: Json) -> Json:
                 tools=request.get("tools"),
                 chat_template=source,
                 add_generation_prompt=request["add_generation_prompt"],
+                continue_final_message=request.get("continue_final_message", False),
                 tokenize=False,
                 **request.get("kwargs", {}),
             )

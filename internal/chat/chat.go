@@ -10,16 +10,19 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ardanlabs/jinja"
+	"github.com/mitchellh/go-homedir"
 
 	"hunch/internal/tokenizer"
 )
 
 // ErrNoTemplate is what Render returns for a checkpoint without a chat template.
 var ErrNoTemplate = errors.New("the model has no chat template, in chat_template.jinja or tokenizer_config.json: " +
-	"use /v1/completions, or serve an instruction-tuned checkpoint")
+	"use /v1/completions, pass --chat-template, or serve an instruction-tuned checkpoint")
 
 // Template renders conversations. It is safe for concurrent use.
 type Template struct {
@@ -37,6 +40,8 @@ type program struct {
 type Options struct {
 	// AddGenerationPrompt ends the prompt with the opening of the assistant's turn.
 	AddGenerationPrompt bool
+	// ContinueFinalMessage ends the prompt with the last message's content, so that the model writes on from there.
+	ContinueFinalMessage bool
 	// Tools is a JSON array of tool definitions, or empty. It stays JSON because the order of its keys reaches the prompt.
 	Tools json.RawMessage
 	// Kwargs is a JSON object of further variables, such as enable_thinking, or empty.
@@ -64,6 +69,25 @@ func Load(dir string) (*Template, error) {
 		return nil, err
 	}
 	return t, nil
+}
+
+// Replace puts another template in place of the checkpoint's. It is given as a file's path or as its own text.
+func (t *Template) Replace(pathOrSource string) error {
+	origin, source := "the template", pathOrSource
+	if !strings.Contains(source, "{{") && !strings.Contains(source, "{%") {
+		path, err := homedir.Expand(pathOrSource)
+		if err != nil {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return fmt.Errorf("%w: give a Jinja template's file or its text", err)
+		}
+		origin, source = path, string(data)
+	}
+	t.plain = compile(origin, source)
+	t.withTools = t.plain
+	return t.plain.err
 }
 
 // compileField reads chat_template, which is one template or a list of named ones.
@@ -121,7 +145,28 @@ func (t *Template) Err() error { return t.plain.err }
 
 // Render returns the prompt for a conversation. It holds every special token already, so encode it without adding any.
 // The text of an error is meant for whoever sent the messages.
-func (t *Template) Render(messages []Message, opts Options) (prompt string, err error) {
+func (t *Template) Render(messages []Message, opts Options) (string, error) {
+	if !opts.ContinueFinalMessage || len(messages) == 0 {
+		return t.render(messages, opts)
+	}
+	// The mark shows where the content ends, and its space whether the template trims content.
+	const mark = "HUNCH_END_OF_FINAL_MESSAGE"
+	messages = slices.Clone(messages)
+	messages[len(messages)-1].Content += mark + " "
+	prompt, err := t.render(messages, opts)
+	switch at := strings.LastIndex(prompt, mark); {
+	case err != nil:
+		return "", err
+	case at < 0:
+		return "", errors.New("the chat template leaves out the final message, so it cannot be continued")
+	case strings.HasPrefix(prompt[at:], mark+" "):
+		return prompt[:at], nil
+	default:
+		return strings.TrimRightFunc(prompt[:at], isSpace), nil
+	}
+}
+
+func (t *Template) render(messages []Message, opts Options) (prompt string, err error) {
 	variables, err := t.variables(messages, opts)
 	if err != nil {
 		return "", err

@@ -1,57 +1,22 @@
 package chat
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/ardanlabs/jinja"
 )
 
-// Message is one turn of a conversation. It decodes from the OpenAI API's JSON.
+// Message is one turn of a conversation. Its tags are the OpenAI API's names.
 type Message struct {
-	Role             string  `json:"role"`
-	Content          Content `json:"content"`
-	Name             string  `json:"name,omitempty"`
-	ReasoningContent string  `json:"reasoning_content,omitempty"`
+	Role             string `json:"role"`
+	Content          string `json:"content"`
+	Name             string `json:"name"`
+	ReasoningContent string `json:"reasoning_content"`
 	// ToolCalls is a JSON array, or empty.
-	ToolCalls  json.RawMessage `json:"tool_calls,omitempty"`
-	ToolCallID string          `json:"tool_call_id,omitempty"`
-}
-
-// Content is a message's text. In JSON it is a string, null, or a list of text parts, which newlines join: the
-// templates of text models expect a string.
-type Content string
-
-// UnmarshalJSON refuses parts that are not text, since leaving them out would change the question.
-func (c *Content) UnmarshalJSON(data []byte) error {
-	if json.Unmarshal(data, (*string)(c)) == nil {
-		return nil
-	}
-	var parts []struct {
-		Type          string
-		Text, Refusal *string
-	}
-	if !bytes.HasPrefix(data, []byte("[")) || json.Unmarshal(data, &parts) != nil {
-		return errors.New(`content must be a string, null, or a list of parts like {"type": "text", "text": "..."}`)
-	}
-	texts := make([]string, len(parts))
-	for i, part := range parts {
-		text := part.Text
-		if part.Type == "refusal" {
-			text = part.Refusal
-		} else if part.Type != "text" {
-			return fmt.Errorf("content[%d] has the type %q: this model reads only text parts", i, part.Type)
-		}
-		if text == nil {
-			return fmt.Errorf("content[%d] lacks its field %s", i, part.Type)
-		}
-		texts[i] = *text
-	}
-	*c = Content(strings.Join(texts, "\n"))
-	return nil
+	ToolCalls  json.RawMessage `json:"tool_calls"`
+	ToolCallID string          `json:"tool_call_id"`
 }
 
 func conversationValue(messages []Message) (jinja.Value, error) {
@@ -86,7 +51,7 @@ func (m Message) value() (jinja.Value, error) {
 	}
 	optional("thinking", jinja.NewString(m.ReasoningContent)) // Templates know it by either name.
 	fields.Set("role", jinja.NewString(m.Role))
-	fields.Set("content", jinja.NewString(string(m.Content)))
+	fields.Set("content", jinja.NewString(m.Content))
 	optional("name", jinja.NewString(m.Name))
 	optional("reasoning_content", jinja.NewString(m.ReasoningContent))
 	optional("tool_calls", calls)

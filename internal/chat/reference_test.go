@@ -20,9 +20,10 @@ var referenceTime = time.Date(2031, 3, 7, 15, 4, 9, 0, time.UTC)
 type referenceCase struct {
 	Name, Model, File, Source string
 
-	Messages            []Message
-	Tools, Kwargs       json.RawMessage
-	AddGenerationPrompt bool `json:"add_generation_prompt"`
+	Messages             []Message
+	Tools, Kwargs        json.RawMessage
+	AddGenerationPrompt  bool `json:"add_generation_prompt"`
+	ContinueFinalMessage bool `json:"continue_final_message"`
 
 	Prompt, Error string
 }
@@ -99,7 +100,8 @@ func TestEqualsTransformers(t *testing.T) {
 	for _, c := range referenceCases(t) {
 		t.Run(cmp.Or(c.Model, c.File)+"/"+c.Name, func(t *testing.T) {
 			got, err := c.template(t).Render(c.Messages, Options{
-				AddGenerationPrompt: c.AddGenerationPrompt, Tools: c.Tools, Kwargs: c.Kwargs, Now: referenceTime,
+				AddGenerationPrompt: c.AddGenerationPrompt, Tools: c.Tools, ContinueFinalMessage: c.ContinueFinalMessage,
+				Kwargs: c.Kwargs, Now: referenceTime,
 			})
 			if c.Error != "" {
 				if err == nil || !strings.Contains(err.Error(), c.Error) {

@@ -56,7 +56,7 @@ func readOptional(path string, fields *map[string]json.RawMessage) error {
 		return err
 	}
 	if err := json.Unmarshal(data, fields); err != nil {
-		return fmt.Errorf("%s is damaged (%w): download it again", path, err)
+		return fmt.Errorf("%s is damaged (%w): repair it, or download it again", path, err)
 	}
 	return nil
 }

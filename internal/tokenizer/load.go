@@ -80,7 +80,7 @@ func parse(data []byte, config Config) (*Tokenizer, error) {
 		return nil, unsupported("model", f.Model.Type)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the file is damaged (%w): download it again", err)
+		return nil, fmt.Errorf("the file is damaged (%w): repair it, or download it again", err)
 	}
 	t := &Tokenizer{}
 	if err := cmp.Or(t.setNormalizer(f.Normalizer.steps()), t.setPreTokenizer(f.PreTokenizer.steps()),

@@ -1,0 +1,69 @@
+package chat
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var question = []Message{{Role: "user", Content: "Q"}}
+
+func TestWhichTemplateIsUsed(t *testing.T) {
+	const named = `{"chat_template":[{"name":"tool_use","template":"T"},{"name":"default","template":"D"}]}`
+	for _, c := range []struct {
+		files       map[string]string
+		tools, want string
+	}{
+		{map[string]string{"tokenizer_config.json": `{"chat_template":"C"}`}, "", "C"},
+		{map[string]string{"tokenizer_config.json": `{"chat_template":"C"}`, "chat_template.jinja": "J\n"}, "", "J"},
+		{map[string]string{"tokenizer_config.json": named}, "", "D"},
+		{map[string]string{"tokenizer_config.json": named}, "[{}]", "T"},
+	} {
+		got, err := loadFiles(t, c.files).Render(question, Options{Tools: json.RawMessage(c.tools)})
+		if got != c.want || err != nil {
+			t.Errorf("%v with the tools %q: got %q, %v, want %q", c.files, c.tools, got, err, c.want)
+		}
+	}
+}
+
+func TestReplace(t *testing.T) {
+	template := loadSource(t, "the checkpoint's")
+	for given, want := range map[string]string{
+		"{{ bos_token }}{{ messages[0].content }}":  "<|begin|>Q",
+		filepath.Join("testdata", "thinking.jinja"): "[user]\nQ<|end|>\n",
+	} {
+		if err := template.Replace(given); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := template.Render(question, Options{}); got != want || err != nil {
+			t.Errorf("%s: got %q, %v, want %q", given, got, err, want)
+		}
+	}
+	for given, want := range map[string]string{"typo.jinja": "typo.jinja", "{% if %}": "cannot be used"} {
+		if err := template.Replace(given); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got the error %v, want %q", given, err, want)
+		}
+	}
+}
+
+func TestFaultsAreErrors(t *testing.T) {
+	deep := json.RawMessage(strings.Repeat("[", 5000) + strings.Repeat("]", 5000))
+	for _, c := range []struct {
+		source  string
+		options Options
+		want    string
+	}{
+		{"", Options{}, "no chat template"},
+		{"{% for m in messages %}", Options{}, "chat_template.jinja cannot be used"},
+		{"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", Options{}, "deep"},
+		{"{{ messages | sort(attribute='role') }}", Options{}, "not supported"},
+		{"a", Options{Tools: deep}, "tools"},
+		{"a", Options{Kwargs: json.RawMessage(`{"messages":[]}`)}, "must not set messages"},
+		{"a", Options{ContinueFinalMessage: true}, "cannot be continued"},
+	} {
+		if _, err := loadSource(t, c.source).Render(question, c.options); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%q: got the error %v, want %q", c.source, err, c.want)
+		}
+	}
+}
