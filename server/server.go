@@ -66,7 +66,7 @@ func New(e *engine.Engine, options Options) http.Handler {
 		"/v1/chat/completions": {http.MethodPost, s.chat},
 		"/v1/models":           {http.MethodGet, s.models},
 		"/health":              {http.MethodGet, s.health},
-		"/metrics":             {http.MethodGet, delegate(metrics.Handler(e, options.ModelNames[0]))},
+		"/metrics":             {http.MethodGet, delegate(metrics.New(e, options.ModelNames[0]))},
 	}
 	return s
 }

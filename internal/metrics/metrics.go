@@ -19,14 +19,24 @@ type Source interface {
 	Stats() engine.Stats
 }
 
-// Handler serves the source's series, labelled with modelName, and those of the process.
-func Handler(source Source, modelName string) http.Handler {
+// Metrics is the handler of /metrics. It serves the source's series, the requests' and those of the process.
+type Metrics struct {
+	http.Handler
+	requests histograms
+}
+
+// New labels the series with modelName.
+func New(source Source, modelName string) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A name can be a path, and a path need not be UTF-8 as a label must.
 	labels := prometheus.Labels{"model_name": strings.ToValidUTF8(modelName, "\uFFFD"), "engine": "0"}
-	prometheus.WrapRegistererWith(labels, registry).MustRegister(collector{source})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	labelled := prometheus.WrapRegistererWith(labels, registry)
+	labelled.MustRegister(collector{source})
+	return &Metrics{
+		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests: newHistograms(labelled, source.Info().MaxModelLen),
+	}
 }
 
 // collector takes one snapshot a scrape, so the series agree with each other and cost the step loop nothing.

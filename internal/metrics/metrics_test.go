@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -45,15 +46,21 @@ var busy = engine.Stats{
 	},
 }
 
-// scrape returns the engine's series without the two labels that all must have.
-func scrape(t *testing.T, info engine.Info, stats engine.Stats) (series []string, text string) {
+func newMetrics(info engine.Info, stats engine.Stats) *metrics.Metrics {
+	return metrics.New(&script{info, []engine.Stats{stats}}, "a\"b\xff")
+}
+
+var histogramSeries = regexp.MustCompile(`^\S+_(bucket|sum|count)\b`)
+
+// scrape returns the histograms' series or the others, without the two labels that all must have.
+func scrape(t *testing.T, m *metrics.Metrics, histograms bool) (series []string, text string) {
 	t.Helper()
 	recorder := httptest.NewRecorder()
-	metrics.Handler(&script{info, []engine.Stats{stats}}, "a\"b\xff").
-		ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	m.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	const engineLabel, modelLabel = `engine="0"`, "model_name=\"a\\\"b\uFFFD\""
 	for line := range strings.Lines(recorder.Body.String()) {
-		if !strings.HasPrefix(line, "vllm:") && !strings.HasPrefix(line, "hunch_") {
+		if !strings.HasPrefix(line, "vllm:") && !strings.HasPrefix(line, "hunch_") ||
+			histogramSeries.MatchString(line) != histograms {
 			continue
 		}
 		if !strings.Contains(line, engineLabel) || !strings.Contains(line, modelLabel) {
@@ -93,7 +100,7 @@ func TestSeries(t *testing.T) {
 		`vllm:spec_decode_num_drafts_total 10`,
 		`vllm:spec_decode_num_emitted_tokens_total 28`,
 	}
-	got, text := scrape(t, info, busy)
+	got, text := scrape(t, newMetrics(info, busy), false)
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
@@ -107,7 +114,8 @@ func TestSeries(t *testing.T) {
 		}
 	}
 
-	atStart, _ := scrape(t, info, engine.Stats{Speculation: engine.SpeculationStats{AcceptedPerPosition: make([]uint64, 3)}})
+	idle := engine.Stats{Speculation: engine.SpeculationStats{AcceptedPerPosition: make([]uint64, 3)}}
+	atStart, _ := scrape(t, newMetrics(info, idle), false)
 	if len(atStart) != len(want) || strings.Contains(strings.Join(atStart, ""), "NaN") {
 		t.Errorf("at start-up a series is missing or NaN:\n%s", strings.Join(atStart, "\n"))
 	}
