@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"server"},
 	{"internal/metrics", "internal/turn"},
 	{"engine"},
-	{"proposer", "scorer", "sampler", "internal/chat", "internal/hub"},
+	{"engine/internal/governor", "proposer", "scorer", "sampler", "internal/chat", "internal/hub"},
 	{"internal/model", "internal/tokenizer"},
 	{"internal/checkpoint", "kernels/cpu", "kernels/cuda"},
 	{"internal/device"},

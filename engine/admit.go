@@ -70,6 +70,9 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 	if err := e.checkStops(r); err != nil {
 		return nil, err
 	}
+	if err := e.checkSpeculation(r); err != nil {
+		return nil, err
+	}
 	source, err := e.source(r)
 	if err != nil {
 		return nil, err
@@ -89,8 +92,10 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 	if e.text.tokenizer != nil {
 		state.decoder = e.text.tokenizer.NewDecoder(!r.KeepSpecialTokens)
 	}
-	if s := e.options.Speculation; s.lookup() {
-		state.lookup = proposer.NewLookup(r.Prompt, s.LookupMin, s.LookupMax)
+	s := e.options.Speculation
+	state.longestDraft = min(valueOr(r.SpeculativeTokens, s.Tokens), s.Tokens)
+	if s.lookup() && state.longestDraft > 0 {
+		state.lookup = proposer.NewLookup(r.Prompt, slices.Clone(r.Prediction), s.LookupMin, s.LookupMax)
 	}
 	return &sequence{tokens: slices.Clone(r.Prompt), prompt: len(r.Prompt), limit: limit, request: state}, nil
 }
@@ -137,6 +142,17 @@ func (e *Engine) checkStops(r Request) error {
 		}
 	}
 	return e.checkTokens("stop_token_ids", r.StopTokens)
+}
+
+func (e *Engine) checkSpeculation(r Request) error {
+	if tokens := valueOr(r.SpeculativeTokens, 0); tokens < 0 {
+		return refuse("num_speculative_tokens", "num_speculative_tokens is %d: it must be 0 or more", tokens)
+	}
+	if len(r.Prediction) > e.info.MaxModelLen {
+		return refuse("prediction", "prediction has %d tokens, more than this model's maximum context length of %d: "+
+			"shorten it", len(r.Prediction), e.info.MaxModelLen)
+	}
+	return e.checkTokens("prediction", r.Prediction)
 }
 
 func (e *Engine) source(r Request) (sampler.Source, error) {

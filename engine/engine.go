@@ -21,6 +21,8 @@ type Engine struct {
 	seeds     device.Noise
 	seedsUsed atomic.Uint64
 
+	switchedOff atomic.Bool
+
 	mailbox *mailbox
 	// stopped is closed when the loop has ended every request and closed the device, with the result closeErr.
 	stopped  chan struct{}
@@ -102,6 +104,21 @@ func (e *Engine) Generate(ctx context.Context, request Request) (*Stream, error)
 		return nil, err
 	}
 	return seq.stream, nil
+}
+
+// SetSpeculation turns drafting on or off from the next step. No output changes. Turning it on is refused with a
+// [*RequestError] if the engine was opened without a proposer.
+func (e *Engine) SetSpeculation(enabled bool) error {
+	if enabled && !e.options.Speculation.enabled() {
+		return refuse("enabled", "enabled cannot be true, because no proposer is loaded: start with --speculative-model")
+	}
+	e.switchedOff.Store(!enabled)
+	return nil
+}
+
+// SpeculationEnabled reports whether the engine has a proposer and may use it.
+func (e *Engine) SpeculationEnabled() bool {
+	return e.options.Speculation.enabled() && !e.switchedOff.Load()
 }
 
 // Info describes what the engine serves.

@@ -117,7 +117,11 @@ func generate(t testing.TB, e *Engine, requests ...Request) []Delta {
 		DraftTokens:      int(after.Speculation.DraftTokens - before.Speculation.DraftTokens),
 		AcceptedTokens:   int(after.Speculation.AcceptedTokens - before.Speculation.AcceptedTokens),
 	}
-	if used := total(outputs); counted != used {
+	predicted, earlier := after.Speculation.Prediction, before.Speculation.Prediction
+	used := total(outputs)
+	counted.AcceptedPredictionTokens = used.AcceptedPredictionTokens
+	counted.RejectedPredictionTokens = int(predicted.DraftTokens-earlier.DraftTokens) - used.AcceptedPredictionTokens
+	if counted != used {
 		t.Errorf("the counters gained %+v, and the outputs used %+v", counted, used)
 	}
 	requireIdle(t, after)
@@ -157,6 +161,8 @@ func total(outputs []Delta) (sum Usage) {
 		sum.CompletionTokens += output.Usage.CompletionTokens
 		sum.DraftTokens += output.Usage.DraftTokens
 		sum.AcceptedTokens += output.Usage.AcceptedTokens
+		sum.AcceptedPredictionTokens += output.Usage.AcceptedPredictionTokens
+		sum.RejectedPredictionTokens += output.Usage.RejectedPredictionTokens
 	}
 	return sum
 }

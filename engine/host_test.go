@@ -48,7 +48,7 @@ func (d *idler) Read(dst []byte, src device.Buffer, offset int64) error {
 // end.
 func BenchmarkHostStep(b *testing.B) {
 	for _, sequences := range []int{1, 32, 256} {
-		for _, policy := range []string{"off", "fixed"} {
+		for _, policy := range []string{"off", "fixed", "adaptive"} {
 			b.Run(fmt.Sprintf("sequences=%d/%s", sequences, policy), func(b *testing.B) {
 				o := shapes(b)
 				if o.Speculation.Policy = policy; policy == "off" {

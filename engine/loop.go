@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -16,17 +17,19 @@ import (
 // loop is the state of the one goroutine that owns the device.
 type loop struct {
 	device  device.Device
+	watch   stopwatch
 	mailbox *mailbox
 	log     zerolog.Logger
 
 	scheduler *scheduler
-	policy    fixedPolicy
+	policy    policy
 	draft     *proposer.Draft // nil without a draft model
 	scorer    *scorer.Scorer
 	sampler   *sampler.Sampler
 
 	slots slots
 	runs  []sampler.Run
+	laps  [3]time.Duration // of proposing, scoring and verifying
 	stats Stats
 	// news lists the sequences that have something to send.
 	news []*sequence
@@ -85,11 +88,10 @@ func (l *loop) extend(w *work, verdict []int32) {
 	}
 	l.news = append(l.news, w.sequence)
 
-	emitted, accepted := len(w.tokens)-before, len(verdict)-1
-	w.usage.DraftTokens += w.drafts
-	w.usage.AcceptedTokens += accepted
-	l.stats.GenerationTokens += uint64(emitted)
-	l.stats.Speculation.count(w.drafts, accepted, emitted)
+	w.emitted, w.accepted = len(w.tokens)-before, len(verdict)-1
+	w.usage.count(w)
+	l.stats.GenerationTokens += uint64(w.emitted)
+	l.stats.Speculation.count(w)
 	if before == w.prompt {
 		l.stats.PromptTokens += uint64(w.prompt)
 	}

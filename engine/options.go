@@ -16,7 +16,8 @@ const (
 	DefaultMaxNumSeqs           = 256
 	DefaultMaxNumBatchedTokens  = 2048
 	DefaultGPUMemoryUtilization = 0.9
-	DefaultSpeculativeTokens    = 5
+	DefaultSpeculativeTokens    = 5  // under the fixed policy
+	DefaultAdaptiveTokens       = 16 // under the adaptive policy
 	DefaultLookupMin            = 2
 	DefaultLookupMax            = 4
 )
@@ -78,18 +79,34 @@ type Speculation struct {
 	Tokens int
 	// MaxModelLen is the length from which a request goes on without drafts. The default is the draft's own context.
 	MaxModelLen int
-	// Policy chooses draft lengths. "fixed" (the default) drafts the full length wherever there is room.
+	// Policy chooses the drafts. "adaptive" (the default) gives each request at each step the proposer and the length,
+	// from 0 up, that make the engine fastest; beside a draft model it also uses lookup. "fixed" drafts the full length
+	// with Model alone, wherever there is room.
 	Policy string
-	// LookupMin and LookupMax bound the length of the match that lookup needs.
+	// LookupMin is the shortest match that lookup takes, and LookupMax the longest n-gram that it indexes. A match that
+	// is found is followed back further than that.
 	LookupMin, LookupMax int
+	// NoLookup leaves all drafts to the draft model.
+	NoLookup bool
+	// Quantization is empty, or "int4" to quantise a 16-bit draft model while loading it.
+	Quantization string
+	// DisableByBatchSize, if set, is the number of running requests from which nothing is drafted.
+	DisableByBatchSize int
 	// SyntheticAcceptance, if set, replaces the verdict on drafts: each is accepted with this probability until the
 	// first rejection. It is for measuring speed, and needs dummy weights.
 	SyntheticAcceptance *float64
 }
 
 func (s Speculation) enabled() bool    { return s.Model != "" }
-func (s Speculation) lookup() bool     { return s.Model == "ngram" || s.Model == "[ngram]" }
-func (s Speculation) draftModel() bool { return s.enabled() && !s.lookup() }
+func (s Speculation) ngram() bool      { return s.Model == "ngram" || s.Model == "[ngram]" }
+func (s Speculation) draftModel() bool { return s.enabled() && !s.ngram() }
+func (s Speculation) adaptive() bool   { return s.enabled() && s.Policy == "adaptive" }
+
+// lookup reports whether lookup drafts. The output of dummy weights loops, so beside a draft model with synthetic
+// acceptance its free matches would flatter every measurement.
+func (s Speculation) lookup() bool {
+	return s.ngram() || s.adaptive() && !s.NoLookup && s.SyntheticAcceptance == nil
+}
 
 func (o Options) dummy() bool { return o.LoadFormat == "dummy" }
 
@@ -108,12 +125,15 @@ func (o Options) withDefaults() Options {
 	o.GPUMemoryUtilization = cmp.Or(o.GPUMemoryUtilization, DefaultGPUMemoryUtilization)
 
 	s := &o.Speculation
-	s.Policy = cmp.Or(s.Policy, "fixed")
+	s.Policy = cmp.Or(s.Policy, "adaptive")
 	s.LookupMax = cmp.Or(s.LookupMax, max(DefaultLookupMax, s.LookupMin))
 	s.LookupMin = cmp.Or(s.LookupMin, min(DefaultLookupMin, s.LookupMax))
-	if s.enabled() {
+	switch {
+	case s.adaptive():
+		s.Tokens = cmp.Or(s.Tokens, DefaultAdaptiveTokens)
+	case s.enabled():
 		s.Tokens = cmp.Or(s.Tokens, DefaultSpeculativeTokens)
-	} else {
+	default:
 		s.Tokens = min(s.Tokens, 0)
 	}
 	return o
@@ -132,6 +152,7 @@ func (o Options) check() error {
 		{"--num-gpu-blocks-override", o.NumBlocks},
 		{"--num-speculative-tokens", o.Speculation.Tokens},
 		{"--speculative-max-model-len", o.Speculation.MaxModelLen},
+		{"--speculative-disable-by-batch-size", o.Speculation.DisableByBatchSize},
 		{"--ngram-prompt-lookup-max", o.Speculation.LookupMax},
 		{"--ngram-prompt-lookup-min", o.Speculation.LookupMin},
 	} {
@@ -159,8 +180,13 @@ func (o Options) check() error {
 
 func (s Speculation) check(dummyWeights bool) error {
 	switch {
-	case s.Policy != "fixed":
-		return fmt.Errorf("--speculative-policy %q is unknown: use fixed", s.Policy)
+	case s.Policy != "adaptive" && s.Policy != "fixed":
+		return fmt.Errorf("--speculative-policy %q is unknown: use adaptive or fixed", s.Policy)
+	case s.Quantization != "":
+		return fmt.Errorf("--speculative-model-quantization %q is not supported: leave it out", s.Quantization)
+	case s.NoLookup && s.ngram():
+		return errors.New("--ngram-prompt-lookup-max is 0, which turns off the only proposer: raise it, or give " +
+			"--speculative-model a draft model")
 	case s.Tokens > maxSpeculativeTokens:
 		return fmt.Errorf("--num-speculative-tokens is %d: it must be at most %d", s.Tokens, maxSpeculativeTokens)
 	case s.LookupMax > maxLookup:

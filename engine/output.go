@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"hunch/engine/internal/governor"
 	"hunch/internal/device"
 	"hunch/internal/tokenizer"
 	"hunch/proposer"
@@ -16,7 +17,10 @@ var errNonFinite = errors.New("the model's logits for this request are not finit
 // request is what the loop keeps for a sequence beside its tokens. Once submitted, only the loop touches it.
 type request struct {
 	source sampler.Source
-	lookup *proposer.Lookup // nil unless lookup drafts
+
+	longestDraft int
+	lookup       *proposer.Lookup // nil unless lookup drafts
+	history      governor.History
 
 	endTokens []int32            // ascending
 	decoder   *tokenizer.Decoder // nil without a tokenizer
@@ -33,6 +37,9 @@ type request struct {
 }
 
 func (r *request) ended() bool { return r.finish != "" || r.failure != nil }
+
+// endless reports whether only its length can end the output.
+func (r *request) endless() bool { return len(r.endTokens)+len(r.text.stops) == 0 }
 
 // push is the only way into an output. It takes one token, drafted or not, so no rule about the end of an output can
 // depend on how many tokens a step gave.

@@ -34,6 +34,12 @@ type Request struct {
 	IgnoreEOS bool
 	// KeepSpecialTokens spells out special tokens in the text.
 	KeepSpecialTokens bool
+
+	// SpeculativeTokens, if set, lowers the longest draft for this request. 0 turns its speculation off.
+	SpeculativeTokens *int
+	// Prediction is text that much of the output is expected to repeat, such as a file before an edit. Lookup drafts
+	// from it, so it changes the speed and never the output. It is unused where lookup is off.
+	Prediction []int32
 }
 
 // RequestError says why a request, or the input for one, was refused. The engine goes on.
@@ -82,4 +88,7 @@ type Usage struct {
 	// DraftTokens were proposed, and AcceptedTokens of them passed verification.
 	DraftTokens    int
 	AcceptedTokens int
+	// Of the tokens that were drafted from the prediction, these reached the output and these did not.
+	AcceptedPredictionTokens int
+	RejectedPredictionTokens int
 }

@@ -31,6 +31,9 @@ type work struct {
 	count, drafts int
 	// catchUp known tokens go through the draft model, from draft.valid on. Where it drafts, they are all it lacks.
 	catchUp int
+
+	// The scheduler never looks at this.
+	decision
 }
 
 // yields reports whether the step reaches the end of the known tokens, and so adds to them.
@@ -45,6 +48,16 @@ type plan struct {
 	// rows and draftRows are what is left of the token budget, for the target's pass and the draft model's first.
 	rows, draftRows int
 	preempted       int
+}
+
+// prefills reports whether any work is not a decode.
+func (p *plan) prefills() bool {
+	for i := range p.work {
+		if !p.work[i].decoding() {
+			return true
+		}
+	}
+	return false
 }
 
 type schedulerConfig struct {
@@ -146,6 +159,20 @@ func (s *scheduler) preemptNewest() *sequence {
 	s.waiting = slices.Insert(s.waiting, 0, seq)
 	s.plan.preempted++
 	return seq
+}
+
+// spareBlocks is the number of free blocks that the target is not about to take, and so would not take back from the
+// draft model before a catch-up had paid.
+func (s *scheduler) spareBlocks() int {
+	const soon = 64 // tokens
+	if len(s.waiting) > 0 && len(s.running) < s.sequences {
+		return 0
+	}
+	spare := s.pool.available()
+	for _, seq := range s.running {
+		spare -= seq.target.missing(min(len(seq.tokens)+soon, seq.limit))
+	}
+	return max(spare, 0)
 }
 
 // dropDraft frees the draft model's cache of a sequence.

@@ -40,6 +40,13 @@ func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop,
 	if err := e.warmUp(l); err != nil {
 		return nil, fmt.Errorf("warming up: %w", err)
 	}
+	if o.Speculation.adaptive() {
+		adaptive := &adaptivePolicy{bounds: e.bounds(r, memory)}
+		if adaptive.governor, err = r.calibrate(l, memory); err != nil {
+			return nil, fmt.Errorf("timing the models: %w", err)
+		}
+		l.policy = adaptive
+	}
 	if err := memory.audit(dev); err != nil {
 		return nil, err
 	}
@@ -112,12 +119,12 @@ func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *lo
 	o, s := e.options, e.options.Speculation
 	slotCount := slotsFor(o.MaxNumBatchedTokens)
 	l := &loop{
-		device: dev, mailbox: e.mailbox, log: o.Logger,
+		device: dev, watch: stopwatchFor(dev), mailbox: e.mailbox, log: o.Logger,
 		scheduler: newScheduler(schedulerConfig{
 			sequences: min(o.MaxNumSeqs, o.MaxNumBatchedTokens), tokenBudget: o.MaxNumBatchedTokens,
 			blocks: memory.blocks, blockTokens: memory.block.tokens, draftBlockTokens: memory.block.draftTokens,
 		}),
-		policy: fixedPolicy{tokens: s.Tokens, context: cmp.Or(s.MaxModelLen, memory.context)},
+		policy: fixedPolicy{e.bounds(r, memory)},
 		scorer: scorer.New(r.target.Model, r.target.logits.Buffer),
 		sampler: sampler.New(dev, sampler.Config{
 			Tokens: r.tokens, Logits: r.target.logits, DraftLogits: r.draft.logits,
@@ -128,50 +135,18 @@ func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *lo
 	}
 	if r.draft.Model != nil {
 		l.draft = proposer.NewDraft(dev, r.draft.Model, r.tokens, r.draft.logits)
-		l.policy.draftModel, l.policy.context = true, min(l.policy.context, r.draft.Config().Context)
 	}
 	return l
 }
 
-// touchGraphs runs every graph and the largest pass once, because a GPU's driver allocates at first use.
-func (r resources) touchGraphs(dev device.Device, memory *memoryPlan) {
-	maxRows := memory.options.MaxNumBatchedTokens
-	blocks := make([]int32, min(memory.blocks, memory.limits.Blocks))
-	for i := range blocks {
-		blocks[i] = int32(i)
+func (e *Engine) bounds(r resources, memory *memoryPlan) bounds {
+	s := e.options.Speculation
+	b := bounds{context: cmp.Or(s.MaxModelLen, memory.context), crowd: s.DisableByBatchSize}
+	b.enabled = e.SpeculationEnabled
+	if r.draft.Model != nil {
+		b.modelContext = min(b.context, r.draft.Config().Context)
 	}
-	for _, m := range []resident{r.target, r.draft} {
-		if m.Model == nil {
-			continue
-		}
-		for _, rows := range append(graphBuckets(dev.Info(), maxRows), maxRows) {
-			m.Forward([]device.Sequence{{Count: min(rows, len(blocks)*m.Cache().BlockTokens), Blocks: blocks}})
-		}
-	}
-}
-
-// warmUp takes real steps, under both verification rules, and leaves no trace of them.
-func (e *Engine) warmUp(l *loop) error {
-	const tokens = 3 // the second step is the first with a draft
-	for _, temperature := range []float64{0, 1} {
-		seq, err := e.newSequence(Request{
-			Prompt: []int32{0}, MaxTokens: min(tokens, e.info.MaxModelLen-1), IgnoreEOS: true,
-			Temperature: &temperature, TopK: new(e.info.Vocabulary / 2), TopP: new(0.9),
-		})
-		if err != nil {
-			return err
-		}
-		seq.unwatch = func() bool { return false }
-		l.scheduler.add(seq)
-	}
-	for !l.scheduler.idle() {
-		if err := l.step(); err != nil {
-			return err
-		}
-	}
-	l.stats = newStats(e.info.SpeculativeTokens)
-	l.report()
-	return nil
+	return b
 }
 
 func describe(dev device.Device, c checkpoints, memory *memoryPlan) Info {
@@ -183,7 +158,10 @@ func describe(dev device.Device, c checkpoints, memory *memoryPlan) Info {
 		SpeculativeModel: o.Speculation.Model, SpeculativeTokens: o.Speculation.Tokens,
 		DummyWeights: o.dummy(),
 	}
-	if o.Speculation.lookup() {
+	if o.Speculation.enabled() {
+		info.SpeculativePolicy = o.Speculation.Policy
+	}
+	if o.Speculation.ngram() {
 		info.SpeculativeModel = "ngram"
 	}
 	if p := o.Speculation.SyntheticAcceptance; p != nil && o.Speculation.enabled() {
@@ -209,7 +187,8 @@ func (e *Engine) logReady(c checkpoints, memory *memoryPlan, took time.Duration)
 		Stringer("cache", size(int64(memory.blocks)*memory.block.bytes)).
 		Int("cache_tokens", memory.blocks*memory.block.tokens).Stringer("working_memory", size(memory.working))
 	if info.SpeculativeModel != "" {
-		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens)
+		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens).
+			Str("speculative_policy", info.SpeculativePolicy)
 	}
 	event.Stringer("took", took.Round(time.Millisecond)).Msg("the engine is ready")
 }

@@ -1,5 +1,7 @@
 package engine
 
+import "time"
+
 // Info describes what an engine serves. It never changes.
 type Info struct {
 	// Model is [Options.Model], and Device the name of the hardware.
@@ -18,6 +20,8 @@ type Info struct {
 	// SpeculativeModel is "ngram", the draft model, or empty. SpeculativeTokens is the longest draft.
 	SpeculativeModel  string
 	SpeculativeTokens int
+	// SpeculativePolicy is "adaptive" or "fixed", and empty without a proposer.
+	SpeculativePolicy string
 
 	// DummyWeights and SyntheticAcceptance mark output that means nothing. Figures measured with them must say so.
 	DummyWeights        bool
@@ -38,9 +42,24 @@ type Stats struct {
 	GenerationTokens uint64
 	Preemptions      uint64
 
+	Time        StepTimes
 	Finished    FinishedStats
 	Speculation SpeculationStats
 }
+
+// StepTimes divides the time that the device spent on steps.
+type StepTimes struct {
+	// Propose is the draft model's passes and draws, catching up included. Score is the target's passes, prompts
+	// included. Verify is sampling and verification.
+	Propose, Score, Verify time.Duration
+	// Plain estimates what the same work would have taken without speculation. Only the adaptive policy sets it.
+	Plain time.Duration
+}
+
+// EstimatedGain is how many times faster speculation has made the engine, or 0 if that is not known.
+func (t StepTimes) EstimatedGain() float64 { return ratio(uint64(t.Plain), uint64(t.total())) }
+
+func (t StepTimes) total() time.Duration { return t.Propose + t.Score + t.Verify }
 
 // FinishedStats counts requests by how they ended.
 type FinishedStats struct {
@@ -65,6 +84,43 @@ type SpeculationStats struct {
 	RejectedDrafts uint64
 	// EmittedTokens reached an output from steps that had a draft: accepted tokens and the target's own.
 	EmittedTokens uint64
+
+	// Lengths[n] counts the decode steps of requests that had a draft of n tokens, up to [Info.SpeculativeTokens].
+	Lengths []uint64
+	// Undrafted divides Lengths[0].
+	Undrafted UndraftedStats
+	// Model, Lookup and Prediction divide the drafts by where they came from.
+	Model, Lookup, Prediction ProposerStats
+	// CatchUpTokens counts what the draft model read beyond the two tokens that it may lack in steady use.
+	CatchUpTokens uint64
+}
+
+// ProposerStats counts one proposer's drafts, as [SpeculationStats] does all.
+type ProposerStats struct {
+	Drafts, DraftTokens, AcceptedTokens, RejectedDrafts uint64
+}
+
+// AcceptanceRate is the chance that a drafted token is accepted, given that those before it were.
+func (s ProposerStats) AcceptanceRate() float64 {
+	return ratio(s.AcceptedTokens, s.AcceptedTokens+s.RejectedDrafts)
+}
+
+// UndraftedStats counts the decode steps of requests that had no draft, by the reason.
+type UndraftedStats struct {
+	// Load: other requests or a prompt made a draft's rows too dear.
+	Load uint64
+	// LowAcceptance: a draft would not have paid even for the request alone.
+	LowAcceptance uint64
+	// Memory: the cache had no room to spare.
+	Memory uint64
+	// Switch: there is no proposer, or [Engine.SetSpeculation] or the request turned it off.
+	Switch uint64
+	// NoMatch: lookup found nothing, and there is no draft model.
+	NoMatch uint64
+	// Length: too little output was left to repay a draft, or the request had outgrown the draft's context.
+	Length uint64
+	// CatchUp: the draft model was still reading the request's text.
+	CatchUp uint64
 }
 
 // AcceptanceRate is the chance that a drafted token is accepted, given that those before it were.
@@ -88,31 +144,4 @@ func ratio(part, whole uint64) float64 {
 		return 0
 	}
 	return float64(part) / float64(whole)
-}
-
-func (s *SpeculationStats) count(drafted, accepted, emitted int) {
-	if drafted == 0 {
-		return
-	}
-	s.Drafts++
-	s.DraftTokens += uint64(drafted)
-	s.AcceptedTokens += uint64(accepted)
-	s.EmittedTokens += uint64(emitted)
-	for position := range accepted {
-		s.AcceptedPerPosition[position]++
-	}
-	if accepted < drafted {
-		s.RejectedDrafts++
-	}
-}
-
-func newStats(longestDraft int) Stats {
-	return Stats{Speculation: SpeculationStats{AcceptedPerPosition: make([]uint64, longestDraft)}}
-}
-
-// set makes s a copy of from that shares no memory with it.
-func (s *Stats) set(from Stats) {
-	own := s.Speculation.AcceptedPerPosition[:0]
-	*s = from
-	s.Speculation.AcceptedPerPosition = append(own, from.Speculation.AcceptedPerPosition...)
 }

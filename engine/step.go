@@ -10,8 +10,11 @@ import (
 func (l *loop) step() error {
 	plan := l.scheduler.schedule()
 	l.policy.chooseDrafts(l.scheduler, plan)
+	l.watch.Mark()
 	l.propose(plan)
+	l.watch.Mark()
 	runs := l.score(plan)
+	l.watch.Mark()
 	if err := l.verify(runs); err != nil {
 		return err
 	}
@@ -83,6 +86,9 @@ func (l *loop) score(p *plan) []sampler.Run {
 	l.runs = l.runs[:0]
 	for i := range p.work {
 		w, end := &p.work[i], l.slots.ends[i]
+		if w.target.valid == 0 {
+			w.stream.begin()
+		}
 		batch := w.target.batch(w.count+w.drafts, end-w.count)
 		if !w.yields() {
 			l.scorer.Add(batch, 0)
@@ -104,7 +110,11 @@ func (l *loop) score(p *plan) []sampler.Run {
 // verify has every scored row yield a token, and waits for those and the drafts.
 func (l *loop) verify(runs []sampler.Run) error {
 	l.sampler.Sample(runs)
-	return l.device.Read(device.Bytes(l.slots.host[:l.slots.used]), l.slots.buffer, 0)
+	l.watch.Mark()
+	if err := l.device.Read(device.Bytes(l.slots.host[:l.slots.used]), l.slots.buffer, 0); err != nil {
+		return err
+	}
+	return l.watch.Laps(l.laps[:])
 }
 
 // commit adds the verified tokens to their sequences, and reports them.
@@ -121,6 +131,9 @@ func (l *loop) commit(p *plan, runs []sampler.Run) {
 			l.scheduler.advance(w)
 		}
 	}
+	took := StepTimes{Propose: l.laps[0], Score: l.laps[1], Verify: l.laps[2]}
+	took.Plain = l.policy.learn(p, took)
+	l.stats.Time.add(took)
 	l.report()
 }
 

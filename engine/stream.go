@@ -3,6 +3,7 @@ package engine
 import (
 	"io"
 	"sync"
+	"time"
 )
 
 // Stream is the output of one request, for one reader. The engine never waits for that reader: what it has not yet
@@ -16,6 +17,7 @@ type Stream struct {
 	finish FinishReason
 	usage  Usage
 	end    error // io.EOF or the failure, once nothing more will come
+	began  time.Time
 }
 
 func newStream() *Stream {
@@ -43,6 +45,21 @@ func (s *Stream) Collect() (Delta, error) {
 		return delta, nil
 	}
 	return delta, s.end
+}
+
+// Scheduled is when the request left the queue for its first step. It is zero until then.
+func (s *Stream) Scheduled() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.began
+}
+
+func (s *Stream) begin() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.began.IsZero() {
+		s.began = time.Now()
+	}
 }
 
 func (s *Stream) ended() bool {

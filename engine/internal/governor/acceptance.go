@@ -1,0 +1,132 @@
+package governor
+
+// Proposer is where a draft comes from.
+type Proposer uint8
+
+// The proposers. Lookup and Prediction copy text, from the sequence itself and from what its caller expects.
+const (
+	None Proposer = iota
+	Model
+	Lookup
+	Prediction
+)
+
+// evidence is a moving mean of verdicts on drafted tokens, and the number of verdicts that it is worth.
+type evidence struct{ rate, weight float64 }
+
+func (e *evidence) add(accepted, judged int, memory float64) {
+	e.weight += float64(judged)
+	e.rate += (float64(accepted) - float64(judged)*e.rate) / e.weight
+	e.weight = min(e.weight, memory)
+}
+
+// Weights, in verdicts.
+const (
+	ownMemory    = 32
+	sharedMemory = 256
+	// priorWeight is what all sequences together count for beside a sequence's own evidence.
+	priorWeight = 16
+	// leastWeight is what a guess counts for, and what unrenewed evidence fades to.
+	leastWeight = 6
+	// fading is the share of its weight that evidence on the draft model keeps in a step.
+	fading = 0.98
+)
+
+// modelGuess is typical of a small model of the target's family.
+const modelGuess = 0.7
+
+// matchClasses group matches by their length, with a guess at how often the next token agrees too.
+var matchClasses = [...]struct {
+	shortest int
+	guess    float64
+}{{1, 0.15}, {2, 0.25}, {3, 0.4}, {4, 0.5}, {6, 0.7}, {10, 0.85}, {20, 0.93}}
+
+func matchClass(length int) int {
+	class := len(matchClasses) - 1
+	for class > 0 && matchClasses[class].shortest > length {
+		class--
+	}
+	return class
+}
+
+// record is the evidence on every proposer.
+type record struct {
+	model  evidence
+	copies [2][len(matchClasses)]evidence
+}
+
+func (r *record) copied(m Match, position int) *evidence {
+	// If the drafts before a position are accepted, the match has grown by them.
+	return &r.copies[m.Proposer-Lookup][matchClass(m.Length+position)]
+}
+
+func guesses() (r record) {
+	r.model = evidence{modelGuess, leastWeight}
+	for source := range r.copies {
+		for i, class := range matchClasses {
+			r.copies[source][i] = evidence{class.guess, leastWeight}
+		}
+	}
+	return r
+}
+
+// History is what a governor has learned about one sequence. The zero value is a new sequence's.
+type History struct {
+	record
+	// unheard counts the steps since the last verdict on the draft model.
+	unheard int
+	// probing is set from the start of a probe to its first rejection.
+	probing bool
+}
+
+func blend(own, shared *evidence) float64 {
+	return (own.rate*own.weight + shared.rate*priorWeight) / (own.weight + priorWeight)
+}
+
+func (g *Governor) modelRate(h *History) float64 { return blend(&h.model, &g.shared.model) }
+
+// copyRate is the chance that a match's draft at a position is accepted, given that those before it were.
+func (g *Governor) copyRate(c *Candidate, position int) float64 {
+	return blend(c.History.copied(c.Match, position), g.shared.copied(c.Match, position))
+}
+
+// fade makes old verdicts on the draft model count for less, because no new ones come while it is not used.
+func (g *Governor) fade(candidates []Candidate) {
+	g.shared.model.weight = max(g.shared.model.weight*fading, leastWeight)
+	for _, c := range candidates {
+		c.History.model.weight *= fading
+		c.History.unheard++
+	}
+}
+
+// Verified takes the verdict on a draft of the draft model.
+func (g *Governor) Verified(h *History, drafted, accepted int) {
+	judged := min(accepted+1, drafted)
+	h.model.add(accepted, judged, ownMemory)
+	g.shared.model.add(accepted, judged, sharedMemory)
+	h.unheard, h.probing = 0, h.probing && accepted == drafted
+}
+
+// Compared takes how many of a step's tokens agreed with what followed a match, up to the first that did not. That is
+// known whether or not the match was drafted, so lookup needs no probes.
+func (g *Governor) Compared(h *History, m Match, tokens, agreed int) {
+	for position := range min(agreed+1, tokens) {
+		hit := min(agreed-position, 1)
+		h.copied(m, position).add(hit, 1, ownMemory)
+		g.shared.copied(m, position).add(hit, 1, sharedMemory)
+	}
+}
+
+// Finished takes the length of an output that was free to end by itself.
+func (g *Governor) Finished(tokens int) {
+	const memory = 16
+	g.typicalOutput += (float64(tokens) - g.typicalOutput) / memory
+}
+
+// remaining is the number of tokens that a sequence is likely still to give.
+func (g *Governor) remaining(c *Candidate) float64 {
+	if c.Endless {
+		return float64(c.Left)
+	}
+	return min(float64(c.Left), max(g.typicalOutput, float64(c.Produced)))
+}

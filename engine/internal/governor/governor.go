@@ -1,0 +1,150 @@
+// Package governor chooses, at every step, each sequence's proposer and draft length, so as to give the most tokens a
+// second.
+//
+// It is a pure state machine: no clock, goroutine, device, I/O or randomness. Measured times and verdicts are its
+// input. It chooses before anything of a step is drawn and never sees a token, so no choice can bias the output.
+package governor
+
+import (
+	"slices"
+	"time"
+)
+
+// Candidate is a sequence that is decoding.
+type Candidate struct {
+	History *History
+	// Context is the number of its tokens. Produced of them are output, and at most Left more follow.
+	Context, Produced, Left int
+	// Endless is set if nothing but Left can end the output.
+	Endless bool
+
+	// Match is zero where lookup has nothing to offer.
+	Match Match
+	// ModelLength is the longest draft that the draft model may give, after it has read the last Lag tokens.
+	ModelLength, Lag int
+	// Barred says why ModelLength is 0.
+	Barred Reason
+}
+
+// Match is an occurrence elsewhere of a sequence's last tokens.
+type Match struct {
+	Proposer Proposer // Lookup or Prediction
+	// Length tokens agree, and a draft of up to Drafts tokens can be copied from after them.
+	Length, Drafts int
+}
+
+// Choice is a candidate's draft. If its Length is 0, it has a Reason and no Proposer.
+type Choice struct {
+	Proposer Proposer
+	Length   int
+	Reason   Reason
+}
+
+// Reason says why a sequence has no draft.
+type Reason uint8
+
+// The reasons.
+const (
+	Load          Reason = iota + 1 // the draft would pay if the sequence ran alone
+	LowAcceptance                   // it would not
+	Memory                          // the cache has no room for it
+	Switch                          // an operator or the request turned speculation off
+	NoMatch                         // lookup found nothing, and there is no draft model
+	Length                          // too little output is left to repay it, or the context is too long
+	CatchUp                         // the draft model is still reading the text
+)
+
+// SteadyLag is what a draft model lacks after a fully accepted draft: its last token and the target's own.
+const SteadyLag = 2
+
+// Governor holds what has been learned about a machine and its traffic.
+type Governor struct {
+	target, draft *Curve
+	tracker       tracker
+	shared        record
+	typicalOutput float64
+	// credit is the time that probes may waste.
+	credit float64
+
+	search  search
+	choices []Choice
+}
+
+// New returns a governor that owns the curves. Without a draft model, draft is nil.
+func New(target, draft *Curve) *Governor {
+	const chatReply = 256
+	return &Governor{
+		target: target, draft: draft, tracker: newTracker(), shared: guesses(), typicalOutput: chatReply,
+		credit: savedSteps * target.rowsPrice(1),
+	}
+}
+
+// Choose returns a choice for each candidate of a step that has room for some more rows. It is valid until the next
+// call.
+func (g *Governor) Choose(candidates []Candidate, room int) []Choice {
+	g.fade(candidates)
+	g.choices = slices.Grow(g.choices[:0], len(candidates))[:len(candidates)]
+	clear(g.choices)
+	if len(candidates) == 0 {
+		return g.choices
+	}
+	s := &g.search
+	s.begin(g, candidates, room)
+	s.try(false)
+	if g.draft != nil {
+		s.try(true)
+	}
+	s.fill(g.choices)
+	if g.draft != nil && s.rows < room {
+		g.probe(candidates)
+	}
+	for i := range g.choices {
+		if g.choices[i].Length == 0 {
+			g.choices[i].Reason = g.explain(&candidates[i])
+		}
+	}
+	return g.choices
+}
+
+// explain finds the reason by asking what one drafted token would do for the sequence alone.
+func (g *Governor) explain(c *Candidate) Reason {
+	step := g.target.rowsPrice(1)
+	row := g.target.rowsPrice(2) - step
+	switch {
+	case c.Match.Drafts > 0 && g.copyRate(c, 0)*step > row:
+		return Load
+	case c.ModelLength == 0 && (c.Barred != NoMatch || c.Match.Drafts == 0):
+		return c.Barred
+	case c.ModelLength == 0 || g.modelRate(c.History)*step <= row+g.draft.rowsPrice(1)+(hurdle-1)*step:
+		return LowAcceptance
+	case g.modelWorth(c, 1/step)*g.modelRate(c.History)*step <= row+g.draft.rowsPrice(1):
+		return Length
+	}
+	return Load
+}
+
+// modelWorth is the share of the draft model's gain that is left for a sequence after its catch-up, which is spread
+// over the tokens that are likely to follow. speed is the tokens a second without drafts. It assumes drafts of one
+// token, which repay the slowest.
+func (g *Governor) modelWorth(c *Candidate, speed float64) float64 {
+	rate := g.modelRate(c.History)
+	tax := speed * g.draft.catchUp(c.Context, c.Lag-SteadyLag) / g.remaining(c)
+	return 1 - tax*(1+rate)/max(rate, leastGain)
+}
+
+// CatchUpRows is the number of tokens that the draft model may read in one step, at the given depth of context,
+// without a stall that a reader would notice.
+func (g *Governor) CatchUpRows(context int) int {
+	const stall, fewest = 0.05, 16
+	seconds := max(stall/g.tracker.pace.value, g.search.plain)
+	return max(int(seconds/(g.draft.row.value+float64(context)*g.draft.pair.value)), fewest)
+}
+
+// Timed takes the durations of a step: of the target's pass with verification, and of all the draft model's passes.
+func (g *Governor) Timed(target Pass, scoring time.Duration, draft []Pass, drafting time.Duration) {
+	g.tracker.observe(g.target, scoring.Seconds(), target)
+	g.tracker.observe(g.draft, drafting.Seconds(), draft...)
+}
+
+// Ratio is the price of one pass of the target over that of another.
+func (g *Governor) Ratio(a, b Pass) float64 { return g.target.price(a) / g.target.price(b) }

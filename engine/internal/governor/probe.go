@@ -1,0 +1,58 @@
+package governor
+
+import "slices"
+
+const (
+	// probeShare of all time may be wasted on finding out whether the draft model has become worth using.
+	probeShare = 0.005
+	// savedSteps bounds, in plain steps, the credit that is left after a probe.
+	savedSteps = 4
+	// While the shared evidence weighs this much, a probe would tell nothing new.
+	freshWeight = 16
+)
+
+// probe gives one sequence a draft of one token, if the draft model is idle and the credit covers what that is
+// expected to waste. So probes are frequent near the point where drafting breaks even, and rare far from it. A probe
+// goes on, in debt if need be, until a token is rejected: a draft model that has become good shows it at once.
+func (g *Governor) probe(candidates []Candidate) {
+	g.credit += probeShare * g.search.plain
+	drafting := slices.ContainsFunc(g.choices, func(c Choice) bool { return c.Proposer == Model })
+	if drafting || g.shared.model.weight >= freshWeight {
+		return
+	}
+	pick, urgency := -1, 0.0
+	for i := range candidates {
+		c := &candidates[i]
+		if c.ModelLength == 0 || g.choices[i].Length > 0 {
+			continue
+		}
+		if c.History.probing {
+			pick = i
+			break
+		}
+		// Everyone's turn comes, and sooner where the draft model has less to read.
+		if u := float64(c.History.unheard) / (g.draft.rowsPrice(1) + g.draft.catchUp(c.Context, c.Lag)); u > urgency {
+			pick, urgency = i, u
+		}
+	}
+	if pick < 0 {
+		return
+	}
+	c := &candidates[pick]
+	if !c.History.probing && g.credit < g.probeWaste(c, c.Lag) {
+		return
+	}
+	g.credit = min(g.credit-g.probeWaste(c, min(c.Lag, g.CatchUpRows(c.Context))), savedSteps*g.search.plain)
+	c.History.probing = true
+	g.choices[pick] = Choice{Proposer: Model, Length: 1}
+}
+
+// probeWaste is the price of a probe that reads some tokens, less the time that its draft is expected to save.
+func (g *Governor) probeWaste(c *Candidate, read int) float64 {
+	s := &g.search
+	var draft Pass
+	draft.Add(c.Context-read, read)
+	rows := s.pass.rows + s.rows
+	row := g.target.rowsPrice(rows+1) - g.target.rowsPrice(rows) + float64(c.Context)*g.target.pair.value
+	return max(g.draft.price(draft)+row-g.modelRate(c.History)/s.speed, 0)
+}

@@ -1,0 +1,174 @@
+package governor
+
+import "container/heap"
+
+const (
+	// hurdle is the speed-up that drafts must promise. It covers the host's work, which is not timed, and the luck of
+	// whichever estimate comes out best.
+	hurdle = 1.015
+	// leastGain is the chance below which a token is not drafted even into a padded row.
+	leastGain = 0.02
+	// A search looks at this many rows for each sequence, or searchRows if that is more. By then the target is
+	// limited by arithmetic, where a draft's row costs what a sure token's does.
+	rowsEach, searchRows = 3, 128
+)
+
+// offer is one more drafted token for a candidate.
+type offer struct {
+	candidate, position int
+	model               bool
+	// gain is the chance that the token is accepted, and so falls along a draft.
+	gain float64
+}
+
+// search maximises expected tokens over expected time.
+//
+// For any number of rows the likeliest offers are the best to fill them with, so only prefixes of the offers in that
+// order need pricing. Every prefix is priced, because a curve's steps make local optima. The draft model adds a pass
+// for each token of its longest draft, so that is tried at every depth.
+type search struct {
+	*Governor
+	candidates []Candidate
+	room       int
+	// pass is the step without drafts, and plain its price.
+	pass  Pass
+	plain float64
+
+	next   offers
+	ranked []offer
+	// passRows[i] is the size of the draft model's pass i.
+	passRows []int
+
+	// best are the offers that give the highest speed so far, in rows rows.
+	best  []offer
+	speed float64
+	rows  int
+}
+
+func (s *search) begin(g *Governor, candidates []Candidate, room int) {
+	s.Governor, s.candidates, s.pass = g, candidates, Pass{}
+	s.room = min(room, max(rowsEach*len(candidates), searchRows))
+	for _, c := range candidates {
+		s.pass.Add(c.Context, 1)
+	}
+	s.plain = g.target.price(s.pass)
+	s.best, s.rows, s.speed = s.best[:0], 0, hurdle*float64(len(candidates))/s.plain
+}
+
+// try searches with lookup alone, or with the draft model for the sequences whose match is not confident.
+func (s *search) try(withModel bool) {
+	s.next = s.next[:0]
+	for i := range s.candidates {
+		if o := s.firstOffer(i, withModel); o.gain >= leastGain {
+			s.next = append(s.next, o)
+		}
+	}
+	deepest := s.rank()
+	if !withModel {
+		s.scan(0)
+	}
+	for depth := 1; depth <= deepest; depth++ {
+		s.scan(depth)
+	}
+}
+
+func (s *search) firstOffer(i int, withModel bool) offer {
+	c, copied := &s.candidates[i], offer{candidate: i}
+	if c.Match.Drafts > 0 {
+		copied.gain = s.copyRate(c, 0)
+	}
+	if !withModel || c.ModelLength == 0 {
+		return copied
+	}
+	sequences := len(s.candidates)
+	gain := s.modelRate(c.History) * s.modelWorth(c, float64(sequences)/s.plain)
+	// A match is free, so it may be less likely by what a pass of the draft model costs.
+	if c.Match.Drafts > 0 && copied.gain >= gain-s.draft.rowsPrice(sequences)/s.plain {
+		return copied
+	}
+	return offer{candidate: i, model: true, gain: gain}
+}
+
+// rank lists the offers from the likeliest down, and returns the length of the draft model's longest draft.
+func (s *search) rank() (deepest int) {
+	s.ranked = s.ranked[:0]
+	heap.Init(&s.next)
+	for len(s.next) > 0 && len(s.ranked) < s.room && s.next[0].gain >= leastGain {
+		o := &s.next[0]
+		s.ranked = append(s.ranked, *o)
+		c := &s.candidates[o.candidate]
+		if o.position++; o.model {
+			deepest = max(deepest, o.position)
+		}
+		switch {
+		case o.model && o.position < c.ModelLength:
+			o.gain *= s.modelRate(c.History)
+		case !o.model && o.position < c.Match.Drafts:
+			o.gain *= s.copyRate(c, o.position)
+		default:
+			o.gain = 0
+		}
+		heap.Fix(&s.next, 0)
+	}
+	return deepest
+}
+
+// scan prices every prefix of the ranked offers that stay within a depth of the draft model.
+func (s *search) scan(depth int) {
+	s.passRows = append(s.passRows[:0], make([]int, depth)...)
+	rows, tokens := s.pass.rows, float64(len(s.candidates))
+	// others is the price of everything but the target's rows.
+	others, bestEnd := s.plain-s.target.rowsPrice(rows), 0
+	for i, o := range s.ranked {
+		if o.model && o.position >= depth {
+			continue
+		}
+		c := &s.candidates[o.candidate]
+		if o.model {
+			others += s.joinDraftPass(c, o.position)
+		}
+		rows, tokens, others = rows+1, tokens+o.gain, others+float64(c.Context)*s.target.pair.value
+		if seconds := others + s.target.rowsPrice(rows); tokens > s.speed*seconds {
+			s.speed, s.rows, bestEnd = tokens/seconds, rows-s.pass.rows, i+1
+		}
+	}
+	if bestEnd == 0 {
+		return
+	}
+	s.best = s.best[:0]
+	for _, o := range s.ranked[:bestEnd] {
+		if !o.model || o.position < depth {
+			s.best = append(s.best, o)
+		}
+	}
+}
+
+// joinDraftPass returns what a candidate adds to the price of the draft model's pass for a position.
+func (s *search) joinDraftPass(c *Candidate, position int) float64 {
+	before, rows := s.passRows[position], 1
+	if position == 0 {
+		rows = min(c.Lag, SteadyLag)
+	}
+	s.passRows[position] += rows
+	attention := float64(c.Context) * (s.draft.key.value + float64(rows)*s.draft.pair.value)
+	return s.draft.rowsPrice(before+rows) - s.draft.rowsPrice(before) + attention
+}
+
+func (s *search) fill(choices []Choice) {
+	for _, o := range s.best {
+		choice := Choice{Proposer: Model, Length: o.position + 1}
+		if !o.model {
+			choice.Proposer = s.candidates[o.candidate].Match.Proposer
+		}
+		choices[o.candidate] = choice
+	}
+}
+
+// offers is a heap with each candidate's next offer. It never changes in size.
+type offers []offer
+
+func (h offers) Len() int           { return len(h) }
+func (h offers) Less(i, j int) bool { return h[i].gain > h[j].gain }
+func (h offers) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (offers) Push(any)             { panic("unreachable") }
+func (offers) Pop() any             { panic("unreachable") }
