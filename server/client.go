@@ -18,12 +18,13 @@ type client struct {
 	writer  http.ResponseWriter
 	control *http.ResponseController
 	timeout time.Duration
+	arrived time.Time
 	// writeErr is the first failure to write. Nothing is sent after it.
 	writeErr error
 }
 
 func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *client {
-	c := &client{request: r, writer: w, control: http.NewResponseController(w), timeout: timeout}
+	c := &client{request: r, writer: w, control: http.NewResponseController(w), timeout: timeout, arrived: time.Now()}
 	// On every route, because net/http drains a body that the handler left unread.
 	if r.ContentLength != 0 {
 		_ = c.control.SetReadDeadline(time.Now().Add(timeout))
@@ -36,7 +37,8 @@ func (c *client) readBody(limit int64) ([]byte, error) {
 	var tooLarge *http.MaxBytesError
 	switch {
 	case errors.As(err, &tooLarge):
-		return nil, newError(http.StatusRequestEntityTooLarge, "", "the body is over the limit of %d bytes", limit)
+		return nil, newError(http.StatusRequestEntityTooLarge, "",
+			"the body is over the limit of %d bytes (--max-body-bytes)", limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, newError(http.StatusRequestTimeout, "", "the body did not arrive within %v", c.timeout)
 	case err != nil:

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 
 	"hunch/engine"
@@ -9,57 +10,99 @@ import (
 // defaultCompletionTokens is max_tokens where a completion gives none.
 const defaultCompletionTokens = 16
 
-var completionFormat = format{
-	idPrefix:    "cmpl-",
-	wholeObject: "text_completion",
-	chunkObject: "text_completion",
-	setText:     func(c *choice, text string, _ part) { c.Text = &text },
-}
-
 func (s *server) complete(c *client) error {
-	o, j, err := s.readRequest(c)
+	o, err := s.readObject(c)
 	if err != nil {
 		return err
 	}
-	text, tokens := takePrompt(o)
-	encoding := engine.EncodeOptions{AddSpecialTokens: field(o, "add_special_tokens", true)}
-	if o.finish(unreadInRequest); *o.err != nil {
+	j := s.takeJob(c, o)
+	inputs := takePrompts(o, s.options.MaxChoices/j.n)
+	addSpecialTokens, echo := field(o, "add_special_tokens", true), field(o, "echo", false)
+	o.refuseRest(unreadInRequest)
+
+	longest := 0
+	for _, in := range inputs {
+		if in.tokens == nil {
+			in.tokens = s.encode(o, "prompt", in.text, addSpecialTokens)
+		}
+		p := prompt{tokens: j.truncate(in.tokens, s.info.MaxModelLen)}
+		if echo && in.text != "" && len(p.tokens) == len(in.tokens) {
+			p.echo = in.text
+		} else if echo {
+			p.echo = s.spellEcho(o, p.tokens, j.KeepSpecialTokens)
+		}
+		j.prompts, longest = append(j.prompts, p), max(longest, len(p.tokens))
+	}
+	if *o.err != nil {
 		return *o.err
 	}
-
-	j.Prompt = tokens
-	if tokens == nil {
-		if j.Prompt, err = s.engine.Encode(text, encoding); err != nil {
-			return err
-		}
-	}
 	// Nearer the end of the context the limit stays 0, the rest of it: a default must not get a request refused.
-	if j.MaxTokens == 0 && len(j.Prompt)+defaultCompletionTokens <= s.info.MaxModelLen {
+	if j.MaxTokens == 0 && longest+defaultCompletionTokens <= s.info.MaxModelLen {
 		j.MaxTokens = defaultCompletionTokens
 	}
-	return s.answer(c, j, completionFormat)
+	return s.answer(c, j, completionFormat{})
 }
 
-// takePrompt reads a string or a list of token ids, alone or as the one element of a list. tokens is nil for a string.
-func takePrompt(o object) (text string, tokens tokenList) {
-	read := func(data json.RawMessage) bool {
-		if data[0] == '"' {
-			tokens = nil
-			return json.Unmarshal(data, &text) == nil
-		}
-		return json.Unmarshal(data, &tokens) == nil
+func (s *server) spellEcho(o object, tokens []int32, keepSpecialTokens bool) string {
+	text, err := s.engine.Decode(tokens, engine.DecodeOptions{KeepSpecialTokens: keepSpecialTokens})
+	if err != nil {
+		o.refuse("prompt", "cannot be echoed: %v", err)
 	}
-	isPrompt := func(data json.RawMessage) bool { return data[0] == '"' || data[0] == '[' }
+	return text
+}
 
-	var list []json.RawMessage
-	switch data := o.take("prompt"); {
-	case data == nil:
-		o.refuse("prompt", "is missing: give a string or a list of token ids")
-	case read(data):
-	case json.Unmarshal(data, &list) == nil && len(list) > 1 && isPrompt(list[0]):
-		o.refuse("prompt", "holds %d prompts: send one in each request", len(list))
-	case len(list) != 1 || !read(list[0]):
-		o.refuse("prompt", "must be a string or a list of token ids from 0 to the vocabulary's size")
+// input is a prompt as it was sent. tokens is nil for a string.
+type input struct {
+	text   string
+	tokens tokenList
+}
+
+func (in *input) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, &in.text)
 	}
-	return text, tokens
+	return in.tokens.UnmarshalJSON(data)
+}
+
+// takePrompts reads a string, a list of token ids, or a list of up to limit of those.
+func takePrompts(o object, limit int) []input {
+	data := o.take("prompt")
+	if data == nil {
+		o.refuse("prompt", "is missing: give a string or a list of token ids")
+		return nil
+	}
+	if !isListOfPrompts(data) {
+		data = []byte("[" + string(data) + "]")
+	}
+	var inputs []input
+	if json.Unmarshal(data, &inputs) != nil {
+		o.refuse("prompt", "must be a string, a list of token ids, or a list of either")
+		return nil
+	}
+	if len(inputs) > limit {
+		o.refuse("prompt", "holds %d prompts: with this n the limit is %d (--max-choices)", len(inputs), limit)
+		return nil
+	}
+	return inputs
+}
+
+func isListOfPrompts(data []byte) bool {
+	inner, isList := bytes.CutPrefix(data, []byte("["))
+	inner = bytes.TrimSpace(inner)
+	return isList && (inner[0] == '"' || inner[0] == '[')
+}
+
+type completionFormat struct{}
+
+func (completionFormat) names() (idPrefix, whole, chunk string) {
+	return "cmpl-", "text_completion", "text_completion"
+}
+
+func (completionFormat) whole(c choice, text string) choice {
+	c.Text = &text
+	return c
+}
+
+func (f completionFormat) chunks(c choice, text string, _ bool) []choice {
+	return []choice{f.whole(c, text)}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +50,7 @@ type reply struct {
 }
 
 type choice struct {
+	Index          int
 	Text           string
 	Message, Delta struct{ Role, Content string }
 	FinishReason   string  `json:"finish_reason"`
@@ -99,7 +101,8 @@ func tinyModel(t *testing.T) engine.Options {
 // withDraft adds a draft that is right most of the time.
 func withDraft(t *testing.T, o engine.Options, tokens int) engine.Options {
 	t.Helper()
-	o.Speculation = engine.Speculation{Model: modeltest.WriteDraft(t, "llama", modeltest.Options{}), Tokens: tokens}
+	draft := modeltest.WriteDraft(t, "llama", modeltest.Options{})
+	o.Speculation = engine.Speculation{Model: draft, Tokens: tokens, Policy: "fixed"}
 	return o
 }
 
@@ -155,12 +158,17 @@ type response struct {
 	body   io.ReadCloser
 }
 
-func (s site) send(t *testing.T, method, path string, body any) response {
+// send takes headers as names and values in turn.
+func (s site) send(t *testing.T, method, path string, body any, headers ...string) response {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, s.URL+path, strings.NewReader(encode(t, body)))
 	if err != nil {
 		t.Fatal(err)
 	}
+	for header := range slices.Chunk(headers, 2) {
+		request.Header.Set(header[0], header[1])
+	}
+	request.Host = request.Header.Get("Host")
 	r, err := s.Client().Do(request)
 	if err != nil {
 		t.Fatal(err)
@@ -233,7 +241,7 @@ func (s site) metrics(t *testing.T) map[string]float64 {
 	sums := map[string]float64{}
 	for name, family := range families {
 		for _, m := range family.GetMetric() {
-			sums[name] += m.GetCounter().GetValue() + m.GetGauge().GetValue()
+			sums[name] += m.GetCounter().GetValue() + m.GetGauge().GetValue() + m.GetHistogram().GetSampleSum()
 		}
 	}
 	return sums

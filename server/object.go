@@ -46,6 +46,11 @@ func (o object) refuse(name, format string, args ...any) {
 	}
 }
 
+func (o object) has(name string) bool {
+	data, given := o.fields[name]
+	return given && string(data) != "null"
+}
+
 // take removes a field, and returns nil if it is absent.
 func (o object) take(name string) json.RawMessage {
 	data := o.fields[name]
@@ -76,6 +81,13 @@ func field[T any](o object, name string, absent T) T {
 		return *value
 	}
 	return absent
+}
+
+func required[T any](o object, name string) (absent T) {
+	if !o.has(name) {
+		o.refuse(name, "is missing")
+	}
+	return field(o, name, absent)
 }
 
 func describe(value any) string {
@@ -120,21 +132,28 @@ func (l *tokenList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]int32)(l))
 }
 
-// finish refuses the first unread field that might change the answer.
-func (o object) finish(tolerated unreadFields) {
+// finish ends the reading of a request, and returns its first fault.
+func (o object) finish(tolerated unreadFields) error {
+	o.refuseRest(tolerated)
+	return *o.err
+}
+
+// refuseRest refuses the first unread field that might change the answer.
+func (o object) refuseRest(tolerated unreadFields) {
 	for _, name := range slices.Sorted(maps.Keys(o.fields)) {
 		data := o.take(name)
 		neutral, known := tolerated[name]
 		switch {
 		case data == nil, known && neutral == nil:
 		case !known:
-			const longestName = 64
-			o.refuse(name[:min(len(name), longestName)], "is not supported: check its spelling, or leave it out")
+			o.refuse(clip(name, 64), "is not supported: check its spelling, or leave it out")
 		case !slices.ContainsFunc(neutral, func(value string) bool { return sameJSON(data, []byte(value)) }):
 			o.refuse(name, "is supported only as %s: set it so, or leave it out", strings.Join(neutral, " or "))
 		}
 	}
 }
+
+func clip(text string, bytes int) string { return text[:min(len(text), bytes)] }
 
 // sameJSON compares values, not spellings: 0 equals 0.0.
 func sameJSON(a, b []byte) bool {

@@ -26,7 +26,8 @@ func TestOfficialClientStreamsARealChat(t *testing.T) {
 		question = "What is the capital of France? Answer in one sentence."
 	)
 	s := newSite(t, engine.Options{
-		Model: name, MaxModelLen: 256, MaxNumSeqs: 2, Speculation: engine.Speculation{Model: "ngram", Tokens: 3},
+		Model: name, MaxModelLen: 256, MaxNumSeqs: 2,
+		Speculation: engine.Speculation{Model: "ngram", Tokens: 3, Policy: "fixed"},
 	}, server.Options{})
 	client := s.officialClient()
 	request := openai.ChatCompletionNewParams{
@@ -121,6 +122,8 @@ func TestCountersAddUpToUsage(t *testing.T) {
 	for name, want := range map[string]float64{
 		"vllm:prompt_tokens_total":                           tokens,
 		"vllm:generation_tokens_total":                       tokens,
+		"vllm:request_prompt_tokens":                         tokens,
+		"vllm:request_generation_tokens":                     tokens,
 		"vllm:request_success_total":                         requests,
 		"vllm:num_requests_running":                          0,
 		"vllm:kv_cache_usage_perc":                           0,

@@ -53,9 +53,9 @@ func TestBadFieldsAreNamed(t *testing.T) {
 		"stream_options": {`true`},
 		"ignore_eos":     {`1`},
 
-		"n":                      {`2`, `0`, `100000`},
+		"n":                      {`0`, `-1`, `100000`, `9223372036854775807`},
 		"best_of":                {`2`},
-		"echo":                   {`true`},
+		"echo":                   {`1`},
 		"suffix":                 {`"x"`},
 		"logprobs":               {`0`, `5`, `true`},
 		"top_logprobs":           {`1`},
@@ -66,7 +66,7 @@ func TestBadFieldsAreNamed(t *testing.T) {
 		"repetition_penalty":     {`1.1`, `0`},
 		"min_tokens":             {`3`},
 		"allowed_token_ids":      {`[1]`},
-		"truncate_prompt_tokens": {`5`},
+		"truncate_prompt_tokens": {`0`, `-2`},
 		"continue_final_message": {`true`},
 		"response_format":        {`{"type":"json_object"}`},
 		"tools":                  {`[{"type":"function","function":{"name":"f"}}]`},
@@ -93,7 +93,7 @@ func TestBadInputIsNamed(t *testing.T) {
 	s := newSite(t, tinyModel(t), server.Options{})
 	for _, prompt := range []string{
 		`null`, `""`, `[]`, `[[]]`, `[""]`, `7`, `{}`, `[320]`, `[-1]`, `[1,null]`, `[null]`, `[1.5]`, `[1,"a"]`,
-		`[4294967297]`, `["a","b"]`, `[[1],[2]]`, `[[[1]]]`,
+		`[4294967297]`, `["a",null]`, `["a",""]`, `[[1],[320]]`, `["a",1]`, `[[[1]]]`,
 	} {
 		t.Run("prompt="+prompt, func(t *testing.T) {
 			s.post(t, completions, `{"prompt":`+prompt+`}`).expectError(t, http.StatusBadRequest, "prompt", "prompt")

@@ -2,28 +2,20 @@ package server
 
 import (
 	"context"
-	"crypto/rand"
 	"net/http"
 	"time"
 
 	"hunch/engine"
 )
 
-// format is what differs between the replies of the two completion routes.
-type format struct {
-	idPrefix                 string
-	wholeObject, chunkObject string
-	setText                  func(c *choice, text string, p part)
+// format is what differs between the replies of the two completion routes. Its methods put a text into a choice that
+// has everything else.
+type format interface {
+	names() (idPrefix, whole, chunk string)
+	whole(c choice, text string) choice
+	// chunks returns one choice for each chunk to send.
+	chunks(c choice, text string, first bool) []choice
 }
-
-// part says how much of the output a reply holds.
-type part int
-
-const (
-	wholeReply part = iota
-	firstChunk
-	laterChunk
-)
 
 // reply is a whole answer, or one chunk of a stream.
 type reply struct {
@@ -48,88 +40,99 @@ type choice struct {
 	TokenIDs       []int32              `json:"token_ids,omitempty"`
 }
 
-type message struct {
-	Role    string `json:"role,omitempty"`
-	Content string `json:"content"`
-}
-
 type usage struct {
 	PromptTokens     int `json:"prompt_tokens"`
 	CompletionTokens int `json:"completion_tokens"`
 	TotalTokens      int `json:"total_tokens"`
 }
 
-func newUsage(u engine.Usage) *usage {
-	return &usage{u.PromptTokens, u.CompletionTokens, u.PromptTokens + u.CompletionTokens}
+func (j job) usage(u engine.Usage) *usage {
+	total := &usage{PromptTokens: u.PromptTokens, CompletionTokens: u.CompletionTokens}
+	total.TotalTokens = u.PromptTokens + u.CompletionTokens
+	return total
 }
 
-func newChoice(j job, f format, delta engine.Delta, p part) choice {
-	var c choice
-	f.setText(&c, delta.Text, p)
-	if delta.Finish != "" {
-		c.FinishReason = &delta.Finish
+// choice returns the text of news apart, for a format to place.
+func (j job) choice(n news) (c choice, text string) {
+	c.Index, text = n.index, n.Text
+	if n.Finish != "" {
+		c.FinishReason = &n.Finish
+	}
+	prompt := j.prompts[n.index/j.n]
+	if n.first {
+		text = prompt.echo + text
 	}
 	if j.returnTokenIDs {
-		c.TokenIDs = delta.Tokens
-		if p != laterChunk {
-			c.PromptTokenIDs = j.Prompt
+		c.TokenIDs = n.Tokens
+		if n.first {
+			c.PromptTokenIDs = prompt.tokens
 		}
 	}
-	return c
+	return c, text
 }
 
 // answer runs a job and sends its output. The engine checks the job before any header is sent.
 func (s *server) answer(c *client, j job, f format) error {
+	choices := int64(len(j.prompts) * j.n)
+	if !s.room.TryAcquire(choices) {
+		c.writer.Header().Set("Retry-After", "1")
+		return newError(http.StatusTooManyRequests, "", "the server is at its limit of %d requests at once "+
+			"(--max-concurrent-requests): try again shortly", s.options.MaxConcurrentRequests)
+	}
+	defer s.room.Release(choices)
 	ctx, cancel := context.WithCancel(c.request.Context())
 	defer cancel() // frees the cache of a client that was dropped
-	output, err := s.engine.Generate(ctx, j.Request)
+	g, err := s.generate(ctx, j, c.arrived)
 	if err != nil {
 		return err
-	}
-	r := reply{
-		ID:                f.idPrefix + rand.Text(),
-		Created:           time.Now().Unix(),
-		Model:             s.options.ModelNames[0],
-		SystemFingerprint: s.fingerprint,
-	}
-	if j.stream {
-		c.startEvents()
-		if err := sendChunks(c, j, f, r, output); err != nil && c.writeErr == nil {
-			c.sendEvent(errorReply{s.report(err)})
-		}
-		c.endEvents()
-		return nil
 	}
 
-	all, err := output.Collect()
+	idPrefix, wholeObject, chunkObject := f.names()
+	r := reply{
+		ID: idPrefix + j.id, Object: wholeObject, Created: time.Now().Unix(),
+		Model: s.options.ModelNames[0], SystemFingerprint: s.fingerprint,
+	}
+	if !j.stream {
+		return sendWhole(c, g, f, r)
+	}
+	r.Object = chunkObject
+	c.startEvents()
+	if err := sendChunks(c, g, f, r); err != nil && c.writeErr == nil {
+		c.sendEvent(errorReply{s.report(err)})
+	}
+	c.endEvents()
+	return nil
+}
+
+func sendWhole(c *client, g *generation, f format, r reply) error {
+	wholes, err := g.collect()
 	if err != nil {
 		return err
 	}
-	r.Object, r.Choices, r.Usage = f.wholeObject, []choice{newChoice(j, f, all, wholeReply)}, newUsage(all.Usage)
+	for _, n := range wholes {
+		r.Choices = append(r.Choices, f.whole(g.job.choice(n)))
+	}
+	r.Usage = g.usage()
 	c.sendJSON(http.StatusOK, r)
 	return nil
 }
 
 // sendChunks sends no chunk before the first token, because load generators time that token by the first chunk.
-func sendChunks(c *client, j job, f format, chunk reply, output *engine.Stream) error {
-	chunk.Object = f.chunkObject
-	var delta engine.Delta
-	for p := firstChunk; delta.Finish == ""; p = laterChunk {
-		var err error
-		if delta, err = output.Next(); err != nil {
-			return err
+func sendChunks(c *client, g *generation, f format, chunk reply) error {
+	err := g.each(func(n news) error {
+		if g.job.runningUsage {
+			chunk.Usage = g.job.usage(n.Usage)
 		}
-		chunk.Choices = []choice{newChoice(j, f, delta, p)}
-		if j.runningUsage {
-			chunk.Usage = newUsage(delta.Usage)
+		bare, text := g.job.choice(n)
+		for _, filled := range f.chunks(bare, text, n.first) {
+			chunk.Choices = []choice{filled}
+			c.sendEvent(chunk)
 		}
-		if c.sendEvent(chunk); c.writeErr != nil {
-			return c.writeErr
-		}
-	}
-	if j.finalUsage {
-		chunk.Choices, chunk.Usage = []choice{}, newUsage(delta.Usage)
+		return c.writeErr
+	})
+	if err == nil && g.job.finalUsage {
+		chunk.Choices, chunk.Usage = []choice{}, g.usage()
 		c.sendEvent(chunk)
 	}
-	return nil
+	return err
 }

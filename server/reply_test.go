@@ -43,7 +43,10 @@ func TestWireFormat(t *testing.T) {
 		wholeKey, chunkKey           string
 	}{
 		{completions, "cmpl-", "text_completion", "text_completion", fields{"prompt": "Q"}, "text", "text"},
-		{chats, "chatcmpl-", "chat.completion", "chat.completion.chunk", fields{"messages": userSays("Q")}, "message", "delta"},
+		{
+			chats, "chatcmpl-", "chat.completion", "chat.completion.chunk", fields{"messages": userSays("Q")},
+			"message", "delta",
+		},
 	} {
 		t.Run(route.whole, func(t *testing.T) {
 			request := with(route.input, fields{"model": "alias", "max_tokens": 9, "ignore_eos": true})
@@ -131,12 +134,15 @@ func TestChatPrompts(t *testing.T) {
 		{`{"messages":[{"role":"user","content":"A"}],"add_generation_prompt":false}`, "^USER:A$"},
 		{`{"messages":[{"role":"user","content":"A"}],"chat_template_kwargs":{"mood":"CALM"}}`, "CALM^USER:A$^"},
 		{`{"messages":[{"role":"user","content":"A"}],"chat_template_kwargs":{"mood":3}}`, "3^USER:A$^"},
+		{`{"messages":[{"role":"user","content":"A"}],"chat_template_kwargs":{"mood":{"Z":1.0,"A":"<"}}}`,
+			"{'Z': 1.0, 'A': '<'}^USER:A$^"},
 		{`{"messages":[{"role":"developer","content":"A"},{"role":"system","content":"B"}]}`, "^SYSTEM:A$^SYSTEM:B$^"},
 		{`{"messages":[{"role":"user","content":[{"type":"text","text":"A"},{"type":"text","text":"B"}]}]}`, "^USER:A\nB$^"},
 		{`{"messages":[{"role":"assistant","content":null,"tool_calls":[],"refusal":null}]}`, "^ASSISTANT:$^"},
 	} {
-		got := s.whole(t, chats, with(decode[fields](t, c.body), fields{"max_tokens": 1}))
+		got := join(s.post(t, chats, `{"max_tokens":1,"return_token_ids":true,`+c.body[1:]).reply(t, http.StatusOK))
 		expect(t, c.body, got.Prompt, spell(c.want))
+		expect(t, "/tokenize of "+c.body, s.tokenize(t, c.body).Tokens, spell(c.want))
 	}
 }
 

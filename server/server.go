@@ -2,37 +2,21 @@
 package server
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/rs/zerolog"
+	"github.com/rs/cors"
+	"golang.org/x/sync/semaphore"
 
 	"hunch/engine"
 	"hunch/internal/metrics"
 )
 
-// What the zero values of [Options] stand for.
-const (
-	defaultMaxBodyBytes  = 16 << 20
-	defaultClientTimeout = time.Minute
-)
-
-// Options configure the handler. The zero value is ready to use.
-type Options struct {
-	// ModelNames are the names that a request may give as its model. Replies and metrics carry the first. The default
-	// is the engine's model.
-	ModelNames []string
-	// MaxBodyBytes bounds a request's body. The default is 16 MiB.
-	MaxBodyBytes int64
-	// ClientTimeout bounds the wait for a client to send its body, and to take each part of a reply. Time spent in the
-	// engine does not count. The default is a minute.
-	ClientTimeout time.Duration
-	// Logger gets the failures that are not the request's fault. The zero value discards them.
-	Logger zerolog.Logger
-}
+const requestIDHeader = "X-Request-Id"
 
 type server struct {
 	engine      *engine.Engine
@@ -40,35 +24,49 @@ type server struct {
 	options     Options
 	started     time.Time
 	fingerprint string
-	routes      map[string]route
+	metrics     *metrics.Metrics
+	// room has a unit for each choice that may be running or waiting.
+	room   *semaphore.Weighted
+	routes map[string]route
 }
 
-// route is what a path does. An error from handle becomes the reply, so handle must not have written anything.
+// route is what a path does.
 type route struct {
-	method string
-	handle func(*client) error
+	admit   handler
+	methods methods
 }
 
-// New returns the handler of /v1/completions, /v1/chat/completions, /v1/models, /health and /metrics. Closing the
-// engine remains the caller's job.
+// A handler's error becomes the reply, so one that fails must not have written anything.
+type (
+	handler func(*client) error
+	methods map[string]handler
+)
+
+// New returns the handler of the API. Closing the engine remains the caller's job.
 func New(e *engine.Engine, options Options) http.Handler {
 	info := e.Info()
-	options.ModelNames = slices.Clone(options.ModelNames)
-	if len(options.ModelNames) == 0 {
-		options.ModelNames = []string{info.Model}
+	options = options.withDefaults(info)
+	s := &server{
+		engine: e, info: info, options: options, started: time.Now(), fingerprint: fingerprint(info),
+		metrics: metrics.New(e, options.ModelNames[0]),
+		room:    semaphore.NewWeighted(int64(options.MaxConcurrentRequests)),
 	}
-	options.MaxBodyBytes = cmp.Or(options.MaxBodyBytes, defaultMaxBodyBytes)
-	options.ClientTimeout = cmp.Or(options.ClientTimeout, defaultClientTimeout)
-
-	s := &server{engine: e, info: info, options: options, started: time.Now(), fingerprint: fingerprint(info)}
 	s.routes = map[string]route{
-		"/v1/completions":      {http.MethodPost, s.complete},
-		"/v1/chat/completions": {http.MethodPost, s.chat},
-		"/v1/models":           {http.MethodGet, s.models},
-		"/health":              {http.MethodGet, s.health},
-		"/metrics":             {http.MethodGet, delegate(metrics.New(e, options.ModelNames[0]))},
+		"/v1/completions":      {s.admitUser, methods{http.MethodPost: s.complete}},
+		"/v1/chat/completions": {s.admitUser, methods{http.MethodPost: s.chat}},
+		"/v1/models":           {s.admitUser, methods{http.MethodGet: s.models}},
+		"/tokenize":            {s.admitUser, methods{http.MethodPost: s.tokenize}},
+		"/detokenize":          {s.admitUser, methods{http.MethodPost: s.detokenize}},
+		"/version":             {s.admitUser, methods{http.MethodGet: version}},
+		"/health":              {admitAnyone, methods{http.MethodGet: s.health}},
+		"/metrics":             {admitAnyone, methods{http.MethodGet: s.scrape}},
 	}
-	return s
+	if len(options.AllowedOrigins) == 0 {
+		return s
+	}
+	return cors.New(cors.Options{
+		AllowedOrigins: options.AllowedOrigins, AllowedHeaders: []string{"*"}, ExposedHeaders: []string{requestIDHeader},
+	}).Handler(s)
 }
 
 // fingerprint marks replies whose text means nothing, so that a saved result still says how it was made.
@@ -86,66 +84,33 @@ func fingerprint(info engine.Info) string {
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := newClient(w, r, s.options.ClientTimeout)
 	defer c.limitWrites() // net/http sends the last bytes after the handler returns
+	if id := r.Header.Get(requestIDHeader); id != "" {
+		w.Header().Set(requestIDHeader, id)
+	}
 	if err := s.dispatch(c); err != nil {
 		failure := s.report(err)
 		c.sendJSON(failure.Code, errorReply{failure})
 	}
 }
 
+// dispatch finds a route and its guard by one exact match, so no spelling of a path reaches one without the other.
 func (s *server) dispatch(c *client) error {
 	path, method := c.request.URL.Path, c.request.Method
 	route, found := s.routes[path]
 	if !found {
 		return newError(http.StatusNotFound, "", "there is no route %.100q: the API's base URL ends in /v1", path)
 	}
+	if err := route.admit(c); err != nil {
+		return err
+	}
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
-	if method != route.method {
-		c.writer.Header().Set("Allow", route.method)
-		return newError(http.StatusMethodNotAllowed, "", "%s takes only %s", path, route.method)
+	handle, allowed := route.methods[method]
+	if !allowed {
+		others := strings.Join(slices.Sorted(maps.Keys(route.methods)), ", ")
+		c.writer.Header().Set("Allow", others)
+		return newError(http.StatusMethodNotAllowed, "", "%s takes only %s", path, others)
 	}
-	return route.handle(c)
-}
-
-func delegate(handler http.Handler) func(*client) error {
-	return func(c *client) error {
-		c.limitWrites()
-		handler.ServeHTTP(c.writer, c.request)
-		return nil
-	}
-}
-
-func (s *server) health(*client) error {
-	if err := s.engine.Err(); err != nil {
-		return newError(http.StatusServiceUnavailable, "", "%v", err)
-	}
-	return nil
-}
-
-type modelList struct {
-	Object string      `json:"object"`
-	Data   []modelCard `json:"data"`
-}
-
-type modelCard struct {
-	ID      string `json:"id"`
-	Object  string `json:"object"`
-	Created int64  `json:"created"`
-	OwnedBy string `json:"owned_by"`
-	// Root is the name that a client can load the tokenizer by.
-	Root        string `json:"root"`
-	MaxModelLen int    `json:"max_model_len"`
-}
-
-func (s *server) models(c *client) error {
-	list := modelList{Object: "list"}
-	for _, name := range s.options.ModelNames {
-		list.Data = append(list.Data, modelCard{
-			ID: name, Object: "model", Created: s.started.Unix(), OwnedBy: "hunch",
-			Root: s.info.Model, MaxModelLen: s.info.MaxModelLen,
-		})
-	}
-	c.sendJSON(http.StatusOK, list)
-	return nil
+	return handle(c)
 }

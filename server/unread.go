@@ -8,7 +8,6 @@ type unreadFields map[string][]string
 var anyValue []string
 
 var unreadInRequest = unreadFields{
-	"n":                             {"1"},
 	"best_of":                       {"1"},
 	"use_beam_search":               {"false"},
 	"length_penalty":                {"1"},
@@ -38,11 +37,14 @@ var unreadInRequest = unreadFields{
 	"priority":               anyValue,
 	"prompt_cache_key":       anyValue,
 	"prompt_cache_retention": anyValue,
-	"request_id":             anyValue,
 	"safety_identifier":      anyValue,
 	"service_tier":           anyValue,
 	"store":                  anyValue,
 	"user":                   anyValue,
+}
+
+var unreadInTokenize = unreadFields{
+	"return_token_strs": {"false"},
 }
 
 var unreadInStreamOptions = unreadFields{

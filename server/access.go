@@ -1,0 +1,33 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"strings"
+)
+
+func admitAnyone(*client) error { return nil }
+
+func (s *server) admitUser(c *client) error {
+	if len(s.options.APIKeys) == 0 {
+		return nil
+	}
+	return requireKey(c, "--api-key", s.options.APIKeys...)
+}
+
+// requireKey compares digests, and all of them, so that its time says nothing about a key or its length.
+func requireKey(c *client, flag string, keys ...string) error {
+	scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
+	given, matches := sha256.Sum256([]byte(token)), 0
+	for _, key := range keys {
+		want := sha256.Sum256([]byte(key))
+		matches += subtle.ConstantTimeCompare(given[:], want[:])
+	}
+	if matches > 0 && token != "" && strings.EqualFold(scheme, "Bearer") {
+		return nil
+	}
+	c.writer.Header().Set("WWW-Authenticate", "Bearer")
+	return newError(http.StatusUnauthorized, "",
+		"the key is missing or wrong: send the server's %s in the header Authorization: Bearer KEY", flag)
+}

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"hunch/engine"
+)
+
+// What the zero values of [Options] stand for.
+const (
+	DefaultMaxBodyBytes          = 16 << 20
+	DefaultMaxChoices            = 1024
+	DefaultMaxStopStrings        = 64
+	DefaultMaxConcurrentRequests = 4096
+	DefaultClientTimeout         = time.Minute
+)
+
+// Options configure the handler. The zero value is ready to use. Errors name a field by the flag of `hunch serve` that
+// sets it.
+type Options struct {
+	// ModelNames are the names that a request may give as its model. Replies and metrics carry the first. The default
+	// is the engine's model.
+	ModelNames []string
+
+	// APIKeys, if there are any, guard every route but /health and /metrics.
+	APIKeys []string
+	// AllowedOrigins are the web pages that may call the API; "*" is any. They never reach /admin.
+	AllowedOrigins []string
+
+	// MaxBodyBytes bounds a request's body.
+	MaxBodyBytes int64
+	// MaxChoices bounds a request's prompts times its n, and MaxStopStrings its stop strings.
+	MaxChoices, MaxStopStrings int
+	// MaxConcurrentRequests bounds the choices that are running or waiting. Past it a request gets 429.
+	MaxConcurrentRequests int
+	// ClientTimeout bounds the wait for a client to send its body, and to take each part of a reply. Time spent in the
+	// engine does not count.
+	ClientTimeout time.Duration
+
+	// Logger gets the failures that are not the request's fault. The zero value discards them.
+	Logger zerolog.Logger
+}
+
+func (o Options) withDefaults(info engine.Info) Options {
+	o.ModelNames, o.APIKeys = slices.Clone(o.ModelNames), slices.Clone(o.APIKeys)
+	if len(o.ModelNames) == 0 {
+		o.ModelNames = []string{info.Model}
+	}
+	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, DefaultMaxBodyBytes)
+	o.MaxStopStrings = cmp.Or(o.MaxStopStrings, DefaultMaxStopStrings)
+	o.MaxConcurrentRequests = cmp.Or(o.MaxConcurrentRequests, DefaultMaxConcurrentRequests)
+	// A request that could never have room must not be told to try again.
+	o.MaxChoices = min(cmp.Or(o.MaxChoices, DefaultMaxChoices), o.MaxConcurrentRequests)
+	o.ClientTimeout = cmp.Or(o.ClientTimeout, DefaultClientTimeout)
+	return o
+}
