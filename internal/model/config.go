@@ -40,6 +40,8 @@ type Config struct {
 	Type device.DType
 	// AWQ is nil unless the layers' matrices are int4.
 	AWQ *AWQ
+	// Quantize is not in the folder: the caller may set it, before it asks for sizes.
+	Quantize Quantize
 
 	// EndIDs are the end tokens of config.json and generation_config.json together, ascending.
 	EndIDs []int32

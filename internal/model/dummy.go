@@ -20,7 +20,12 @@ func Dummy(seed uint64) Source { return dummySource(seed) }
 
 type dummySource uint64
 
-func (seed dummySource) open(inventory) (reader, error) {
+func (seed dummySource) open(v inventory) (reader, error) {
+	for _, m := range v.matrices {
+		for i := 0; m.quantize && i < len(m.parts); i++ {
+			m.parts[i].MatrixShape = int4Shape(m.parts[i].MatrixShape) // random either way, and ready at once
+		}
+	}
 	return NewRandom(uint64(seed)), nil
 }
 

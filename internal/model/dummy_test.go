@@ -65,3 +65,24 @@ func distance(a, b []float32) float64 {
 	}
 	return math.Sqrt(squares / float64(len(a)))
 }
+
+// sink takes matrices and keeps nothing, so that a model of any size loads.
+type sink struct{ device.Device }
+
+func (sink) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
+	_, err := device.JoinedShape(parts...)
+	return nil, err
+}
+
+func (d sink) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, error) {
+	return d.NewMatrix(gate, up)
+}
+
+// BenchmarkDummy70B is the host's part of --load-format dummy. The bytes that it allocates bound its memory.
+func BenchmarkDummy70B(b *testing.B) {
+	c, dev := must(ReadConfig(testdata+"shapes/llama-3.3-70b-awq"))(b), sink{modeltest.OpenDevice(b)}
+	b.ReportAllocs()
+	for b.Loop() {
+		must(Load(b.Context(), dev, c, Dummy(1), Options{MaxRows: 1}))(b)
+	}
+}

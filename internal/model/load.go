@@ -51,7 +51,7 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 		return nil, err
 	}
 	m := &Model{config: c, dev: dev, maxRows: opts.MaxRows, graphRows: dev.Info().GraphRows, weights: *v.weights}
-	if c.Tied {
+	if m.head == nil {
 		m.head = m.table
 	}
 	if m.frequencies, err = l.upload(c.Rope.Frequencies(c.HeadSize)); err != nil {
@@ -106,6 +106,11 @@ func (l loader) matrix(m matrixParameter) (device.Matrix, error) {
 			return nil, err
 		}
 		parts = append(parts, pieces...)
+	}
+	if m.quantize {
+		for i, part := range parts {
+			parts[i] = quantize(part)
+		}
 	}
 	if m.gated {
 		return l.dev.NewGatedMatrix(parts[0], parts[1])

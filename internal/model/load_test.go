@@ -57,7 +57,8 @@ func TestLoadTakesWhatThePlanSays(t *testing.T) {
 	for _, name := range modeltest.Names() {
 		dir := modeltest.Write(t, name, modeltest.Options{})
 		c := must(ReadConfig(dir))(t)
-		for _, source := range []Source{Checkpoint(dir), Dummy(1)} {
+		for i, source := range []Source{Checkpoint(dir), Dummy(1), Checkpoint(dir), Dummy(1)} {
+			c.Quantize = Quantize{Layers: i >= 2, Head: i >= 2}
 			dev, left := &countingDevice{Device: opened}, int64(1<<62)
 			must(Load(t.Context(), dev, c, source, Options{MaxRows: rows, Progress: func(done, total int64) {
 				if total-done >= left {

@@ -123,3 +123,22 @@ func TestTinyDraftAgreesOftenButNotAlways(t *testing.T) {
 		t.Errorf("the draft agrees on %d of 200 tokens", agreed)
 	}
 }
+
+// The counts are those that the models are named after, to the parameter.
+func TestShapesHaveTheirModelsParameters(t *testing.T) {
+	for name, want := range map[string]int{
+		"llama-3.3-70b-awq": 70_553_706_496, "llama-3.1-8b-awq": 8_030_261_248, "llama-3.2-3b-awq": 3_212_749_824,
+		"qwen3-4b": 4_022_468_096,
+	} {
+		v, got := must(ReadConfig(testdata+"shapes/"+name))(t).inventory(), 0
+		for _, m := range v.matrices {
+			got += m.shape().In * m.shape().Out
+		}
+		for _, vector := range v.vectors {
+			got += int(vector.bytes() / 4)
+		}
+		if got != want {
+			t.Errorf("%s has %d parameters, want %d", name, got, want)
+		}
+	}
+}

@@ -114,13 +114,16 @@ const mismatchRemedy = "check that config.json belongs to these weights"
 // settleTiedTable allows a tied table to be stored under either of its names, or under both.
 func (r *storedReader) settleTiedTable(v inventory) error {
 	head, stored := r.files.Tensor(headModule + ".weight")
-	isHead := func(m matrixParameter) bool { return m.into == &v.weights.head }
-	if !stored || slices.ContainsFunc(v.matrices, isHead) {
+	if !stored || !v.tied {
 		return nil
 	}
 	table, ok := r.files.Tensor(tableModule + ".weight")
 	if !ok {
-		v.matrices[0].parts[0].module = headModule
+		for _, m := range v.matrices {
+			if m.parts[0].module == tableModule {
+				m.parts[0].module = headModule
+			}
+		}
 		return nil
 	}
 	defer head.Release()

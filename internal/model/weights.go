@@ -58,6 +58,8 @@ type matrixParameter struct {
 	into  *device.Matrix
 	parts []matrixPart
 	gated bool
+	// quantize says that the device gets the parts in their int4Shape.
+	quantize bool
 }
 
 // vectorParameter is an F32 buffer and the tensors that it joins.
@@ -69,26 +71,29 @@ type vectorParameter struct {
 // inventory lists every parameter of a model once, for sizing, checking and loading alike.
 type inventory struct {
 	weights  *weights // where the parameters point
+	tied     bool
 	matrices []matrixParameter
 	vectors  []vectorParameter
 }
 
 func (c Config) inventory() inventory {
 	w := &weights{layers: make([]layer, c.Layers), norms: make([]device.Buffer, c.Layers+1)}
-	v := inventory{weights: w}
+	v := inventory{weights: w, tied: c.Tied}
 	vocabulary := device.MatrixShape{In: c.Hidden, Out: c.Vocabulary, Type: c.Type}
-	v.addMatrix(&w.table, matrixPart{module: tableModule, split: replicated, MatrixShape: vocabulary})
+	v.addMatrix(&w.table, false, matrixPart{module: tableModule, split: replicated, MatrixShape: vocabulary})
 	if !c.Tied {
-		v.addMatrix(&w.head, matrixPart{module: headModule, split: byOutputs, MatrixShape: vocabulary})
+		v.addMatrix(&w.head, c.Quantize.Head, matrixPart{module: headModule, split: byOutputs, MatrixShape: vocabulary})
+	} else if c.Quantize.Head && int4Shape(vocabulary).Int4() {
+		v.addMatrix(&w.head, true, matrixPart{module: tableModule, split: byOutputs, MatrixShape: vocabulary})
 	}
 
-	queries, keys := c.QueryHeads*c.HeadSize, c.KVHeads*c.HeadSize
+	queries, keys, quantize := c.QueryHeads*c.HeadSize, c.KVHeads*c.HeadSize, c.Quantize.Layers
 	for i := range w.layers {
 		l, prefix := &w.layers[i], fmt.Sprintf("model.layers.%d.", i)
 		attention, mlp := prefix+"self_attn.", prefix+"mlp."
 
 		v.addNorm(&w.norms[i], prefix+"input_layernorm", c.Hidden)
-		v.addMatrix(&l.qkv,
+		v.addMatrix(&l.qkv, quantize,
 			c.linear(attention+"q_proj", c.Hidden, queries, byOutputs),
 			c.linear(attention+"k_proj", c.Hidden, keys, byOutputs),
 			c.linear(attention+"v_proj", c.Hidden, keys, byOutputs))
@@ -103,21 +108,21 @@ func (c Config) inventory() inventory {
 			v.addNorm(&l.queryNorm, attention+"q_norm", c.HeadSize)
 			v.addNorm(&l.keyNorm, attention+"k_norm", c.HeadSize)
 		}
-		v.addMatrix(&l.output, c.linear(attention+"o_proj", queries, c.Hidden, byInputs))
+		v.addMatrix(&l.output, quantize, c.linear(attention+"o_proj", queries, c.Hidden, byInputs))
 
 		v.addNorm(&l.mlpNorm, prefix+"post_attention_layernorm", c.Hidden)
-		v.matrices = append(v.matrices, matrixParameter{into: &l.gateUp, gated: true, parts: []matrixPart{
+		v.addMatrix(&l.gateUp, quantize,
 			c.linear(mlp+"gate_proj", c.Hidden, c.Intermediate, byOutputs),
-			c.linear(mlp+"up_proj", c.Hidden, c.Intermediate, byOutputs),
-		}})
-		v.addMatrix(&l.down, c.linear(mlp+"down_proj", c.Intermediate, c.Hidden, byInputs))
+			c.linear(mlp+"up_proj", c.Hidden, c.Intermediate, byOutputs))
+		v.matrices[len(v.matrices)-1].gated = true
+		v.addMatrix(&l.down, quantize, c.linear(mlp+"down_proj", c.Intermediate, c.Hidden, byInputs))
 	}
 	v.addNorm(&w.norms[c.Layers], "model.norm", c.Hidden)
 	return v
 }
 
-func (v *inventory) addMatrix(into *device.Matrix, parts ...matrixPart) {
-	v.matrices = append(v.matrices, matrixParameter{into: into, parts: parts})
+func (v *inventory) addMatrix(into *device.Matrix, quantize bool, parts ...matrixPart) {
+	v.matrices = append(v.matrices, matrixParameter{into: into, parts: parts, quantize: quantize})
 }
 
 func (v *inventory) addNorm(into *device.Buffer, module string, size int) {
@@ -179,11 +184,14 @@ func (p matrixPart) format() string {
 	return p.Type.String()
 }
 
-// shape is that of the parts together.
+// shape is that of the parts together, on the device.
 func (m matrixParameter) shape() device.MatrixShape {
 	shape := m.parts[0].MatrixShape
 	for _, part := range m.parts[1:] {
 		shape.Out += part.Out
+	}
+	if m.quantize {
+		return int4Shape(shape)
 	}
 	return shape
 }
