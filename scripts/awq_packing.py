@@ -1,6 +1,6 @@
 """AutoAWQ's own packer and unpacker, so that no layout is checked only against Hunch's idea of it.
 
-Install it with `pip install --no-deps autoawq==0.2.9`, or put its wheel on PYTHONPATH.
+Install it with `pip install --no-deps autoawq==0.2.9`, or put its sources on PYTHONPATH.
 """
 
 import functools

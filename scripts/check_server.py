@@ -1,16 +1,23 @@
-"""Teacher-forces the greedy output of a running `hunch serve` through the reference.
+"""Starts `hunch serve`, and holds its greedy answers to some chats against transformers.
 
-A near-tie is a token that is not the reference's best, but within the bound of testdata/bounds.json of it. Any other
-difference is a mismatch. The exit status is 1 if there are more of those than the bound allows.
+The prompt's ids and the answer's text must be the reference tokenizer's, and the answer is teacher-forced through the
+reference model. A near-tie is a token that is not the reference's best, but within the bound of testdata/bounds.json
+of it. Any other difference is a mismatch. Flags that this script does not know go to the server.
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import math
+import socket
+import subprocess
 import sys
+import tempfile
+import time
 import urllib.error
 import urllib.request
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -27,56 +34,90 @@ QUESTIONS = [
     "List five uses of copper.",
     "Summarise this: " + "The river rose overnight, and by morning the lower road was closed. " * 12,
 ]
+PATIENCE_SECONDS = 120
 
 
-def complete(url: str, max_tokens: int, prompt: list[int]) -> list[int]:
-    body = {"prompt": prompt, "max_tokens": max_tokens, "temperature": 0, "return_token_ids": True}
-    request = urllib.request.Request(
-        f"{url}/v1/completions", json.dumps(body).encode(), {"Content-Type": "application/json"}
-    )
-    try:
-        with urllib.request.urlopen(request) as response:
-            ids: list[int] = json.load(response)["choices"][0]["token_ids"]
-    except urllib.error.HTTPError as error:
-        sys.exit(f"{url} answered {error.code}: {error.read().decode()}")
-    except urllib.error.URLError as error:
-        sys.exit(f"{url} does not answer ({error.reason}): start hunch serve first")
-    if not ids:
-        sys.exit(f"{url} returned no tokens")
-    return ids
+def fetch(url: str, body: Any = None) -> str:
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(request, timeout=PATIENCE_SECONDS) as response:
+        return str(response.read().decode())
+
+
+@contextlib.contextmanager
+def serving(command: list[str]) -> Iterator[str]:
+    """Yields the URL of a server that is ready. Its log is shown if anything fails."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + PATIENCE_SECONDS
+    with tempfile.TemporaryFile("w+") as log, subprocess.Popen([*command, f"--port={port}"], stderr=log) as server:
+        try:
+            while server.poll() is None and time.monotonic() < deadline:
+                with contextlib.suppress(OSError):
+                    fetch(f"{url}/health")
+                    break
+                time.sleep(0.1)
+            yield url
+        except OSError as error:
+            log.seek(0)
+            reply = error.read().decode() if isinstance(error, urllib.error.HTTPError) else ""
+            sys.exit(f"{log.read()}{' '.join(command)} failed: {error} {reply}")
+        finally:
+            server.kill()
+
+
+def chat(url: str, max_tokens: int, question: str) -> Any:
+    body = {"messages": [{"role": "user", "content": question}], "temperature": 0, "max_tokens": max_tokens}
+    return json.loads(fetch(f"{url}/v1/chat/completions", body | {"return_token_ids": True}))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="name or folder of the checkpoint that the server runs")
-    parser.add_argument("--url", default="http://127.0.0.1:8000")
-    parser.add_argument("--device", choices=("cpu", "cuda"), required=True, help="the server's")
-    parser.add_argument("--kv-cache-dtype", choices=CACHES, default=CACHES[0], help="the server's")
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("hunch", help="the binary")
+    parser.add_argument("model", help="name or folder of a chat model")
+    parser.add_argument("--device", choices=("cpu", "cuda"), required=True)
+    parser.add_argument("--kv-cache-dtype", choices=("auto", "fp8_e4m3"), default="auto")
     parser.add_argument("--max-tokens", type=int, default=64)
-    args = parser.parse_args()
+    args, server_flags = parser.parse_known_args()
 
-    activations = "f16" if args.device == "cuda" else "f32"
-    bound = json.loads((TESTDATA / "bounds.json").read_text())["real"][activations][args.kv_cache_dtype]
-    margin = bound["largest"]
     folder = locate(args.model)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
-    prompts = [
-        tokenizer.apply_chat_template([{"role": "user", "content": question}], add_generation_prompt=True)["input_ids"]
-        for question in QUESTIONS
-    ]
-    with ThreadPoolExecutor(len(prompts)) as pool:
-        answers = list(pool.map(functools.partial(complete, args.url, args.max_tokens), prompts))
+    # These limits keep the cache small, which leaves the rest of a GPU to the reference.
+    command = [args.hunch, "serve", str(folder), "--device", args.device, "--kv-cache-dtype", args.kv_cache_dtype]
+    command += ["--max-model-len=1024", f"--max-num-seqs={len(QUESTIONS)}", *server_flags]
+    with serving(command) as url, ThreadPoolExecutor(len(QUESTIONS)) as pool:
+        replies = list(pool.map(functools.partial(chat, url, args.max_tokens), QUESTIONS))
+        metrics = fetch(f"{url}/metrics").splitlines()
 
-    reference = Reference(folder)
-    gaps = []
-    for prompt, answer in zip(prompts, answers, strict=True):
+    cache = CACHES[0] if args.kv_cache_dtype == "auto" else args.kv_cache_dtype
+    bound = json.loads((TESTDATA / "bounds.json").read_text())["real"]["f16" if args.device == "cuda" else "f32"][cache]
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
+    reference, margin = Reference(folder), bound["largest"]
+    gaps, failures = [], []
+    for question, reply in zip(QUESTIONS, replies, strict=True):
+        messages = [{"role": "user", "content": question}]
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+        choice = reply["choices"][0]
+        answer, text = choice["token_ids"], choice["message"]["content"]
+        if choice["prompt_token_ids"] != prompt:
+            failures.append(f"{question!r} has ids {choice['prompt_token_ids']}, not {prompt}")
+        if text != (want := tokenizer.decode(answer, skip_special_tokens=True)):
+            failures.append(f"{question!r} has the answer {text!r}, whose ids spell {want!r}")
         tokens = prompt + answer[:-1]
-        rows = reference.logits(tokens, range(len(prompt) - 1, len(tokens)), args.kv_cache_dtype)
+        rows = reference.logits(tokens, range(len(prompt) - 1, len(tokens)), cache)
         gaps += [float(row.max() - row[token]) for row, token in zip(rows, answer, strict=True)]
-        print(repr(tokenizer.decode(answer))[:110])
+        print(repr(text)[:110])
+
     near_ties, mismatches = sum(0 < gap <= margin for gap in gaps), sum(not gap <= margin for gap in gaps)
     print(f"{len(gaps)} tokens, {near_ties} near-ties, {mismatches} mismatches, gaps up to {max(gaps):.4f} of {margin}")
-    sys.exit(mismatches > math.ceil(bound.get("outliers", 0) * len(gaps)))
+    if mismatches > math.ceil(bound.get("outliers", 0) * len(gaps)):
+        failures.append("too many mismatches")
+    if "--speculative-model" in server_flags:
+        counters = [line for line in metrics if not line.startswith("#") and "num_accepted_tokens_total" in line]
+        print(*counters)
+        if not any(float(line.split()[-1]) for line in counters):
+            failures.append("no draft was accepted")
+    sys.exit("\n".join(failures) or 0)
 
 
 if __name__ == "__main__":

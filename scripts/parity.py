@@ -1,9 +1,10 @@
 """Prepares checkpoints and expected logits that are too large to commit, for TestParity in internal/model.
 
     parity.py wide testdata/shapes/llama-3.3-70b-awq OUT    random AWQ weights of a shape's widths, in two layers
-    parity.py real NAME_OR_FOLDER OUT                        a real model as it is, and quantised to AWQ
+    parity.py real NAME_OR_FOLDER OUT                        a real model, on English prose
+    parity.py quantise NAME_OR_FOLDER OUT                    only a checkpoint: the model in AWQ's packing
 
-Each writes OUT/*.json and the folders that those name. The reference runs on a GPU if there is one.
+The first two write a JSON file in OUT that names its checkpoint. The reference runs on a GPU if there is one.
 """
 
 import argparse
@@ -80,7 +81,8 @@ def round_to_nearest(weight: torch.Tensor, group: int) -> tuple[torch.Tensor, to
     return choose(levels), choose(zeros), choose(scales)
 
 
-def write_quantised(source: Path, folder: Path) -> None:
+def quantise(args: argparse.Namespace) -> None:
+    source, folder = locate(args.model), args.out
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float16)
     for name, linear in list(model.named_modules()):
         if name.endswith("_proj"):
@@ -91,14 +93,14 @@ def write_quantised(source: Path, folder: Path) -> None:
         shutil.copyfile(file, folder / file.name)
 
 
-def write_parity(kind: str, folder: Path, name: str, text: Callable[[int], list[int]], args: Any) -> None:
+def write_parity(kind: str, folder: Path, text: Callable[[int], list[int]], args: Any) -> None:
     """Scores a large batch from the start of a text, and another from the far position."""
     tokens = text(args.far + args.rows)
     positions = sorted({*range(args.rows), *range(args.far, len(tokens))})
     reference = Reference(folder)
     cases = [reference.case(tokens, positions, cache, TOP) for cache in CACHES]
     expected = {"kind": kind, "checkpoint": str(folder.resolve()), "rows": args.rows, "far": args.far, "cases": cases}
-    write_expected(args.out / f"{name}.json", expected)
+    write_expected(args.out / f"{args.out.name}.json", expected)
 
 
 def wide(args: argparse.Namespace) -> None:
@@ -107,18 +109,16 @@ def wide(args: argparse.Namespace) -> None:
     config["bos_token_id"] = config["eos_token_id"] = None
     for field in ("hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "vocab_size"):
         config[field] //= args.shrink
-    folder = args.out / args.shape.name
+    folder = args.out / "checkpoint"
     write_wide(config, folder)
-    write_parity("wide", folder, folder.name, lambda n: torch.randint(config["vocab_size"], (n,)).tolist(), args)
+    write_parity("wide", folder, lambda n: torch.randint(config["vocab_size"], (n,)).tolist(), args)
 
 
 def real(args: argparse.Namespace) -> None:
-    source, quantised = locate(args.model), args.out / "real-awq"
+    source = locate(args.model)
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(source)
     prose: list[int] = tokenizer.encode(topics["specialnames"] + topics["compound"], verbose=False)
-    write_parity("real", source, "real", lambda n: prose[:n], args)
-    write_quantised(source, quantised)
-    write_parity("real", quantised, quantised.name, lambda n: prose[:n], args)
+    write_parity("real", source, lambda n: prose[:n], args)
 
 
 def main() -> None:
@@ -128,6 +128,10 @@ def main() -> None:
     wide_parser.add_argument("shape", type=Path)
     wide_parser.add_argument("--shrink", type=int, default=1, choices=(1, 2, 4, 8), help="divides every width")
     real_parser.add_argument("model")
+    quantise_parser = commands.add_parser("quantise")
+    quantise_parser.add_argument("model")
+    quantise_parser.add_argument("out", type=Path)
+    quantise_parser.set_defaults(run=quantise)
     for command, run, far in ((wide_parser, wide, 32_000), (real_parser, real, 2048)):
         command.add_argument("out", type=Path)
         command.add_argument("--rows", type=int, default=2048, help="of the largest batch; at least 80")
