@@ -112,8 +112,7 @@ func (a *arena) snapshot(name string) []byte {
 }
 
 // audit checks what can be said without knowing the layout: a block changes only if it gets tokens, by no more bytes
-// than they take in one layer, and never past the room of its tokens. A back end may also clear the rest of the tile
-// that a sequence ends in.
+// than they take in one layer, and never past the room of its tokens.
 func (a *arena) audit(name string, layer int, b device.Batch, before []byte) {
 	tokens, finite := make([]int, a.blocks), make([]bool, a.blocks)
 	for _, sequence := range b.Sequences {
@@ -122,8 +121,6 @@ func (a *arena) audit(name string, layer int, b device.Batch, before []byte) {
 			tokens[p.block-a.firstBlock]++
 			finite[p.block-a.firstBlock] = finite[p.block-a.firstBlock] || a.entries[p] != nil
 		}
-		last := a.place(layer, sequence, sequence.Start+sequence.Count-1)
-		tokens[last.block-a.firstBlock] += device.TileTokens - 1 - last.offset%device.TileTokens
 	}
 	after, size, used := a.snapshot(name), int(a.BlockBytes), a.BlockTokens*int(a.TokenBytes())
 	for block := range a.blocks {
@@ -138,7 +135,7 @@ func (a *arena) audit(name string, layer int, b device.Batch, before []byte) {
 		}
 		allowed := tokens[block] * int(a.TokenBytes()) / a.Layers
 		if changed > allowed || changed == 0 && finite[block] || !poisoned(is[used:]) {
-			a.fail(name, fmt.Sprintf("block %d may get %d tokens of %d bytes, and %d bytes changed (spare end intact: %t)",
+			a.fail(name, fmt.Sprintf("block %d got %d tokens of %d bytes in all, and %d bytes changed (spare end intact: %t)",
 				a.firstBlock+block, tokens[block], allowed, changed, poisoned(is[used:])))
 			return
 		}
