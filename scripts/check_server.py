@@ -35,6 +35,7 @@ QUESTIONS = [
     "Summarise this: " + "The river rose overnight, and by morning the lower road was closed. " * 12,
 ]
 PATIENCE_SECONDS = 120
+NEAR_TIE_SHARE = 0.1  # the margin of an FP8 cache is so wide that a poor model could stay inside it
 
 
 def fetch(url: str, body: Any = None) -> str:
@@ -112,6 +113,8 @@ def main() -> None:
     print(f"{len(gaps)} tokens, {near_ties} near-ties, {mismatches} mismatches, gaps up to {max(gaps):.4f} of {margin}")
     if mismatches > math.ceil(bound.get("outliers", 0) * len(gaps)):
         failures.append("too many mismatches")
+    if near_ties > NEAR_TIE_SHARE * len(gaps):
+        failures.append("too many near-ties")
     if "--speculative-model" in server_flags:
         counters = [line for line in metrics if not line.startswith("#") and "num_accepted_tokens_total" in line]
         print(*counters)
