@@ -72,14 +72,14 @@ func (b *bench) gatedMatrix(shape device.MatrixShape) device.Matrix {
 	return m
 }
 
-// cache has as many of the model's layers as a third of the free memory holds, which spreads a layer's keys over as
+// cache has as many of the model's layers as half of the free memory holds, which spreads a layer's keys over as
 // many pages of memory as in serving.
 func (b *bench) cache(blocks int) device.Cache {
 	free, _, err := b.dev.Capacity()
 	b.fail(err)
 	shape := b.config.CacheShape(b.options.CacheType)
 	layerBytes := int64(blocks*blockTokens) * shape.TokenBytes() / int64(shape.Layers)
-	shape.Layers = max(1, min(shape.Layers, int(free/3/layerBytes)))
+	shape.Layers = max(1, min(shape.Layers, int(free/2/layerBytes)))
 	blockBytes := blockTokens * shape.TokenBytes()
 	return device.Cache{
 		CacheShape: shape, BlockTokens: blockTokens, BlockBytes: blockBytes, Arena: b.alloc(int64(blocks) * blockBytes),
