@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -32,9 +33,12 @@ func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) 
 	if err := c.target.readConfig(ctx, o); err != nil {
 		return c, c.target.blame(err)
 	}
+	if o.IgnoreGenerationConfig {
+		c.target.config.Sampling = model.Config{}.Sampling
+	}
 	if !o.SkipTokenizerInit {
-		if c.text, err = loadText(c.target.dir); err != nil {
-			return c, c.target.blame(err)
+		if c.text, err = c.target.readText(ctx, o); err != nil {
+			return c, err
 		}
 		c.target.drawable = min(c.target.drawable, c.text.tokenizer.VocabSize())
 	}
@@ -46,6 +50,9 @@ func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) 
 	if err := c.draft.readConfig(ctx, o); err != nil {
 		return c, c.draft.blame(err)
 	}
+	if o.Speculation.Quantization == "int4" {
+		c.draft.config.Quantize = model.Quantize{Layers: true, Head: true}
+	}
 	c.draft.drawable = min(c.draft.drawable, c.target.drawable)
 	if !o.SkipTokenizerInit {
 		return c, c.draft.blame(c.draft.checkTokenizer(c.text.tokenizer))
@@ -53,14 +60,35 @@ func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) 
 	return c, nil
 }
 
+func (c *checkpoint) resolve(ctx context.Context, o Options, skipWeights bool) (string, error) {
+	return hub.Resolve(ctx, c.name,
+		hub.Options{Revision: c.revision, CacheDir: o.DownloadDir, SkipWeights: skipWeights, Progress: o.Progress})
+}
+
 func (c *checkpoint) readConfig(ctx context.Context, o Options) (err error) {
-	c.dir, err = hub.Resolve(ctx, c.name, hub.Options{Revision: c.revision, SkipWeights: true, Progress: o.Progress})
-	if err != nil {
+	if c.dir, err = c.resolve(ctx, o, true); err != nil {
 		return err
 	}
 	c.config, err = model.ReadConfig(c.dir)
 	c.drawable = c.config.Vocabulary
 	return err
+}
+
+// readText loads the checkpoint's tokenizer and chat template, or those that the options put in their place.
+func (c *checkpoint) readText(ctx context.Context, o Options) (t text, err error) {
+	if o.Tokenizer != "" && o.Tokenizer != c.name {
+		c = &checkpoint{flag: "--tokenizer", name: o.Tokenizer}
+		if c.dir, err = c.resolve(ctx, o, true); err != nil {
+			return t, c.blame(err)
+		}
+	}
+	if t, err = loadText(c.dir); err != nil || o.ChatTemplate == "" {
+		return t, c.blame(err)
+	}
+	if err := t.template.Replace(o.ChatTemplate); err != nil {
+		return t, fmt.Errorf("--chat-template: %w", err)
+	}
+	return t, nil
 }
 
 func (c *checkpoint) checkTokenizer(target *tokenizer.Tokenizer) error {
@@ -78,7 +106,11 @@ func (c *checkpoint) checkTokenizer(target *tokenizer.Tokenizer) error {
 func (c *checkpoint) load(ctx context.Context, dev device.Device, o Options) (*model.Model, error) {
 	source := model.Dummy(uint64(valueOr(o.Seed, 0)))
 	if !o.dummy() {
-		dir, err := hub.Resolve(ctx, c.name, hub.Options{Revision: c.revision, Progress: o.Progress})
+		dir, err := c.resolve(ctx, o, false)
+		if err == nil && dir != c.dir {
+			err = errors.New("the weights at hand are of another commit than the configuration: start again, " +
+				"with HF_HUB_OFFLINE=1 to use the cached copy")
+		}
 		if err != nil {
 			return nil, c.blame(err)
 		}

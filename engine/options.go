@@ -35,6 +35,14 @@ type Options struct {
 	Model string
 	// Revision is a branch, tag or commit of Model. The default is main.
 	Revision string
+	// DownloadDir replaces the Hugging Face cache folder that the environment names.
+	DownloadDir string
+	// Tokenizer is a checkpoint whose tokenizer and chat template replace Model's.
+	Tokenizer string
+	// ChatTemplate is a Jinja template that replaces the checkpoint's, as a file's path or as its own text.
+	ChatTemplate string
+	// IgnoreGenerationConfig leaves out the sampling defaults of generation_config.json. Its end tokens still hold.
+	IgnoreGenerationConfig bool
 	// Device is "auto" (the default), "cuda" or "cpu".
 	Device string
 	// LoadFormat is "auto" (the default), "safetensors", or "dummy" for random weights.
@@ -88,7 +96,8 @@ type Speculation struct {
 	LookupMin, LookupMax int
 	// NoLookup leaves all drafts to the draft model.
 	NoLookup bool
-	// Quantization is empty, or "int4" to quantise a 16-bit draft model while loading it.
+	// Quantization is empty, or "int4" to quantise the draft model's 16-bit matrices while loading it. In an AWQ
+	// checkpoint that is only the head.
 	Quantization string
 	// DisableByBatchSize, if set, is the number of running requests from which nothing is drafted.
 	DisableByBatchSize int
@@ -182,8 +191,9 @@ func (s Speculation) check(dummyWeights bool) error {
 	switch {
 	case s.Policy != "adaptive" && s.Policy != "fixed":
 		return fmt.Errorf("--speculative-policy %q is unknown: use adaptive or fixed", s.Policy)
-	case s.Quantization != "":
-		return fmt.Errorf("--speculative-model-quantization %q is not supported: leave it out", s.Quantization)
+	case s.Quantization != "" && s.Quantization != "int4":
+		return fmt.Errorf("--speculative-model-quantization %q is not supported: use int4, or leave it out",
+			s.Quantization)
 	case s.NoLookup && s.ngram():
 		return errors.New("--ngram-prompt-lookup-max is 0, which turns off the only proposer: raise it, or give " +
 			"--speculative-model a draft model")

@@ -11,6 +11,12 @@ import (
 type Message struct {
 	Role    string
 	Content string
+	// Name tells apart speakers with one role, and Reasoning is what an assistant thought first.
+	Name, Reasoning string
+	// ToolCalls is an assistant's calls as a JSON array in the OpenAI API's form. ToolCallID is the call that a tool's
+	// turn answers.
+	ToolCalls  json.RawMessage
+	ToolCallID string
 }
 
 // Chat is a conversation for the checkpoint's chat template.
@@ -18,6 +24,10 @@ type Chat struct {
 	Messages []Message
 	// OmitGenerationPrompt leaves out the opening of the assistant's turn.
 	OmitGenerationPrompt bool
+	// ContinueFinalMessage ends the prompt inside the last message, which the model then goes on with.
+	ContinueFinalMessage bool
+	// Tools is a JSON array of definitions in the OpenAI API's form. The order of its keys reaches the prompt.
+	Tools json.RawMessage
 	// Variables, such as Qwen3's enable_thinking, reach the template as their JSON encoding would.
 	Variables map[string]any
 }
@@ -85,9 +95,15 @@ func (e *Engine) RenderChat(c Chat) (string, error) {
 	}
 	messages := make([]chat.Message, len(c.Messages))
 	for i, m := range c.Messages {
-		messages[i] = chat.Message{Role: m.Role, Content: m.Content}
+		messages[i] = chat.Message{
+			Role: m.Role, Content: m.Content, Name: m.Name, ReasoningContent: m.Reasoning,
+			ToolCalls: m.ToolCalls, ToolCallID: m.ToolCallID,
+		}
 	}
-	options := chat.Options{AddGenerationPrompt: !c.OmitGenerationPrompt, Kwargs: variables}
+	options := chat.Options{
+		AddGenerationPrompt:  !c.OmitGenerationPrompt && !c.ContinueFinalMessage,
+		ContinueFinalMessage: c.ContinueFinalMessage, Tools: c.Tools, Kwargs: variables,
+	}
 	prompt, err := e.text.template.Render(messages, options)
 	if err != nil {
 		return "", refuse("messages", "messages cannot be made into a prompt: %v", err)
