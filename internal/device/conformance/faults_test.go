@@ -1,0 +1,220 @@
+package conformance
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"hunch/internal/device"
+)
+
+// faulty passes each operation to its hook, if that has been set, in place of the device.
+type faulty struct {
+	*direct
+	batch    device.Batch
+	setBatch func(*faulty, device.Batch)
+	matrix   func(*device.HostMatrix)
+	qkv      func(*faulty, device.ProjectQKV)
+	attend   func(*faulty, device.Attend)
+	gated    func(*faulty, device.ProjectGated)
+	residual func(*faulty, device.ProjectResidual)
+	head     func(*faulty, device.Head)
+	sample   func(*faulty, device.Sample)
+}
+
+func hooked[Op any](f *faulty, hook func(*faulty, Op), right func(Op), op Op) {
+	if hook == nil {
+		right(op)
+	} else {
+		hook(f, op)
+	}
+}
+
+func (f *faulty) SetBatch(b device.Batch) {
+	b.Sequences = slices.Clone(b.Sequences)
+	hooked(f, f.setBatch, f.Device.SetBatch, b)
+	f.batch = b
+}
+
+func (f *faulty) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
+	for i := 0; f.matrix != nil && i < len(parts); i++ {
+		f.matrix(&parts[i])
+	}
+	return f.Device.NewMatrix(parts...)
+}
+
+func (f *faulty) Embed(op device.Embed) {
+	f.later(op.Rows, func() { f.Device.Embed(op) })
+}
+
+func (f *faulty) ProjectQKV(op device.ProjectQKV) {
+	f.later(op.Rows, func() { hooked(f, f.qkv, f.Device.ProjectQKV, op) })
+}
+
+func (f *faulty) Attend(op device.Attend) {
+	f.later(op.Rows, func() { hooked(f, f.attend, f.Device.Attend, op) })
+}
+
+func (f *faulty) ProjectGated(op device.ProjectGated) {
+	f.later(op.Rows, func() { hooked(f, f.gated, f.Device.ProjectGated, op) })
+}
+
+func (f *faulty) ProjectResidual(op device.ProjectResidual) {
+	f.later(op.Rows, func() { hooked(f, f.residual, f.Device.ProjectResidual, op) })
+}
+
+func (f *faulty) Head(op device.Head)     { hooked(f, f.head, f.Device.Head, op) }
+func (f *faulty) Sample(op device.Sample) { hooked(f, f.sample, f.Device.Sample, op) }
+
+// change replaces element i of an F32 buffer.
+func (f *faulty) change(b device.Buffer, i int, to func(float32) float32) {
+	old := math.Float32frombits(binary.LittleEndian.Uint32(f.read(b, 4*i+4)[4*i:]))
+	f.Write(b, int64(4*i), device.Bytes([]float32{to(old)}))
+}
+
+// attendShifted lets each row see more keys than it should, or fewer, where the sequence is that long.
+func attendShifted(shift, from int) func(*faulty, device.Attend) {
+	return func(f *faulty, op device.Attend) {
+		b := f.batch
+		b.Sequences = slices.Clone(b.Sequences)
+		for i, s := range b.Sequences {
+			if s.Start >= from && (s.Start+s.Count)%device.TileTokens != 0 {
+				b.Sequences[i].Start += shift
+			}
+		}
+		f.Device.SetBatch(b)
+		f.Device.Attend(op)
+		f.Device.SetBatch(f.batch)
+	}
+}
+
+func sampleWith(change func(*device.Draw)) func(*faulty, device.Sample) {
+	return func(f *faulty, op device.Sample) {
+		for i := range op.Draws {
+			change(&op.Draws[i])
+		}
+		f.Device.Sample(op)
+	}
+}
+
+// Each fault is of a kind that kernels have, and as slight as that kind comes.
+var faults = []struct {
+	name, family, message string
+	device                faulty
+}{
+	{"slots are ignored", "Embed", "Residual", faulty{setBatch: func(f *faulty, b device.Batch) {
+		b.Sequences[len(b.Sequences)-1].Slot = 0
+		f.Device.SetBatch(b)
+	}}},
+	{"one nibble of a long sum is wrong", "Int4", "columns 0\n", faulty{matrix: func(m *device.HostMatrix) {
+		if m.In >= 4096 {
+			m.Weights[(m.In-1)*m.Out/2] ^= 1
+		}
+	}}},
+	{"one element is NaN at one row count", "Int4", "1 wrong (1 NaN) of 72×160, rows 71, columns 5", faulty{
+		gated: func(f *faulty, op device.ProjectGated) {
+			if f.Device.ProjectGated(op); op.Rows == 72 {
+				f.change(op.Out, 71*op.Weight.Shape().Out/2+5, func(float32) float32 { return float32(math.NaN()) })
+			}
+		},
+	}},
+	{"a row too many is written", "Dense", "the row after the last", faulty{
+		gated: func(f *faulty, op device.ProjectGated) {
+			f.Device.ProjectGated(op)
+			f.change(op.Out, op.Rows*op.Weight.Shape().Out/2, func(float32) float32 { return 0 })
+		},
+	}},
+	{"epsilon is ignored", "Dense", "Out", faulty{residual: func(f *faulty, op device.ProjectResidual) {
+		op.Norm.Epsilon = 0
+		f.Device.ProjectResidual(op)
+	}}},
+	{"logits start at row 0", "Head", "rows from 1", faulty{head: func(f *faulty, op device.Head) {
+		op.First = 0
+		f.Device.Head(op)
+	}}},
+	{"keys take the queries' norm", "QKV", "with norms", faulty{qkv: func(f *faulty, op device.ProjectQKV) {
+		op.KeyNorm.Epsilon = op.QueryNorm.Epsilon
+		f.Device.ProjectQKV(op)
+	}}},
+	{"a row sees the next key", "Attend", "Attend", faulty{attend: attendShifted(1, 0)}},
+	{"the last of 2,000 keys is lost", "Attend", "[2051+", faulty{attend: attendShifted(-1, 2000)}},
+	{"every layer reads the first", "Cache", "layer 1", faulty{attend: func(f *faulty, op device.Attend) {
+		op.Layer = 0
+		f.Device.Attend(op)
+	}}},
+	{"offsets wrap at 4 GiB", "Cache", "0 bytes changed", faulty{setBatch: func(f *faulty, b device.Batch) {
+		for i, s := range b.Sequences {
+			b.Sequences[i].Blocks = nil
+			for _, block := range s.Blocks {
+				wrapped := int64(uint32(int64(block)*b.Cache.BlockBytes)) / b.Cache.BlockBytes
+				b.Sequences[i].Blocks = append(b.Sequences[i].Blocks, int32(wrapped))
+			}
+		}
+		f.Device.SetBatch(b)
+	}}},
+	{"a graph keeps its first count of sequences", "Graph", "replayed on", faulty{setBatch: func(f *faulty, b device.Batch) {
+		if b.Rows == 8 {
+			b.Sequences = b.Sequences[:1]
+		}
+		f.Device.SetBatch(b)
+	}}},
+	{"top-k keeps one more", "Sample", "TopK:", faulty{sample: sampleWith(func(d *device.Draw) {
+		if d.Filter.TopK > 0 {
+			d.Filter.TopK++
+		}
+	})}},
+	{"min-p is ignored", "Sample", "MinP:", faulty{sample: sampleWith(func(d *device.Draw) { d.Filter.MinP = 0 })}},
+	{"padding ids are read", "Sample", "drawable", faulty{sample: func(f *faulty, op device.Sample) {
+		op.Logits.Drawable = op.Logits.Width
+		f.Device.Sample(op)
+	}}},
+	{"drafts are checked against themselves", "Distribution", "Check", faulty{
+		sample: func(f *faulty, op device.Sample) {
+			if len(op.Checks) > 0 {
+				op.DraftLogits = op.Logits
+			}
+			f.Device.Sample(op)
+		},
+	}},
+}
+
+// firstFailure ends a family at its first failure.
+type firstFailure struct{ message string }
+
+func (r *firstFailure) Errorf(format string, args ...any) {
+	if r.message == "" {
+		r.message = fmt.Sprintf(format, args...)
+		runtime.Goexit()
+	}
+}
+
+func (r *firstFailure) Fatalf(format string, args ...any) {
+	r.Errorf("the device failed: "+format, args...)
+}
+func (r *firstFailure) Logf(string, ...any) {}
+
+func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
+	for _, fault := range faults {
+		t.Run(fault.name, func(t *testing.T) {
+			family := families[slices.IndexFunc(families, func(f family) bool { return f.name == fault.family })]
+			var r firstFailure
+			done := make(chan struct{})
+			go func() {
+				defer close(done)
+				family.run(&r, wrapped(func(d *direct) device.Device {
+					f := fault.device
+					f.direct = d
+					return &f
+				}), true)
+			}()
+			<-done
+			if !strings.Contains(r.message, fault.message) || strings.HasPrefix(r.message, "the device failed") {
+				t.Errorf("the suite said %q, want a failure with %q", r.message, fault.message)
+			}
+		})
+	}
+}
