@@ -1,17 +1,20 @@
 package cpu
 
-import (
-	"math"
-
-	"hunch/internal/device"
-)
+import "hunch/internal/device"
 
 // Attention works on lanes: a lane is one query head of one row. The lanes of a sequence that read one key head are
 // numbered row by row, and share each read of the cache. Positions are cut into spans at multiples of spanTokens. Each
 // span has a softmax of its own, and those are merged in order, so a lane's arithmetic follows from its position alone.
 const (
 	spanTokens = 256
+	spanTiles  = spanTokens / device.TileTokens
 	blockLanes = 8 * tileRows
+	// tilesAhead is how far ahead of their reads the kernels fetch the cache.
+	tilesAhead = 2
+
+	// Up to threadBlocks lane blocks for each thread, threads share the spans of a block, threadSpans each at a time.
+	threadBlocks = 4
+	threadSpans  = 8 * threadBlocks
 )
 
 // partial is, for each of some lanes, attention over a part of the positions.
@@ -57,7 +60,7 @@ func (d *backend) Attend(op device.Attend) {
 
 func (a *attention) run() {
 	d := a.device
-	blocks, cost := d.batch.laneBlocks[:0], 0
+	blocks, cost, longest := d.batch.laneBlocks[:0], 0, 0
 	for head := range a.cache.KVHeads {
 		row := 0
 		for i := range d.batch.sequences {
@@ -66,12 +69,43 @@ func (a *attention) run() {
 			for first := 0; first < lanes; first += blockLanes {
 				blocks = append(blocks, laneBlock{s, row, head, first, min(blockLanes, lanes-first)})
 			}
-			row += s.Count
+			row, longest = row+s.Count, max(longest, s.Start+s.Count)
 			cost += 2 * lanes * (s.Start + s.Count) * a.cache.HeadSize
 		}
 	}
 	d.batch.laneBlocks = blocks
-	d.pool.run(len(blocks), cost, func(thread, i int) { a.attend(&d.scratch.threads[thread], blocks[i]) })
+	if d.pool.threads() > 1 && len(blocks) <= len(d.scratch.totals) && longest > spanTokens {
+		a.shareSpans(blocks, ceilDiv(longest, spanTokens), cost)
+		return
+	}
+	d.pool.run(len(blocks), cost, func(thread, i int) {
+		t, b := &d.scratch.threads[thread], blocks[i]
+		a.gatherQueries(t, b)
+		for start := 0; start < a.longest(b); start += spanTokens {
+			a.attendSpan(t, t.span, b, start)
+			a.merge(t.total, t.span, b, start)
+		}
+	})
+}
+
+// shareSpans makes each span of each block a task, so that one long sequence keeps more cores busy than it has heads.
+func (a *attention) shareSpans(blocks []laneBlock, spans, cost int) {
+	d := a.device
+	for first, most := 0, len(d.scratch.spans)/len(blocks); first < spans; first += most {
+		count := min(most, spans-first)
+		d.pool.run(len(blocks)*count, cost/spans*count, func(thread, task int) {
+			t, b := &d.scratch.threads[thread], blocks[task/count]
+			if start := (first + task%count) * spanTokens; start < a.longest(b) {
+				a.gatherQueries(t, b)
+				a.attendSpan(t, d.scratch.spans[task], b, start)
+			}
+		})
+		d.pool.run(len(blocks), cost/spans*count/spanTokens, func(_, i int) {
+			for span := range min(count, ceilDiv(a.longest(blocks[i]), spanTokens)-first) {
+				a.merge(d.scratch.totals[i], d.scratch.spans[i*count+span], blocks[i], (first+span)*spanTokens)
+			}
+		})
+	}
 }
 
 // length is the number of positions that one of the block's lanes sees.
@@ -79,89 +113,15 @@ func (a *attention) length(b laneBlock, lane int) int {
 	return b.sequence.Start + (b.first+lane)/a.group + 1
 }
 
+func (a *attention) longest(b laneBlock) int { return a.length(b, b.lanes-1) }
+
+// firstSeeing is the first of the block's lanes that sees a position.
+func (a *attention) firstSeeing(b laneBlock, position int) int {
+	return max((position-b.sequence.Start)*a.group-b.first, 0)
+}
+
 // of returns a lane's part of the queries or of the output.
 func (a *attention) of(heads []float32, b laneBlock, lane int) []float32 {
 	row, head := b.row+(b.first+lane)/a.group, b.head*a.group+(b.first+lane)%a.group
 	return heads[(row*a.cache.QueryHeads+head)*a.cache.HeadSize:][:a.cache.HeadSize]
-}
-
-func (a *attention) attend(t *threadScratch, b laneBlock) {
-	size := a.cache.HeadSize
-	for lane := range b.lanes {
-		copy(t.queries[lane*size:], a.of(a.queries, b, lane))
-	}
-	for start, first := 0, 0; start < a.length(b, b.lanes-1); start += spanTokens {
-		for i := range ceilDiv(min(spanTokens, a.length(b, b.lanes-1)-start), device.TileTokens) {
-			t.tiles[i] = a.cache.tile(b.sequence.Blocks, b.head, start+i*device.TileTokens)
-		}
-		for a.length(b, first) <= start {
-			first++
-		}
-		for lane := first; lane < b.lanes; lane += tileRows {
-			var lengths [tileRows]int
-			lanes := min(tileRows, b.lanes-lane)
-			for i := range lanes {
-				lengths[i] = min(spanTokens, a.length(b, lane+i)-start)
-			}
-			a.attendSpan(t, t.span, t.queries[lane*size:], lengths[:lanes])
-			for i := range lanes {
-				a.merge(t.total, lane+i, t.span, i, start == 0)
-			}
-		}
-	}
-	for lane := range b.lanes {
-		scale, out := readScale(a.cache.Values)/t.total.masses[lane], a.of(a.out, b, lane)
-		for i, v := range t.total.values[lane*size:][:size] {
-			out[i] = v * scale
-		}
-	}
-}
-
-// attendSpan fills to for up to tileRows lanes, over the span in t.tiles. Their lengths within it do not decrease.
-func (a *attention) attendSpan(t *threadScratch, to partial, queries []float32, lengths []int) {
-	k, c, size, lanes := a.device.kernels, &a.cache, a.cache.HeadSize, len(lengths)
-	longest := lengths[lanes-1]
-	k.score[c.Keys](t.scores, queries, c.arena, t.tiles[:ceilDiv(longest, device.TileTokens)], lanes, size)
-	for lane, length := range lengths {
-		scores := t.scores[lane*spanTokens:][:roundUp(length, vectorSize)]
-		fill(scores[length:], -infinity)
-		to.peaks[lane] = k.peak(scores[:length])
-		to.masses[lane] = k.exp(scores, to.peaks[lane], a.scoreScale())
-	}
-
-	// A weight of 0 would not hide a NaN, so lanes go together only as far as all of them see.
-	clear(to.values[:lanes*size])
-	mix, values, shared := k.mix[c.Values], c.arena[c.keyBytes():], 0
-	if lengths[0] < longest && lengths[0] >= device.TileTokens {
-		shared = lengths[0] &^ (device.TileTokens - 1)
-		mix(to.values, t.scores, values, t.tiles[:], lanes, size, shared)
-	}
-	for first, end := 0, 0; first < lanes; first = end {
-		for end < lanes && lengths[end] == lengths[first] {
-			end++
-		}
-		if rest := lengths[first] - shared; rest > 0 {
-			weights, tiles := t.scores[first*spanTokens+shared:], t.tiles[shared/device.TileTokens:]
-			mix(to.values[first*size:], weights, values, tiles, end-first, size, rest)
-		}
-	}
-}
-
-func (a *attention) scoreScale() float32 {
-	return readScale(a.cache.Keys) / float32(math.Sqrt(float64(a.cache.HeadSize)))
-}
-
-// merge adds lane j of span to lane i of total, which holds nothing yet if the span is the first.
-func (a *attention) merge(total partial, i int, span partial, j int, first bool) {
-	size := a.cache.HeadSize
-	sums, values := total.values[i*size:][:size], span.values[j*size:][:size]
-	if first {
-		total.peaks[i], total.masses[i] = span.peaks[j], span.masses[j]
-		copy(sums, values)
-		return
-	}
-	peak := max(total.peaks[i], span.peaks[j])
-	kept, added := exp32((total.peaks[i]-peak)*a.scoreScale()), exp32((span.peaks[j]-peak)*a.scoreScale())
-	total.peaks[i], total.masses[i] = peak, kept*total.masses[i]+added*span.masses[j]
-	a.device.kernels.blend(sums, values, kept, added)
 }

@@ -18,28 +18,27 @@ func (c *cacheLayer) tile(blocks []int32, head, position int) int {
 	return int(blocks[position/c.BlockTokens])*int(c.BlockBytes) + token*c.HeadSize*(c.Keys.Size()+c.Values.Size())
 }
 
-func (c *cacheLayer) storeKey(row liveRow, head int, key []float32) {
-	keys := c.arena[c.tile(row.blocks, head, row.position):]
-	narrow(keys[row.position%device.TileTokens*c.Keys.Size():], device.TileTokens, c.Keys, key)
+// storeKey uses up key.
+func (c *cacheLayer) storeKey(k *kernels, row liveRow, head int, key []float32) {
+	keys, token := c.arena[c.tile(row.blocks, head, row.position):], row.position%device.TileTokens
+	narrowed := device.Bytes(key)[:len(key)*c.Keys.Size()]
+	k.narrow[c.Keys](narrowed, key)
+	if c.Keys == device.FP8 {
+		setColumn(keys, token, narrowed)
+	} else {
+		setColumn(view[uint16](keys), token, view[uint16](narrowed))
+	}
 }
 
-func (c *cacheLayer) storeValue(row liveRow, head int, value []float32) {
-	values := c.arena[c.tile(row.blocks, head, row.position)+c.keyBytes():]
-	narrow(values[row.position%device.TileTokens*c.HeadSize*c.Values.Size():], 1, c.Values, value)
+func setColumn[T byte | uint16](keys []T, token int, key []T) {
+	for i, element := range key {
+		keys[i*device.TileTokens+token] = element
+	}
 }
 
-// narrow writes x to elements of type t that are stride apart.
-func narrow(to []byte, stride int, t device.DType, x []float32) {
-	if t == device.FP8 {
-		for i, v := range x {
-			to[i*stride] = toFP8(v)
-		}
-		return
-	}
-	halves := view[uint16](to)
-	for i, v := range x {
-		halves[i*stride] = toF16(v)
-	}
+func (c *cacheLayer) storeValue(k *kernels, row liveRow, head int, value []float32) {
+	values, size := c.arena[c.tile(row.blocks, head, row.position)+c.keyBytes():], len(value)*c.Values.Size()
+	k.narrow[c.Values](values[row.position%device.TileTokens*size:][:size], value)
 }
 
 // readScale is the factor that turns what kernels read from the cache into what was stored.

@@ -2,8 +2,10 @@
 // public API, and may change in any release.
 //
 // A row's results do not depend on its batch, on how its prompt was cut, on the size of cache blocks or on the number
-// of threads: every sum is taken in one fixed order. The back end also refuses whatever a CUDA graph would get wrong,
-// so that such mistakes fail without a GPU.
+// of threads: every sum is taken in one fixed order, the same with AVX2 as with AVX-512. The back end also refuses
+// whatever a CUDA graph would get wrong, so that such mistakes fail without a GPU.
+//
+// The assembly is written by the program in generate. The build tag purego leaves it out.
 package cpu
 
 import (

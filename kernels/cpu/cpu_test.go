@@ -1,16 +1,15 @@
 package cpu
 
 import (
-	"slices"
 	"testing"
 
 	"hunch/internal/device"
 	"hunch/internal/device/conformance"
 )
 
-// forEachKernels runs a test on the portable kernels and, if the processor has any, on the faster ones.
+// forEachKernels runs a test on each set of kernels that the processor can run.
 func forEachKernels(t *testing.T, test func(t *testing.T, k *kernels)) {
-	for _, k := range slices.Compact([]*kernels{fastestKernels(), &portable}) {
+	for _, k := range usableKernels() {
 		t.Run(k.name, func(t *testing.T) { test(t, k) })
 	}
 }

@@ -62,7 +62,7 @@ func (h *heap) release() error {
 }
 
 // view reads aligned bytes as wider elements.
-func view[T float32 | int32 | uint16](b []byte) []T {
+func view[T float32 | int32 | uint32 | uint16](b []byte) []T {
 	var element T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(element)))
 }
@@ -71,8 +71,13 @@ func ceilDiv[T int | int64](n, unit T) T { return (n + unit - 1) / unit }
 
 func roundUp[T int | int64](n, unit T) T { return ceilDiv(n, unit) * unit }
 
+// fill doubles what it has written, as copy moves many elements at a time.
 func fill[T any](s []T, value T) {
-	for i := range s {
-		s[i] = value
+	if len(s) == 0 {
+		return
+	}
+	s[0] = value
+	for done := 1; done < len(s); {
+		done += copy(s[done:], s[:done])
 	}
 }

@@ -37,15 +37,28 @@ type kernels struct {
 	squares func(x []float32) float32
 	// weigh sets out = x × scale × weight.
 	weigh func(out, x, weight []float32, scale float32)
+	// rotate turns the pairs (x[i], x[half + i]) by the cosines, then sines, of rotation. out may be x.
+	rotate func(out, x, rotation []float32)
+	// narrow is indexed by the type that it writes.
+	narrow [device.FP8 + 1]narrowKernel
 }
+
+// fastestKernels returns the first of those that the processor can run, which are listed from the fastest.
+func fastestKernels() *kernels { return usableKernels()[0] }
 
 // denseKernel adds x [rows, depth], whose rows are stride apart, times weights [depth, 32] to sums [rows, 32].
 type denseKernel func(sums, x []float32, weights []byte, rows, stride, depth int)
 
 // scoreKernel sets 16 columns of scores [rows, spanTokens] for each tile, to queries [rows, size] times the keys
-// [size, 16] at that offset of the arena.
+// [size, 16] at that offset of the arena. After an odd number of tiles it may overwrite 16 more.
+//
+// Tiles are scattered, so the processor cannot guess the next. Past its length, tiles holds tilesAhead + 1 more offsets
+// of half tiles, which this kernel and a mixKernel may prefetch.
 type scoreKernel func(scores, queries []float32, arena []byte, tiles []int, rows, size int)
 
 // mixKernel adds the first tokens columns of weights [rows, spanTokens], times the values [16, size] at each tile's
 // offset, to sums [rows, size]. It reads no value past those tokens.
 type mixKernel func(sums, weights []float32, arena []byte, tiles []int, rows, size, tokens int)
+
+// narrowKernel writes x in a type of the cache, which may be over x itself. It rounds to nearest even and saturates.
+type narrowKernel func(to []byte, x []float32)

@@ -2,4 +2,4 @@
 
 package cpu
 
-func fastestKernels() *kernels { return &portable }
+func usableKernels() []*kernels { return []*kernels{&portable} }

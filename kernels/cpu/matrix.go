@@ -34,12 +34,12 @@ type matrix struct {
 
 func (m *matrix) Shape() device.MatrixShape { return m.MatrixShape }
 
-// pairedColumn puts columns c and c + 8 of a half in one word, so that a shift and a mask each give a vector of F32.
-func pairedColumn(column int) int { return column&halfWidth | column&7<<1 | column>>3&1 }
+// pairedColumn puts columns c and c + 16 in one word, so that a shift and a mask each give a vector of F32.
+func pairedColumn(column int) int { return column%halfWidth*2 + column/halfWidth }
 
 // quadPlace locates a column's nibble for the first input of a quad. Those of the other three are in the next bytes.
 func quadPlace(column int) (offset, shift int) {
-	return column&halfWidth<<1 | column&7<<2, column & vectorSize >> 1
+	return column % halfWidth * quadDepth, column / halfWidth * 4
 }
 
 func groupBytes(group int) int { return headerBytes + group/quadDepth*quadBytes }
@@ -135,10 +135,15 @@ func packDense(strip []byte, column int, part *device.HostMatrix, output int) {
 // packInt4 copies the eight outputs that share a word.
 func packInt4(strip []byte, column int, part *device.HostMatrix, output int) {
 	offset, shift := quadPlace(column)
-	spread := func(quad []byte, input int, words []byte, row int) {
-		word, to := binary.LittleEndian.Uint32(words[(row*part.Out+output)/2:]), quad[offset+input:]
-		for nibble, lane := range [...]int{0, 2, 4, 6, 1, 3, 5, 7} {
-			to[lane*quadDepth] |= byte(word>>(4*nibble)&15) << shift
+	// spread fills the columns' part of a quad from the words of four inputs, which are stride bytes apart.
+	spread := func(quad, words []byte, stride int) {
+		to := (*[vectorSize]uint32)(view[uint32](quad[offset:]))
+		a, b, c, d := words[:4], words[stride:][:4], words[2*stride:][:4], words[3*stride:][:4]
+		for i, lane := range [...]int{0, 4, 1, 5} { // of each byte's low nibble; its high one is two further
+			const nibbles = 0x0f0f0f0f
+			inputs := uint32(a[i]) | uint32(b[i])<<8 | uint32(c[i])<<16 | uint32(d[i])<<24
+			to[lane] |= inputs & nibbles << shift
+			to[lane+2] |= inputs >> 4 & nibbles << shift
 		}
 	}
 	for g := range part.In / part.Group {
@@ -146,11 +151,10 @@ func packInt4(strip []byte, column int, part *device.HostMatrix, output int) {
 		for lane := range vectorSize {
 			view[float32](group)[column+lane] = floatAt(part.Type, part.Scales, g*part.Out+output+lane)
 		}
-		for input := range quadDepth {
-			spread(group[scalesBytes:], input, part.Zeros, g)
-		}
-		for input := range part.Group {
-			spread(group[headerBytes+input/quadDepth*quadBytes:], input%quadDepth, part.Weights, g*part.Group+input)
+		spread(group[scalesBytes:], part.Zeros[(g*part.Out+output)/2:], 0)
+		for quad := range part.Group / quadDepth {
+			input := g*part.Group + quad*quadDepth
+			spread(group[headerBytes+quad*quadBytes:], part.Weights[(input*part.Out+output)/2:], part.Out/2)
 		}
 	}
 }

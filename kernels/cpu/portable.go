@@ -19,6 +19,8 @@ var portable = kernels{
 	blend:      blendGo,
 	squares:    squaresGo,
 	weigh:      weighGo,
+	rotate:     rotateGo,
+	narrow:     [...]narrowKernel{device.F16: narrowF16Go, device.FP8: narrowFP8Go},
 }
 
 // addProduct adds x times weights [len(x), len(sums)] to sums, eight at a time so that they stay in registers.
@@ -50,10 +52,10 @@ func widen(to []float32, from []byte, t device.DType) {
 			to[i] = values[bits]
 		}
 	default:
-		for at := 0; at < len(to); at += halfWidth {
-			half, pairs := (*[halfWidth]float32)(to[at:]), (*[halfWidth]uint16)(view[uint16](from)[at:])
-			for i := range vectorSize {
-				half[i], half[i+vectorSize] = fromBF16(pairs[2*i]), fromBF16(pairs[2*i+1])
+		for at := 0; at < len(to); at += stripWidth {
+			input, pairs := (*[stripWidth]float32)(to[at:]), (*[stripWidth]uint16)(view[uint16](from)[at:])
+			for i := range halfWidth {
+				input[i], input[i+halfWidth] = fromBF16(pairs[2*i]), fromBF16(pairs[2*i+1])
 			}
 		}
 	}
@@ -158,5 +160,26 @@ func squaresGo(x []float32) float32 {
 func weighGo(out, x, weight []float32, scale float32) {
 	for i, v := range x {
 		out[i] = v * scale * weight[i]
+	}
+}
+
+func rotateGo(out, x, rotation []float32) {
+	half := len(x) / 2
+	for i, cos := range rotation[:half] {
+		sin, a, b := rotation[half+i], x[i], x[half+i]
+		out[i], out[half+i] = a*cos-b*sin, b*cos+a*sin
+	}
+}
+
+func narrowF16Go(to []byte, x []float32) {
+	halves := view[uint16](to)
+	for i, v := range x {
+		halves[i] = toF16(v)
+	}
+}
+
+func narrowFP8Go(to []byte, x []float32) {
+	for i, v := range x {
+		to[i] = toFP8(v)
 	}
 }

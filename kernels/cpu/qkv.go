@@ -74,9 +74,9 @@ func (q *qkv) finish(t *threadScratch, p patch) {
 			q.rotate(q.queries[row*c.QueryHeads*size+p.column:], x, q.queryNorm, row)
 		case head < c.QueryHeads+c.KVHeads:
 			q.rotate(x, x, q.keyNorm, row)
-			c.storeKey(q.device.batch.live[row], head-c.QueryHeads, x)
+			c.storeKey(q.device.kernels, q.device.batch.live[row], head-c.QueryHeads, x)
 		default:
-			c.storeValue(q.device.batch.live[row], head-c.QueryHeads-c.KVHeads, x)
+			c.storeValue(q.device.kernels, q.device.batch.live[row], head-c.QueryHeads-c.KVHeads, x)
 		}
 	}
 }
@@ -86,9 +86,5 @@ func (q *qkv) rotate(out, x []float32, n norm, row int) {
 	if n.weight != nil {
 		q.device.kernels.normalise(x, x, n)
 	}
-	half, rotation := len(x)/2, q.device.scratch.rotations[row*len(x):]
-	for i, cos := range rotation[:half] {
-		sin, a, b := rotation[half+i], x[i], x[half+i]
-		out[i], out[half+i] = a*cos-b*sin, b*cos+a*sin
-	}
+	q.device.kernels.rotate(out, x, q.device.scratch.rotations[row*len(x):])
 }

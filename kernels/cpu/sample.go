@@ -135,8 +135,8 @@ func total(weights []float32) (sum float64) {
 
 // race returns the id with the largest log weight + Gumbel, or Invalid if no weight is positive.
 //
-// That id has the largest weight / E, where E = −log(1 − u) and u is its uniform. E is above u, so an id whose weight
-// is at most u times the best ratio so far loses without a logarithm. Nearly all do.
+// That id has the largest weight / E, where E = −log(1 − u) and u is its uniform. E is above u, so an id whose
+// weight is at most u times the best ratio so far loses without a logarithm. Nearly all do.
 func race(weights []float32, noise device.Noise) int32 {
 	winner, best := device.Invalid, 0.0
 	for id, weight := range weights {

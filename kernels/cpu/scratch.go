@@ -14,7 +14,9 @@ const maxHeadSize = 128
 type scratch struct {
 	rotations []float32 // [Rows, HeadSize]: cosines, then sines
 	gathered  []float32 // [LogitRows, Width]: the rows of a Head
-	threads   []threadScratch
+	// totals and spans hold the lane blocks of an Attend whose spans are shared out.
+	totals, spans []partial
+	threads       []threadScratch
 }
 
 type threadScratch struct {
@@ -25,7 +27,7 @@ type threadScratch struct {
 	queries     []float32 // [blockLanes, HeadSize]
 	scores      []float32 // [tileRows, spanTokens]
 	span, total partial
-	tiles       [spanTokens / device.TileTokens]int
+	tiles       [2*spanTiles + tilesAhead + 1]int
 
 	target, draft []float32 // [Vocabulary]
 	candidates    []int32   // [Vocabulary]
@@ -48,12 +50,18 @@ func (c *carver) words(n int) []byte {
 
 func (c *carver) floats(n int) []float32 { return view[float32](c.words(n)) }
 
-func (c *carver) partial(lanes int) partial {
-	return partial{peaks: c.floats(lanes), masses: c.floats(lanes), values: c.floats(lanes * maxHeadSize)}
+func (c *carver) partial() partial {
+	return partial{c.floats(blockLanes), c.floats(blockLanes), c.floats(blockLanes * maxHeadSize)}
 }
 
 func (c *carver) scratch(l device.Limits, threads int) *scratch {
 	s := &scratch{rotations: c.floats(l.Rows * maxHeadSize), gathered: c.floats(l.LogitRows * l.Width)}
+	for range threads * threadBlocks {
+		s.totals = append(s.totals, c.partial())
+	}
+	for range threads * threadSpans {
+		s.spans = append(s.spans, c.partial())
+	}
 	for range threads {
 		s.threads = append(s.threads, threadScratch{
 			sums:       c.floats(blockRows * maxHeadSize),
@@ -61,8 +69,8 @@ func (c *carver) scratch(l device.Limits, threads int) *scratch {
 			head:       c.floats(maxHeadSize),
 			queries:    c.floats(blockLanes * maxHeadSize),
 			scores:     c.floats(tileRows * spanTokens),
-			span:       c.partial(tileRows),
-			total:      c.partial(blockLanes),
+			span:       c.partial(),
+			total:      c.partial(),
 			target:     c.floats(l.Vocabulary),
 			draft:      c.floats(l.Vocabulary),
 			candidates: view[int32](c.words(l.Vocabulary)),

@@ -7,44 +7,63 @@ import (
 )
 
 const (
-	offsetBytes = 8 // of an element of tiles
-	scoreUnroll = 2
+	offsetBytes   = 8 // of an element of tiles
+	scoreUnroll   = 2
+	leastHeadSize = 64
 )
 
-// tileAt returns the tile whose offset from arena is in memory.
-func tileAt(arena, offset operand.Mem) operand.Mem {
+// tileAt returns one of a list of tiles.
+func tileAt(arena, tiles operand.Mem, index int) operand.Mem {
 	at := cursor(arena)
-	asm.ADDQ(offset, at.Base)
+	asm.ADDQ(tiles.Offset(index*offsetBytes), at.Base)
 	return at
+}
+
+// widest halves a width until its sums fit in registers.
+func widest(rows, width int) int {
+	for !fits(rows, width) {
+		width /= 2
+	}
+	return width
 }
 
 func score(f format) {
 	function("score"+f.name, "func(scores, queries []float32, arena []byte, tiles []int, rows, size int)")
 	stepBytes := scoreUnroll * tileTokens * f.size
 	byRows(tileRows, func(rows int) {
-		scores, arena, tiles, stride := pointer("scores"), pointer("arena"), pointer("tiles"), inBytes("size")
-		left := length("tiles")
-		countDown(left, 1, func() {
-			// Tiles are scattered, so the processor cannot guess the next. Its keys are followed by its values.
-			next := cursor(tiles.Offset(offsetBytes))
-			asm.CMPQ(left, immediate(1))
-			asm.CMOVQEQ(tiles.Base, next.Base)
-			keys, ahead := tileAt(arena, tiles), tileAt(arena, next)
-
-			t := newTile(rows, tileTokens, func(_, _ int) reg.VecVirtual { return zero() })
+		scores, arena, tiles, left := pointer("scores"), pointer("arena"), pointer("tiles"), length("tiles")
+		// Two tiles at once give few rows enough sums to hide the latency of each.
+		together, stride, widen := widest(rows, 2*tileTokens)/tileTokens, inBytes("size"), f.prepare()
+		countDown(left, together, func() {
+			var keys, ahead []operand.Mem
+			for i := range together {
+				keys, ahead = append(keys, tileAt(arena, tiles, i)), append(ahead, tileAt(arena, tiles, tilesAhead+i))
+			}
+			if together > 1 { // an odd last tile is taken twice
+				asm.CMPQ(left, immediate(1))
+				asm.CMOVQEQ(keys[0].Base, keys[1].Base)
+			}
+			t := newTile(rows, consecutive(together*tileTokens), func(_, _ int) reg.VecVirtual { return zero() })
 			queries := newStrided(pointer("queries"), stride, rows)
 			countDown(integer("size"), scoreUnroll, func() {
-				prefetch(ahead, 2*stepBytes)
-				for i := range scoreUnroll {
-					t.addTerm(queries.at, i, keys.Offset(i*tileTokens*f.size), f)
+				for input := range scoreUnroll {
+					key := func(column int) operand.Mem {
+						return keys[column/tileTokens].Offset((input*tileTokens + column%tileTokens) * f.size)
+					}
+					t.addTerm(queries.at, input, func(columns [2]int) vectorPair {
+						return widen([2]operand.Mem{key(columns[0]), key(columns[1])})
+					})
 				}
 				queries.advance(scoreUnroll)
-				advance(keys, stepBytes)
-				advance(ahead, 2*stepBytes)
+				for i := range together {
+					prefetch(ahead[i], stepBytes)
+					advance(keys[i], stepBytes)
+					advance(ahead[i], stepBytes)
+				}
 			})
 			t.store(fixedStride(scores, spanTokens))
-			advance(scores, tileTokens*floatBytes)
-			advance(tiles, offsetBytes)
+			advance(scores, together*tileTokens*floatBytes)
+			advance(tiles, together*offsetBytes)
 		})
 	})
 }
@@ -52,17 +71,19 @@ func score(f format) {
 func mix(f format) {
 	function("mix"+f.name, "func(sums, weights []float32, arena []byte, tiles []int, rows, size, tokens int)")
 	byRows(tileRows, func(rows int) {
-		width := tileWidth(rows)
+		width, widen := widest(rows, leastHeadSize), f.prepare()
 		sums, arena, valueBytes := newStrided(pointer("sums"), inBytes("size"), rows), pointer("arena"), integer("size")
 		asm.IMUL3Q(operand.U32(f.size), valueBytes, valueBytes)
 		countDown(integer("size"), width, func() {
-			t, weights, tiles := loadTile(sums.at, rows, width), pointer("weights"), pointer("tiles")
+			t, weights, tiles := loadTile(sums.at, rows, consecutive(width)), pointer("weights"), pointer("tiles")
 			left := integer("tokens")
 			countDown(left, tileTokens, func() {
-				values := tileAt(arena, tiles)
+				values, ahead := tileAt(arena, tiles, 0), tileAt(arena, tiles, tilesAhead)
 				countDown(atMost(left, tileTokens), 1, func() {
-					t.addTerm(fixedStride(weights, spanTokens), 0, values, f)
+					t.addTerm(fixedStride(weights, spanTokens), 0, f.row(widen, values))
+					prefetch(ahead, width*f.size)
 					advance(weights, floatBytes)
+					asm.ADDQ(valueBytes, ahead.Base)
 					asm.ADDQ(valueBytes, values.Base)
 				})
 				advance(tiles, offsetBytes)
@@ -72,12 +93,4 @@ func mix(f format) {
 			advance(arena, width*f.size)
 		})
 	})
-}
-
-func atMost(n reg.Register, limit int) reg.Register {
-	least := asm.GP64()
-	asm.MOVQ(immediate(limit), least)
-	asm.CMPQ(n, least)
-	asm.CMOVQLT(n, least)
-	return least
 }

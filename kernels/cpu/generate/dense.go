@@ -1,44 +1,58 @@
 package main
 
 import (
-	asm "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
 )
 
-// denseUnroll inputs go between two branches, and two prefetches.
-const denseUnroll = 2
+const (
+	halfWidth = stripWidth / 2
+	// denseUnroll inputs go between two branches.
+	denseUnroll = 4
+	// denseAhead bytes of a strip take longer to multiply than memory takes to answer.
+	denseAhead = 4096
+	// passDepth inputs are few enough for a second pass to find in L1.
+	passDepth = 64
+)
+
+// stripColumns lists a strip's vectors in the pairs that share words of BF16 and bytes of int4.
+func stripColumns() (columns []int) {
+	for _, column := range consecutive(halfWidth) {
+		columns = append(columns, column, column+halfWidth)
+	}
+	return columns
+}
 
 func dense(f format) {
 	function("dense"+f.name, "func(sums, x []float32, weights []byte, rows, stride, depth int)")
 	inputBytes := stripWidth * f.size
 	byRows(tileRows, func(rows int) {
-		width := tileWidth(rows)
-		sums, weights, stride := pointer("sums"), pointer("weights"), inBytes("stride")
-		ahead := cursor(weights.Offset(4096))
-		if width < stripWidth {
-			// The first pass reads every line of these weights. Fetching the next call's over both passes keeps memory
-			// busy during the second too.
-			depth := integer("depth")
-			asm.IMUL3Q(operand.U32(inputBytes), depth, depth)
-			ahead = cursor(weights.Idx(depth, 1))
-		}
-		passes := asm.GP64()
-		asm.MOVQ(immediate(stripWidth), passes)
-		countDown(passes, width, func() {
-			t := loadTile(fixedStride(sums, stripWidth), rows, width)
-			x, w := newStrided(pointer("x"), stride, rows), cursor(weights)
-			countDown(integer("depth"), denseUnroll, func() {
-				prefetch(ahead, denseUnroll*width*f.size)
+		sums, widen := fixedStride(pointer("sums"), stripWidth), f.prepare()
+		x, weights, stride, depth := pointer("x"), pointer("weights"), inBytes("stride"), integer("depth")
+		ahead := cursor(weights.Offset(denseAhead))
+		// pass fetches ahead in proportion to its columns, so that memory stays busy during a second one too.
+		pass := func(columns []int, depth reg.Register) {
+			t, x, weights := loadTile(sums, rows, columns), newStrided(cursor(x), stride, rows), cursor(weights)
+			fetched := denseUnroll * len(columns) * target.lanes * f.size
+			countDown(depth, denseUnroll, func() {
+				prefetch(ahead, fetched)
 				for i := range denseUnroll {
-					t.addTerm(x.at, i, w.Offset(i*inputBytes), f)
+					t.addTerm(x.at, i, f.row(widen, weights.Offset(i*inputBytes)))
 				}
 				x.advance(denseUnroll)
-				advance(w, denseUnroll*inputBytes)
-				advance(ahead, denseUnroll*width*f.size)
+				advance(weights, denseUnroll*inputBytes)
+				advance(ahead, fetched)
 			})
-			t.store(fixedStride(sums, stripWidth))
-			advance(sums, width*floatBytes)
-			advance(weights, width*f.size)
+			t.store(sums)
+		}
+		if fits(rows, stripWidth) {
+			pass(stripColumns(), depth)
+			return
+		}
+		countDown(depth, passDepth, func() {
+			pass(stripColumns()[:2], atMost(depth, passDepth))
+			pass(stripColumns()[2:], atMost(depth, passDepth))
+			advance(x, passDepth*floatBytes)
+			advance(weights, passDepth*inputBytes)
 		})
 	})
 }

@@ -1,101 +1,132 @@
 package main
 
 import (
-	"fmt"
-
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const (
-	// int4Rows rows leave registers to unpack in. More rows share weights that dequantise has written out.
-	int4Rows = 2
-	// int4Ahead bytes of a strip take longer to multiply than memory takes to answer.
-	int4Ahead = 2048
+// int4Ahead bytes of a strip take longer to multiply than memory takes to answer.
+const int4Ahead = 2048
 
-	stripVectors = stripWidth / vectorSize
-)
-
-// group is the header of an int4 group, made ready for unpack.
-type group struct {
-	scales [stripVectors]reg.VecVirtual
-	zeros  operand.Mem // [stripVectors] vectors with one zero in each byte
+// int4Rows leave registers to unpack in. More rows share weights that dequantise has written out.
+func int4Rows() int {
+	if target == avx512 {
+		return tileRows
+	}
+	return 2
 }
 
-// newGroup keeps the zeros in the frame, for want of registers.
-func newGroup(header, frame operand.Mem) group {
-	g := group{zeros: frame}
-	for i := range g.scales {
-		g.scales[i] = load(header.Offset(i * vectorBytes))
-		asm.VMULPS(floatConstant("fromTopByte", 0x1p-24), g.scales[i], g.scales[i])
-		asm.VMOVDQU(nibbles(header.Offset(scalesBytes), i), g.zeros.Offset(i*vectorBytes))
+// unpacker turns quads into weights. Its slices are indexed like stripColumns.
+type unpacker struct {
+	lowNibbles operand.Op
+	toTop      [quadDepth]operand.Op // for each input
+	// scales and zeros, which has one in each byte, are those of the current group.
+	scales, zeros []operand.Op
+}
+
+// newUnpacker leaves registers for the sums of some rows.
+func newUnpacker(frame operand.Mem, rows int) *unpacker {
+	const cleared = 0x808080 // the three lower bytes of a shuffle's word
+	shuffle := func(name string, input uint32) operand.Op {
+		first := input<<24 | cleared
+		return held(constant(name, first, first+4<<24, first+8<<24, first+12<<24))
 	}
-	return g
+	u := &unpacker{lowNibbles: held(constant("lowNibbles", 0x0f0f0f0f))}
+	u.toTop = [...]operand.Op{
+		operand.U8(24), shuffle("secondBytes", 1), shuffle("thirdBytes", 2), held(constant("topBytes", 0xff000000)),
+	}
+	for i := range stripColumns() {
+		var scale, zero operand.Op = vector(), vector()
+		if target == avx2 {
+			zero = frame.Offset(2 * i * vectorBytes)
+		}
+		if target == avx2 && rows > 1 {
+			scale = frame.Offset((2*i + 1) * vectorBytes)
+		}
+		u.scales, u.zeros = append(u.scales, scale), append(u.zeros, zero)
+	}
+	return u
+}
+
+// groupFrame is where AVX2 keeps what it has no registers for. No vector in it straddles two cache lines.
+func groupFrame() operand.Mem {
+	if target == avx512 {
+		return operand.Mem{}
+	}
+	frame := cursor(asm.AllocLocal(2*stripWidth*floatBytes + vectorBytes).Offset(vectorBytes - 1))
+	asm.ANDQ(immediate(-vectorBytes), frame.Base)
+	return frame
+}
+
+func (u *unpacker) startGroup(header operand.Mem) {
+	for i, column := range stripColumns() {
+		scales := load(header.Offset(column * floatBytes))
+		asm.VMULPS(floatConstant("fromTopByte", 0x1p-24), scales, scales)
+		asm.VMOVUPS(scales, u.scales[i])
+		asm.VMOVUPS(u.nibbles(header.Offset(scalesBytes), column), u.zeros[i])
+	}
 }
 
 // nibbles returns one vector of a quad: each word is a column, and each of its bytes an input.
-func nibbles(quad operand.Mem, vector int) reg.VecVirtual {
-	v := load(quad.Offset(vector / 2 * vectorBytes))
-	if vector%2 == 1 {
+func (u *unpacker) nibbles(quad operand.Mem, column int) reg.VecVirtual {
+	v := load(quad.Offset(column % halfWidth * quadDepth))
+	if column >= halfWidth {
 		asm.VPSRLD(operand.U8(4), v, v)
 	}
-	asm.VPAND(constant("lowNibbles", 0x0f0f0f0f), v, v)
+	and(u.lowNibbles, v, v)
 	return v
 }
 
-// unpack hands each vector of a quad's weights to use. A column's inputs come in order.
-func (g group) unpack(quad operand.Mem, use func(input, vector int, weights reg.VecVirtual)) {
-	for first := 0; first < stripVectors; first += 2 {
-		var levels [2]reg.VecVirtual
+// unpack hands a quad's weights to use, two vectors at a time. A column's inputs come in order.
+func (u *unpacker) unpack(quad operand.Mem, use func(input, first int, weights vectorPair)) {
+	columns := stripColumns()
+	for first := 0; first < len(columns); first += 2 {
+		var levels, weights vectorPair
 		for i := range levels {
-			levels[i] = nibbles(quad, first+i)
-			asm.VPSUBB(g.zeros.Offset((first+i)*vectorBytes), levels[i], levels[i])
+			levels[i] = u.nibbles(quad, columns[first+i])
+			asm.VPSUBB(u.zeros[first+i], levels[i], levels[i])
 		}
 		for input := range quadDepth {
 			for i := range levels {
-				weights := topByte(levels[i], input)
-				asm.VCVTDQ2PS(weights, weights)
-				asm.VMULPS(g.scales[first+i], weights, weights)
-				use(input, first+i, weights)
+				weights[i] = u.topByte(levels[i], input)
+				asm.VCVTDQ2PS(weights[i], weights[i])
+				asm.VMULPS(u.scales[first+i], weights[i], weights[i])
 			}
+			use(input, first, weights)
 		}
 	}
 }
 
 // topByte moves one byte of each word to the top and clears the rest. Unlike a move to the bottom it keeps the sign.
-func topByte(words reg.VecVirtual, index int) reg.VecVirtual {
-	to := asm.YMM()
-	switch index {
+func (u *unpacker) topByte(words reg.VecVirtual, input int) reg.VecVirtual {
+	to := vector()
+	switch input {
 	case 0:
-		asm.VPSLLD(operand.U8(24), words, to)
-	case 3:
-		asm.VPAND(constant("topBytes", 0xff000000), words, to)
+		asm.VPSLLD(u.toTop[input], words, to)
+	case quadDepth - 1:
+		and(u.toTop[input], words, to)
 	default:
-		var order [4]uint32
-		for word := range order {
-			order[word] = uint32(4*word+index)<<24 | 0x808080 // 0x80 selects 0
-		}
-		asm.VPSHUFB(constant(fmt.Sprintf("byte%dToTop", index), order[:]...), words, to)
+		asm.VPSHUFB(u.toTop[input], words, to)
 	}
 	return to
 }
 
 func int4() {
 	function("int4", "func(sums, x []float32, strip []byte, rows, groups, group int)")
-	frame := alignedFrame(stripVectors * vectorBytes)
-	byRows(int4Rows, func(rows int) {
-		sums, strip := fixedStride(pointer("sums"), stripWidth), pointer("strip")
+	frame := groupFrame()
+	byRows(int4Rows(), func(rows int) {
+		sums, strip, u := fixedStride(pointer("sums"), stripWidth), pointer("strip"), newUnpacker(frame, rows)
 		groups, stride := integer("groups"), inBytes("group")
 		asm.IMULQ(groups, stride)
-		t, x := loadTile(sums, rows, stripWidth), newStrided(pointer("x"), stride, rows)
+		t, x := loadTile(sums, rows, stripColumns()), newStrided(pointer("x"), stride, rows)
 		countDown(groups, 1, func() {
 			prefetch(strip.Offset(int4Ahead), headerBytes)
-			g := newGroup(strip, frame)
+			u.startGroup(strip)
 			advance(strip, headerBytes)
 			countDown(integer("group"), quadDepth, func() {
 				prefetch(strip.Offset(int4Ahead), quadBytes)
-				g.multiply(t, x, strip)
+				u.unpack(strip, func(input, first int, weights vectorPair) { t.addPair(x.at, input, first, weights) })
 				x.advance(quadDepth)
 				advance(strip, quadBytes)
 			})
@@ -104,39 +135,19 @@ func int4() {
 	})
 }
 
-// multiply adds the terms of one quad to t.
-func (g group) multiply(t tile, x strided, quad operand.Mem) {
-	// With one row there is room to broadcast each input once, rather than for each vector.
-	var kept [quadDepth]reg.VecVirtual
-	g.unpack(quad, func(input, vector int, weights reg.VecVirtual) {
-		for row := range t {
-			if kept[input] == nil || len(t) > 1 {
-				kept[input] = asm.YMM()
-				asm.VBROADCASTSS(x.at(row, input), kept[input])
-			}
-			asm.VFMADD231PS(weights, kept[input], t[row][vector])
-		}
-	})
-}
-
 func dequantise() {
 	function("dequantise", "func(to []float32, header, quads []byte)")
-	g := newGroup(pointer("header"), alignedFrame(stripVectors*vectorBytes))
-	to, quads := pointer("to"), pointer("quads")
+	to, quads, u := pointer("to"), pointer("quads"), newUnpacker(groupFrame(), 0)
+	u.startGroup(pointer("header"))
 	countDown(length("to"), quadDepth*stripWidth, func() {
 		prefetch(quads.Offset(int4Ahead), quadBytes)
-		g.unpack(quads, func(input, vector int, weights reg.VecVirtual) {
-			asm.VMOVUPS(weights, fixedStride(to, stripWidth)(input, vector*vectorSize))
+		u.unpack(quads, func(input, first int, weights vectorPair) {
+			for i, w := range weights {
+				asm.VMOVUPS(w, fixedStride(to, stripWidth)(input, stripColumns()[first+i]))
+			}
 		})
 		advance(to, quadDepth*stripWidth*floatBytes)
 		advance(quads, quadBytes)
 	})
 	leave()
-}
-
-// alignedFrame returns stack memory in which no vector straddles two cache lines.
-func alignedFrame(bytes int) operand.Mem {
-	frame := cursor(asm.AllocLocal(bytes + vectorBytes).Offset(vectorBytes - 1))
-	asm.ANDQ(immediate(-vectorBytes), frame.Base)
-	return frame
 }

@@ -1,12 +1,12 @@
-// Command generate writes the CPU back end's AVX2 kernels. It is a module of its own so that Hunch does not depend on
+// Command generate writes the CPU back end's assembly. It is a module of its own so that Hunch does not depend on
 // avo. Run it with go generate ./kernels/cpu.
 //
 // The contract of each kernel is the field of the same name in the back end's kernels struct.
 package main
 
 import (
+	"flag"
 	"fmt"
-	"math"
 
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
@@ -16,10 +16,10 @@ import (
 // These repeat the back end's layouts. Its tests fail if the two differ.
 const (
 	stripWidth  = 32
-	chunkDepth  = 256
 	tileRows    = 6
 	tileTokens  = 16
 	spanTokens  = 256
+	tilesAhead  = 2
 	quadDepth   = 4
 	quadBytes   = 64
 	scalesBytes = 128
@@ -27,13 +27,16 @@ const (
 )
 
 const (
-	floatBytes  = 4
-	vectorSize  = 8
-	vectorBytes = vectorSize * floatBytes
-	lineBytes   = 64
+	floatBytes = 4
+	lineBytes  = 64
 )
 
 func main() {
+	wide := flag.Bool("avx512", false, "write the AVX-512 kernels, not those for AVX2")
+	flag.Parse()
+	if *wide {
+		target = avx512
+	}
 	asm.ConstraintExpr("!purego")
 	for _, f := range []format{f32, f16, bf16} {
 		dense(f)
@@ -44,18 +47,23 @@ func main() {
 		score(f)
 		mix(f)
 	}
-	peak()
-	exp()
-	gate()
-	blend()
-	squares()
-	weigh()
+	if !*wide { // these take too little of a step to need a second version
+		peak()
+		exp()
+		gate()
+		blend()
+		squares()
+		weigh()
+		rotate()
+		narrow(f16, storeF16)
+		narrow(fp8, storeFP8)
+	}
 	asm.Generate()
 }
 
 // function starts a kernel, which ends with leave.
 func function(name, signature string) {
-	asm.TEXT(name+"AVX2", asm.NOSPLIT, signature)
+	asm.TEXT(name+target.name, asm.NOSPLIT, signature)
 	asm.Pragma("noescape")
 	labels = 0
 }
@@ -76,9 +84,7 @@ func integer(name string) reg.Register { return asm.Load(asm.Param(name), asm.GP
 
 // float returns a parameter in every lane.
 func float(name string) reg.VecVirtual {
-	v := asm.YMM()
-	asm.VBROADCASTSS(address(name), v)
-	return v
+	return broadcast(address(name))
 }
 
 func address(parameter string) operand.Mem {
@@ -87,24 +93,6 @@ func address(parameter string) operand.Mem {
 		panic(err)
 	}
 	return resolved.Addr
-}
-
-func load(from operand.Mem) reg.VecVirtual {
-	v := asm.YMM()
-	asm.VMOVUPS(from, v)
-	return v
-}
-
-func zero() reg.VecVirtual {
-	v := asm.YMM()
-	asm.VXORPS(v, v, v)
-	return v
-}
-
-func duplicate(r reg.Register) reg.Register {
-	to := asm.GP64()
-	asm.MOVQ(r, to)
-	return to
 }
 
 // cursor returns a copy of a pointer that can advance on its own.
@@ -151,19 +139,10 @@ func byRows(most int, body func(rows int)) {
 	}
 }
 
-var constants = map[string]operand.Mem{}
-
-// constant returns a vector in memory that repeats the given words.
-func constant(name string, words ...uint32) operand.Mem {
-	if _, ok := constants[name]; !ok {
-		constants[name] = asm.GLOBL(name, asm.RODATA|asm.NOPTR)
-		for i := range vectorSize {
-			asm.DATA(i*floatBytes, operand.U32(words[i%len(words)]))
-		}
-	}
-	return constants[name]
-}
-
-func floatConstant(name string, value float32) operand.Mem {
-	return constant(name, math.Float32bits(value))
+func atMost(n reg.Register, limit int) reg.Register {
+	least := asm.GP64()
+	asm.MOVQ(immediate(limit), least)
+	asm.CMPQ(n, least)
+	asm.CMOVQLT(n, least)
+	return least
 }

@@ -6,63 +6,28 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// pairWidth columns are widened together, into two vectors.
-const pairWidth = 2 * vectorSize
-
-// format is an element type that products read.
-type format struct {
-	name  string
-	size  int
-	widen func(from operand.Mem, low, high reg.VecVirtual)
+// tile is the sums that a product keeps in registers.
+type tile struct {
+	columns []int              // the first of each vector
+	sums    [][]reg.VecVirtual // [rows][len(columns)]
 }
 
-var f32 = format{"F32", 4, func(from operand.Mem, low, high reg.VecVirtual) {
-	asm.VMOVUPS(from, low)
-	asm.VMOVUPS(from.Offset(vectorBytes), high)
-}}
+// fits reports whether sums over so many columns leave registers for two vectors of weights and a broadcast input.
+func fits(rows, width int) bool { return rows*width/target.lanes+3 <= target.registers }
 
-var f16 = format{"F16", 2, func(from operand.Mem, low, high reg.VecVirtual) {
-	asm.VCVTPH2PS(from, low)
-	asm.VCVTPH2PS(from.Offset(vectorBytes/2), high)
-}}
-
-// bf16 has columns c and c + 8 in one word.
-var bf16 = format{"BF16", 2, func(from operand.Mem, low, high reg.VecVirtual) {
-	asm.VMOVDQU(from, high)
-	asm.VPSLLD(operand.U8(16), high, low)
-	asm.VPAND(constant("upperHalves", 0xffff0000), high, high)
-}}
-
-// fp8 moves its bits into an F16, where they are 256 times too small.
-var fp8 = format{"FP8", 1, func(from operand.Mem, low, high reg.VecVirtual) {
-	asm.VPMOVSXBW(from, high)
-	asm.VPSLLW(operand.U8(7), high, high)
-	// The exponent's top bit is now a copy of the sign. It must be 0, or 1 for a NaN: the one value in which adding a
-	// unit in the last place carries that far.
-	asm.VPADDW(constant("fp8Units", 0x00800080), high, low)
-	asm.VPAND(constant("topExponentBits", 0x40004000), low, low)
-	asm.VPXOR(low, high, high)
-	asm.VCVTPH2PS(high.AsX(), low)
-	asm.VEXTRACTI128(operand.U8(1), high, high.AsX())
-	asm.VCVTPH2PS(high.AsX(), high)
-}}
-
-// tile is the sums that a product keeps in registers: [rows][vectors].
-type tile [][]reg.VecVirtual
-
-// tileWidth is the most columns whose sums leave registers for two vectors of weights and a broadcast input.
-func tileWidth(rows int) int {
-	if rows <= tileRows/2 {
-		return 2 * pairWidth
+// consecutive lists the vectors of some columns.
+func consecutive(width int) (columns []int) {
+	for column := 0; column < width; column += target.lanes {
+		columns = append(columns, column)
 	}
-	return pairWidth
+	return columns
 }
 
-func newTile(rows, width int, sum func(row, column int) reg.VecVirtual) tile {
-	t := make(tile, rows)
-	for row := range t {
-		for column := 0; column < width; column += vectorSize {
-			t[row] = append(t[row], sum(row, column))
+func newTile(rows int, columns []int, sum func(row, column int) reg.VecVirtual) tile {
+	t := tile{columns, make([][]reg.VecVirtual, rows)}
+	for row := range t.sums {
+		for _, column := range columns {
+			t.sums[row] = append(t.sums[row], sum(row, column))
 		}
 	}
 	return t
@@ -112,28 +77,31 @@ func inBytes(name string) reg.Register {
 	return n
 }
 
-func loadTile(from floats, rows, width int) tile {
-	return newTile(rows, width, func(row, column int) reg.VecVirtual { return load(from(row, column)) })
+func loadTile(from floats, rows int, columns []int) tile {
+	return newTile(rows, columns, func(row, column int) reg.VecVirtual { return load(from(row, column)) })
 }
 
 func (t tile) store(to floats) {
-	for row := range t {
-		for i, sum := range t[row] {
-			asm.VMOVUPS(sum, to(row, i*vectorSize))
+	for row, sums := range t.sums {
+		for i, sum := range sums {
+			asm.VMOVUPS(sum, to(row, t.columns[i]))
 		}
 	}
 }
 
-// addTerm adds one column of x times one row of weights.
-func (t tile) addTerm(x floats, column int, weights operand.Mem, f format) {
-	for pair := range len(t[0]) / 2 {
-		low, high := asm.YMM(), asm.YMM()
-		f.widen(weights.Offset(pair*pairWidth*f.size), low, high)
-		for row := range t {
-			input := asm.YMM()
-			asm.VBROADCASTSS(x(row, column), input)
-			asm.VFMADD231PS(low, input, t[row][2*pair])
-			asm.VFMADD231PS(high, input, t[row][2*pair+1])
+// addTerm adds one column of x times one row of weights, which is read two vectors at a time.
+func (t tile) addTerm(x floats, input int, weights func(columns [2]int) vectorPair) {
+	for i := 0; i < len(t.columns); i += 2 {
+		t.addPair(x, input, i, weights([2]int(t.columns[i:])))
+	}
+}
+
+// addPair adds one column of x times weights to the vectors of sums from first on.
+func (t tile) addPair(x floats, input, first int, weights vectorPair) {
+	for row, sums := range t.sums {
+		factor := broadcast(x(row, input))
+		for i, w := range weights {
+			asm.VFMADD231PS(w, factor, sums[first+i])
 		}
 	}
 }

@@ -9,6 +9,14 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+// The kernels of this file are for AVX2 only.
+const (
+	vectorSize  = 8
+	vectorBytes = vectorSize * floatBytes
+
+	lessThan = 1 // a predicate of VCMPPS
+)
+
 // instruction takes two sources and a destination.
 type instruction func(y, x, to operand.Op)
 
@@ -67,23 +75,18 @@ func peak() {
 		asm.Label(done)
 	}
 	while(vectorSize, func() reg.VecVirtual { return load(x) })
-	while(1, func() reg.VecVirtual {
-		v := asm.YMM()
-		asm.VBROADCASTSS(x, v)
-		return v
-	})
+	while(1, func() reg.VecVirtual { return broadcast(x) })
 	result := fold(best, largest)
 	or(fold(bad, or), result, result)
 	leaveWith(result)
 }
 
-// exponential returns e^x for x ≤ 0, within 3 × 10⁻⁷ of its size. Where that would be subnormal, which is slow on many
-// processors, it returns 0.
+// exponential returns e^x for x ≤ 0, within 3e-7 of its size. Where that would be subnormal, which is slow on
+// many processors, it returns 0.
 //
 // With n the integer nearest x / ln 2, it is 2^n × e^r, and r is small enough for seven terms of the series.
 func exponential(x reg.VecVirtual) reg.VecVirtual {
 	const (
-		lessThan = 1
 		// Adding this rounds to an integer, and leaves that plus the exponent's bias in the lowest bits.
 		rounder = 0x1.8p23 + 127
 		// ln2High has so few bits that its product with n is exact.
@@ -129,7 +132,7 @@ func gate() {
 	function("gate", "func(out, sums []float32, stride int)")
 	out, sums, stride, one := pointer("out"), pointer("sums"), inBytes("stride"), load(floatConstant("one", 1))
 	countDown(length("sums"), stripWidth, func() {
-		for offset := 0; offset < pairWidth*floatBytes; offset += vectorBytes {
+		for offset := 0; offset < halfWidth*floatBytes; offset += vectorBytes {
 			g, e, y := load(sums.Offset(offset)), asm.YMM(), asm.YMM()
 			asm.VORPS(constant("signs", 1<<31), g, e)
 			e = exponential(e)
@@ -137,7 +140,7 @@ func gate() {
 			asm.VADDPS(one, e, e)
 			asm.VMULPS(g, y, y)
 			asm.VDIVPS(e, y, y)
-			asm.VMULPS(sums.Offset(pairWidth*floatBytes+offset), y, y)
+			asm.VMULPS(sums.Offset(halfWidth*floatBytes+offset), y, y)
 			asm.VMOVUPS(y, out.Offset(offset))
 		}
 		advance(sums, stripWidth*floatBytes)
@@ -160,7 +163,7 @@ func blend() {
 
 func squares() {
 	function("squares", "func(x []float32) float32")
-	x, sums := pointer("x"), [stripVectors]reg.VecVirtual{zero(), zero(), zero(), zero()}
+	x, sums := pointer("x"), [...]reg.VecVirtual{zero(), zero(), zero(), zero()}
 	eachVector(length("x"), stripWidth, []operand.Mem{x}, func(offset int) {
 		v := load(x.Offset(offset))
 		asm.VFMADD231PS(v, v, sums[offset/vectorBytes])

@@ -1,0 +1,130 @@
+package cpu
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"hunch/internal/device"
+	"hunch/internal/model"
+)
+
+// The text ends inside its third span, and inside a tile.
+const textTokens = 2*spanTokens + 21
+
+type invarianceCase struct {
+	name   string
+	cache  device.DType
+	change func(*model.Config)
+}
+
+// Between them the cases reach every kernel. The down matrix is deeper than one chunk, and no multiple of it.
+var invarianceCases = []invarianceCase{
+	{"bf16", device.F16, func(c *model.Config) { c.Type = device.BF16 }},
+	{"int4", device.FP8, func(c *model.Config) { c.AWQ, c.QKVBias = &model.AWQ{Group: 32}, true }},
+	{"f32", device.FP8, func(c *model.Config) {
+		c.Type, c.HeadSize, c.HeadNorm, c.QueryHeads, c.KVHeads = device.F32, 128, true, 1, 1
+	}},
+}
+
+func (c invarianceCase) rig(t *testing.T, d *backend, blockTokens int) *rig {
+	config := model.Config{
+		Layers: 2, Hidden: 64, Intermediate: chunkDepth + 32, QueryHeads: 5, KVHeads: 1, HeadSize: 64, Vocabulary: 75,
+		Context: 2048, NormEpsilon: 1e-5, Rope: model.Rope{Theta: 1e4}, Type: device.F16,
+	}
+	c.change(&config)
+	return newRig(t, d, config, rigOptions{
+		cache: c.cache, blockTokens: blockTokens, rows: textTokens, logitRows: textTokens, tokens: 4 * textTokens,
+	})
+}
+
+// textLogits returns the logits of every row of the text. cut gives the rows of each pass, and those of a neighbour
+// that precedes them in the batch.
+func (r *rig) textLogits(cut func() (own, neighbour int)) []byte {
+	text := device.Sequence{Blocks: r.takeBlocks(textTokens)}
+	other := device.Sequence{Slot: textTokens, Blocks: r.takeBlocks(textTokens)}
+	rowBytes := 4 * r.Config().Vocabulary
+	logits := make([]byte, textTokens*rowBytes)
+	for ; text.Start < textTokens; text.Start, other.Start = text.Start+text.Count, other.Start+other.Count {
+		own, neighbour := cut()
+		text.Slot, text.Count, other.Count = text.Start, min(own, textTokens-text.Start), neighbour
+		if other.Start+other.Count > textTokens {
+			other.Start = 0
+		}
+		batch := []device.Sequence{other, text}
+		if neighbour == 0 {
+			batch = batch[1:]
+		}
+		r.step(batch, neighbour, text.Count)
+		succeed(r, r.device.Read(logits[text.Start*rowBytes:][:text.Count*rowBytes], r.logits, 0))
+	}
+	return logits
+}
+
+func whole() (own, neighbour int) { return textTokens, 0 }
+
+func wantSameBits(t *testing.T, name string, got, want []byte) {
+	t.Helper()
+	if bytes.Equal(got, want) {
+		return
+	}
+	g, w, i := view[float32](got), view[float32](want), 0
+	for math.Float32bits(g[i]) == math.Float32bits(w[i]) {
+		i++
+	}
+	t.Errorf("%s: position %d has the logit %g, but %g in a single pass", name, i*textTokens/len(w), g[i], w[i])
+}
+
+func TestRowsDoNotDependOnBatchesOrThreads(t *testing.T) {
+	forEachKernels(t, func(t *testing.T, k *kernels) {
+		for _, c := range invarianceCases {
+			t.Run(c.name, func(t *testing.T) {
+				want := c.rig(t, openBackend(t, k, 1), 16).textLogits(whole)
+				if values := view[float32](want); !(slices.Max(values)-slices.Min(values) > 1) {
+					t.Fatal("the logits are flat or NaN, so equal ones would prove nothing")
+				}
+				random := rand.New(rand.NewPCG(1, 2))
+				upTo := func(own, neighbour int) func() (int, int) {
+					return func() (int, int) { return 1 + random.IntN(own), random.IntN(neighbour + 1) }
+				}
+				variants := []struct {
+					name                 string
+					threads, blockTokens int
+					cut                  func() (int, int)
+				}{
+					{"a few rows beside others", 3, 48, upTo(8, 2)},
+					{"one row at a time", 2, 32, upTo(1, 0)},
+					{"chunks beside others", 2, 16, upTo(2*blockRows, 40)},
+					{"one pass on many threads", 19, 272, whole},
+				}
+				if testing.Short() {
+					variants = variants[:1]
+				}
+				for _, v := range variants {
+					d := openBackend(t, k, v.threads)
+					d.pool.minCost = 0 // so small a model would stay on one thread
+					r := c.rig(t, d, v.blockTokens)
+					if v.threads == 3 {
+						d.scratch.spans = d.scratch.spans[:2] // as if a long context took several rounds
+						d.scratch.totals = d.scratch.totals[:2]
+					}
+					wantSameBits(t, v.name, r.textLogits(v.cut), want)
+				}
+			})
+		}
+	})
+}
+
+func TestAssemblyKernelsAgreeToTheBit(t *testing.T) {
+	for _, c := range invarianceCases {
+		want := c.rig(t, openBackend(t, fastestKernels(), 1), 16).textLogits(whole)
+		for _, k := range usableKernels() {
+			if k != &portable {
+				got := c.rig(t, openBackend(t, k, 0), 16).textLogits(func() (int, int) { return 50, 0 })
+				wantSameBits(t, c.name+" on "+k.name, got, want)
+			}
+		}
+	}
+}
