@@ -43,12 +43,13 @@ func layBlocks(tokenBytes, draftTokenBytes int64, fixed int) blockLayout {
 	for tokens := cmp.Or(fixed, 2*tile); ; tokens += tile {
 		used := int64(tokens) * tokenBytes
 		b := blockLayout{tokens: tokens, bytes: max(used, tile*draftTokenBytes)}
-		b.bytes = (b.bytes + device.BlockAlignment - 1) / device.BlockAlignment * device.BlockAlignment
+		needed := b.bytes
+		b.bytes = device.BlockBytesFor(needed)
 		if draftTokenBytes == 0 {
 			return b
 		}
 		b.draftTokens = int(b.bytes/draftTokenBytes) / tile * tile
-		if fixed > 0 || used >= tile*draftTokenBytes && 8*int64(b.draftTokens)*draftTokenBytes >= 7*b.bytes {
+		if fixed > 0 || used >= tile*draftTokenBytes && 8*int64(b.draftTokens)*draftTokenBytes >= 7*needed {
 			return b
 		}
 	}

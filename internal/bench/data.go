@@ -80,7 +80,7 @@ func (b *bench) cache(blocks int) device.Cache {
 	shape := b.config.CacheShape(b.options.CacheType)
 	layerBytes := int64(blocks*blockTokens) * shape.TokenBytes() / int64(shape.Layers)
 	shape.Layers = max(1, min(shape.Layers, int(free/2/layerBytes)))
-	blockBytes := blockTokens * shape.TokenBytes()
+	blockBytes := device.BlockBytesFor(blockTokens * shape.TokenBytes())
 	return device.Cache{
 		CacheShape: shape, BlockTokens: blockTokens, BlockBytes: blockBytes, Arena: b.alloc(int64(blocks) * blockBytes),
 	}

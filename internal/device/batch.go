@@ -31,6 +31,18 @@ const TileTokens = 16
 // BlockAlignment divides every Cache.BlockBytes, so that blocks begin on a cache line.
 const BlockAlignment = 128
 
+// BlockBytesFor returns the size to give blocks that must hold the given bytes. Attention reads the same part of many
+// blocks, and at a stride of whole or half mebibytes those parts can crowd into some of a GPU's memory channels: on an
+// H100 that costs 15%. An odd number of 4 KiB spreads them, and is added only where it is a negligible share.
+func BlockBytesFor(used int64) int64 {
+	const spread, large = 4 << 10, 512 << 10
+	bytes := (used + BlockAlignment - 1) / BlockAlignment * BlockAlignment
+	if bytes >= large && bytes%(2*spread) == 0 {
+		bytes += spread
+	}
+	return bytes
+}
+
 // Cache is one model's view of the arena of equal blocks that all models share. The layout inside a block is the
 // back end's own, and takes exactly BlockTokens × TokenBytes. Whatever lies past a sequence's length, NaN included,
 // never reaches a result.
