@@ -7,11 +7,10 @@ TOOLKIT := $(abspath $(dir $(or $(realpath $(NVCC)),$(NVCC)))..)
 TOOLKIT_TARGET := $(TOOLKIT)/targets/$(subst aarch64,sbsa,$(shell uname -m))-linux
 
 CUDA := kernels/cuda
-CUDA_HEADERS := $(CUDA)/params.h $(wildcard $(CUDA)/src/*.cuh)
 FAMILIES := $(basename $(notdir $(wildcard $(CUDA)/src/*.cu)))
 FATBINS := $(foreach variant,hopper portable,$(FAMILIES:%=$(CUDA)/build/%.$(variant).fatbin))
 
-NVCC_FLAGS := -ccbin $(CXX) -std=c++17 -fatbin -Xfatbin -compress-all -Xptxas -warn-spills
+NVCC_FLAGS := -ccbin $(CXX) -std=c++17 -MMD -MP -fatbin -Xfatbin -compress-all -Xptxas -warn-spills
 HOPPER_CODE := -gencode arch=compute_90a,code=sm_90a
 # sm_90 lets an H100 test these kernels; newer cards compile the PTX.
 PORTABLE_CODE := -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
@@ -39,11 +38,13 @@ lint-cuda: kernels
 	$(CUDA_GO) go vet -tags cuda ./...
 	$(CUDA_GO) $(GOLANGCI_LINT) run --build-tags cuda ./...
 
-$(CUDA)/build/%.hopper.fatbin: $(CUDA)/src/%.cu $(CUDA_HEADERS) | $(NVCC) $(CUDA)/build
+$(CUDA)/build/%.hopper.fatbin: $(CUDA)/src/%.cu | $(NVCC) $(CUDA)/build
 	$(NVCC) $(NVCC_FLAGS) $(HOPPER_CODE) -o $@ $<
 
-$(CUDA)/build/%.portable.fatbin: $(CUDA)/src/%.cu $(CUDA_HEADERS) | $(NVCC) $(CUDA)/build
+$(CUDA)/build/%.portable.fatbin: $(CUDA)/src/%.cu | $(NVCC) $(CUDA)/build
 	$(NVCC) $(NVCC_FLAGS) $(PORTABLE_CODE) -o $@ $<
+
+-include $(wildcard $(CUDA)/build/*.d)
 
 $(CUDA)/build:
 	mkdir -p $@

@@ -9,7 +9,7 @@ import (
 // These four are the structs of the same names in params.h.
 type (
 	batchHeader struct{ liveRows, rowOffset, workers, merges, mergeOffset int32 }
-	batchRow    struct{ slot, position, block, length int32 }
+	batchRow    struct{ slot, position, block int32 }
 	attendItem  struct{ row, start, table, firstQuery, queries, firstKey, endKey, partial, next int32 }
 	mergeItem   struct{ row, head, query, firstPartial, partials int32 }
 )
@@ -29,7 +29,13 @@ type batchPlan struct {
 	firsts []attendItem // each worker's first item
 	later  []attendItem
 	merges []mergeItem
+	loads  []workerLoad
 	words  []int32
+}
+
+type workerLoad struct {
+	room int // in stages
+	last int // its latest item in batchPlan.later, or -1
 }
 
 // attendBlocks is how many attention blocks the card holds at once: by registers 3 on Hopper and 2 before it, and by
@@ -37,7 +43,7 @@ type batchPlan struct {
 func (h hardware) attendBlocks() int {
 	each := min(2, h.sharedBytes>>16)
 	if h.hopper {
-		each = 3
+		each = tune("each", 3)
 	}
 	return each * h.multiprocessors
 }
@@ -92,48 +98,63 @@ func (p *batchPlan) list(b device.Batch) {
 				endKey: int32(s.Start + ceilDiv(first+queries, group)), partial: -1, next: -1,
 			})
 		}
-		length := s.Start + s.Count
 		for i := range s.Count {
 			p.rows = append(p.rows, batchRow{
 				slot: int32(s.Slot + i), position: int32(s.Start + i),
-				block: s.Blocks[(s.Start+i)/b.Cache.BlockTokens], length: int32(length),
+				block: s.Blocks[(s.Start+i)/b.Cache.BlockTokens],
 			})
 		}
-		p.tables = append(p.tables, s.Blocks[:b.Cache.BlocksFor(length)]...)
+		p.tables = append(p.tables, s.Blocks[:b.Cache.BlocksFor(s.Start+s.Count)]...)
 	}
 }
 
-// divide gives each worker an equal run of the stages of whole, cutting the keys of an item where a run ends. A worker
-// loses at most one overhead, to a cut or to room too small to use, so the workers always suffice.
+func (item attendItem) cost() int {
+	return itemOverhead + ceilDiv(int(item.endKey-item.firstKey), attendKeys)
+}
+
+// divide gives the workers equal shares of whole. A cut item costs partial results and their merging, so items are
+// first dealt out uncut, and only those left over are cut to fill the room that remains. A worker loses at most one
+// overhead, to a cut or to room too small to use, so the workers always suffice.
 func (p *batchPlan) divide(workers int, group int32) {
-	p.firsts, p.later, p.merges = p.firsts[:0], p.later[:0], p.merges[:0]
+	p.firsts, p.later, p.merges, p.loads = p.firsts[:0], p.later[:0], p.merges[:0], p.loads[:0]
 	total := 0
 	for _, item := range p.whole {
-		total += itemOverhead + ceilDiv(int(item.endKey), attendKeys)
+		total += item.cost()
 	}
-	share := itemOverhead + max(tune("minstages", minStages), ceilDiv(total, workers))
+	share := itemOverhead + max(tune("minstages", minStages), ceilDiv(total, workers)+tune("slack", 0))
+	for range workers {
+		p.loads = append(p.loads, workerLoad{room: share, last: -1})
+	}
 
-	room, partials := 0, int32(0)
-	var last *attendItem
+	leftover, worker := p.whole[:0], 0
 	for _, item := range p.whole {
+		if cost := item.cost(); cost > p.loads[worker].room && cost <= share && worker+1 < workers {
+			worker++
+		}
+		if item.cost() <= p.loads[worker].room {
+			p.assign(worker, item)
+		} else {
+			leftover = append(leftover, item)
+		}
+	}
+	p.pour(leftover, group)
+}
+
+// pour fills one worker after another with the keys of items.
+func (p *batchPlan) pour(items []attendItem, group int32) {
+	worker, partials := 0, int32(0)
+	for _, item := range items {
 		firstPartial := partials
 		for piece := item; piece.firstKey < item.endKey; piece.firstKey = piece.endKey {
-			fresh := room <= itemOverhead
-			if fresh {
-				room = share
+			for p.loads[worker].room <= itemOverhead {
+				worker++
 			}
-			piece.endKey = min(item.endKey, piece.firstKey+int32(room-itemOverhead)*attendKeys)
-			room -= itemOverhead + ceilDiv(int(piece.endKey-piece.firstKey), attendKeys)
+			piece.endKey = min(item.endKey, piece.firstKey+int32(p.loads[worker].room-itemOverhead)*attendKeys)
 			if piece.firstKey > 0 || piece.endKey < item.endKey {
 				piece.partial = partials
 				partials++
 			}
-			list := &p.firsts
-			if !fresh {
-				last.next, list = int32(len(p.later)), &p.later
-			}
-			*list = append(*list, piece)
-			last = &(*list)[len(*list)-1]
+			p.assign(worker, piece)
 		}
 		for q := int32(0); partials > firstPartial && q < item.queries; q++ {
 			p.merges = append(p.merges, mergeItem{
@@ -142,6 +163,23 @@ func (p *batchPlan) divide(workers int, group int32) {
 			})
 		}
 	}
+}
+
+// assign appends an item to a worker's chain. Workers get their first items in order.
+func (p *batchPlan) assign(worker int, item attendItem) {
+	load := &p.loads[worker]
+	load.room -= item.cost()
+	switch {
+	case worker == len(p.firsts):
+		p.firsts = append(p.firsts, item)
+		return
+	case load.last < 0:
+		p.firsts[worker].next = int32(len(p.later))
+	default:
+		p.later[load.last].next = int32(len(p.later))
+	}
+	load.last = len(p.later)
+	p.later = append(p.later, item)
 }
 
 type record interface {

@@ -27,12 +27,13 @@ const graphRows = 256
 // gpu implements device.Device on one stream.
 type gpu struct {
 	hardware
-	card    cu.Device
-	name    string
-	stream  cu.Stream
-	library library
-	blas    blas
-	staging staging
+	card      cu.Device
+	name      string
+	stream    cu.Stream
+	library   library
+	blas      blas
+	staging   staging
+	stopwatch stopwatch
 
 	limits      device.Limits
 	scratch     scratch
@@ -155,6 +156,9 @@ func (d *gpu) Close() error {
 	errs := []error{d.stream.Synchronize(), d.blas.close()}
 	for _, g := range d.graphs {
 		errs = append(errs, g.destroy())
+	}
+	for i := range d.stopwatch.events {
+		errs = append(errs, cu.DestroyEvent(&d.stopwatch.events[i]))
 	}
 	for _, p := range d.allocations {
 		errs = append(errs, cu.MemFree(p))

@@ -25,13 +25,18 @@ enum {
   ROW_THREADS = 256,
   MAX_CLUSTER = 8,  // the largest cluster that needs no opt-in
 
+  DENSE_ROWS = 8,  // the two sides of an mma
+  DENSE_OUTPUTS = 16,
+  DENSE_THREADS = 128,
+  DENSE_TURN_INPUTS = 128,  // two lines of each output, so that a block reads a whole page of memory at a time
+
   ATTEND_THREADS = 128,  // one warpgroup
   ATTEND_QUERIES = 64,   // the height of a wgmma
   ATTEND_KEYS = 64,      // a stage: one cache tile for each warp
   ATTEND_BLOCKS_PER_SM = 3,
   ATTEND_SHARED_PER_DIM = 512,  // bytes for each element of a head: 64 KB at 128, so that three blocks fit in 227 KB
 
-  SAMPLE_THREADS = 1024,  // a row has one block, so it takes the largest
+  SAMPLE_THREADS = 1024,  // a row has few blocks, so they are the largest
 };
 
 enum { TYPE_F32, TYPE_F16, TYPE_BF16 };
@@ -42,7 +47,6 @@ typedef struct {
   int32_t slot;      // of its token id
   int32_t position;  // in its sequence
   int32_t block;     // that holds the position
-  int32_t length;    // of its sequence after this batch
 } BatchRow;
 
 // Up to ATTEND_QUERIES queries of one sequence against a range of its keys, for whichever key head the block has.
@@ -88,6 +92,7 @@ typedef struct {
 } Sums;
 
 typedef struct {
+  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const uint8_t) weights;
   DEVICE(const uint16_t) in;  // [rows, inputs]
   DEVICE(uint16_t) gated;     // [rows, outputs / 2], or null: tiles that one worker has whole are activated in place
@@ -98,8 +103,18 @@ typedef struct {
   DEVICE(const uint8_t) ahead;
   int64_t aheadTotal;
   int32_t aheadStride, aheadBytes;
-  int32_t ownAhead, lead, evict;
+  int32_t inFlight, nap, early;
 } ProductParams;
+
+typedef struct {
+  DEVICE(uint64_t) trace;  // TRACE
+  DEVICE(const uint16_t) weights;
+  DEVICE(const uint16_t) in;  // [rows, inputs]
+  DEVICE(float) out;          // [rows, outputs]
+  DEVICE(uint16_t) gated;     // [rows, outputs / 2] in place of out, or null
+  int32_t rows, inputs, outputs;
+  int32_t early;
+} DenseParams;
 
 typedef struct {
   DEVICE(const uint32_t) weights;  // AWQ's qweight, qzeros and scales
@@ -131,6 +146,7 @@ typedef struct {
 // ---- Rows ----
 
 typedef struct {
+  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const BatchHeader) batch;
   DEVICE(const float) weight;
   DEVICE(float) residual;
@@ -152,6 +168,7 @@ typedef struct {
 } ResidualParams;
 
 typedef struct {
+  DEVICE(uint64_t) trace;  // TRACE
   Sums sums;
   DEVICE(uint16_t) out;
   int32_t outputs;    // of the product
@@ -174,6 +191,7 @@ typedef struct {
 // ---- Attention ----
 
 typedef struct {
+  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const BatchHeader) batch;
   Sums sums;
   CacheView cache;
@@ -186,12 +204,13 @@ typedef struct {
 } RotateParams;
 
 typedef struct {
+  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const BatchHeader) batch;
   CacheView cache;
   DEVICE(const uint16_t) queries;
   DEVICE(uint16_t) out;
   DEVICE(float) partials;  // [partial, kvHeads, ATTEND_QUERIES, head size + PARTIAL_EXTRA]
-  int32_t early;
+  int32_t early, depth;
 } AttendParams;
 
 enum { PARTIAL_EXTRA = 4 };  // the largest score and the sum of weights, padded to keep rows 16-byte aligned

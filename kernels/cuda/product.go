@@ -43,18 +43,33 @@ func (d *gpu) multiply(in device.Buffer, rows int, m *matrix, gatedOut cu.Device
 		in: from, weights: m.address, out: d.scratch.sums,
 		rows: rows, inputs: m.shape.In, outputs: m.shape.Out, outStride: m.shape.Out,
 	}
+	complete := false
 	if m.shape.Int4() {
 		d.multiplyUnpacked(dense, layoutOf(m.shape))
 	} else {
-		d.multiplyDense(dense)
+		complete = d.multiplyDense(dense, gatedOut)
 	}
-	return product{sums: C.Sums{
+	return product{complete: complete, sums: C.Sums{
 		data: address(d.scratch.sums), slotStride: tileOutputs, rowStride: i32(m.shape.Out),
 		tileUnits: 1, workerUnits: math.MaxInt32,
 	}}
 }
 
-func (d *gpu) multiplyDense(p denseProduct) {
+// multiplyDense reports whether it wrote activations to gatedOut, which may be 0, in place of sums.
+func (d *gpu) multiplyDense(p denseProduct, gatedOut cu.DevicePtr) bool {
+	if p.rows > tune("dense", C.DENSE_ROWS) {
+		d.multiplyByBlas(p)
+		return false
+	}
+	g := grid{x: ceilDiv(p.outputs, C.DENSE_OUTPUTS), y: 1, threads: C.DENSE_THREADS, sharedBytes: max(tune("ds", 3)*24, tune("densekb", 0)) << 10}
+	launch(d, kernel{"dense", fmt.Sprint("dense", tune("ds", 3))}, g, &C.DenseParams{
+		weights: address(p.weights), in: address(p.in), out: address(p.out), gated: address(gatedOut),
+		rows: i32(p.rows), inputs: i32(p.inputs), outputs: i32(p.outputs), early: i32(tune("dearly", 0)),
+	})
+	return gatedOut != 0
+}
+
+func (d *gpu) multiplyByBlas(p denseProduct) {
 	d.enqueue("a 16-bit product", func() error { return d.blas.multiply(p) })
 }
 
@@ -71,7 +86,7 @@ func (d *gpu) multiplyUnpacked(whole denseProduct, l int4Layout) {
 		slice := whole
 		slice.weights, slice.out = d.scratch.unpacked, whole.out+cu.DevicePtr(tile*tileOutputs*4)
 		slice.outputs = min(tiles*tileOutputs, whole.outputs-tile*tileOutputs)
-		d.multiplyDense(slice)
+		d.multiplyByBlas(slice)
 	}
 }
 
@@ -87,7 +102,7 @@ func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.Dev
 			tileUnits: i32(l.tileUnits), workerUnits: i32(plan.workerUnits),
 		},
 		rows: i32(rows), inputs: i32(m.shape.In), outputs: i32(m.shape.Out), units: i32(l.units()),
-		stages: i32(plan.stages), ownAhead: i32(tune("own", 0)), lead: i32(tune("lead", 0)), evict: i32(tune("evict", 1)),
+		stages: i32(plan.stages), inFlight: i32(min(plan.stages, tune("fl", 2))), nap: i32(tune("nap", 0)), early: i32(tune("rel", 1)),
 	}
 	g := grid{x: plan.teams, y: plan.workers, threads: plan.threads, sharedBytes: plan.sharedBytes}
 	if d.hopper {
@@ -97,7 +112,7 @@ func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.Dev
 		if previous := r.lastProduct; previous != nil && plan.teams == 1 {
 			previous.ahead, previous.aheadTotal = params.weights, C.int64_t(l.bytes())
 			previous.aheadStride = i32(plan.workerUnits * l.unitBytes())
-			previous.aheadBytes = i32(min(plan.workerUnits, tune("ahead", 0)) * l.unitBytes())
+			previous.aheadBytes = i32(min(plan.workerUnits, tune("ahead", 1)) * l.unitBytes())
 		}
 		r.lastProduct = params
 	}

@@ -74,7 +74,12 @@ func (h hardware) planProduct(rows int, l int4Layout) productPlan {
 		p.teams = ceilDiv(rows, p.blockRows)
 		p.workerUnits = ceilDiv(l.units(), max(1, h.multiprocessors/p.teams))
 		// Whole tiles leave no parts to add up, which is worth a little imbalance.
-		if whole := roundUp(p.workerUnits, l.tileUnits); (whole-p.workerUnits)*100 <= p.workerUnits*tune("whole", 4) {
+		// With few rows memory is the limit, and it is kept busy by five multiprocessors out of six.
+		imbalance := 4
+		if rows <= tune("wholerows", 32) {
+			imbalance = tune("whole", 20)
+		}
+		if whole := roundUp(p.workerUnits, l.tileUnits); (whole-p.workerUnits)*100 <= p.workerUnits*imbalance {
 			p.workerUnits = whole
 		}
 		p.workers = ceilDiv(l.units(), p.workerUnits)
@@ -97,13 +102,13 @@ func (h hardware) sizeBlock(p *productPlan, l int4Layout) {
 		p.sharedBytes = p.stages * stageBytes
 		return
 	}
-	const barrierBytes = 2 * maxStages * 8
-	p.threads = productThreads + 32
+	const barrierBytes = 3 * maxStages * 8
+	p.threads = productThreads + 64
 	if p.blockRows > 64 {
 		p.threads = productThreads + 128
 	}
-	p.stages = min(tune("stages", 6), (h.sharedBytes-barrierBytes)/stageBytes)
-	p.sharedBytes = max(p.stages*stageBytes+barrierBytes, tune("minkb", 0)*1024)
+	p.stages = min(tune("stages", 8), (h.sharedBytes-barrierBytes)/stageBytes)
+	p.sharedBytes = max(p.stages*stageBytes+barrierBytes, tune("minkb", 116)*1024)
 }
 
 // splitsTiles reports whether some tile's sums come in parts.

@@ -32,7 +32,7 @@ func (d *gpu) Head(op device.Head) {
 	if !m.shape.Int4() {
 		d.multiplyDense(denseProduct{
 			in: in, weights: m.address, out: out, rows: rows, inputs: inputs, outputs: outputs, outStride: outputs,
-		})
+		}, 0)
 		return
 	}
 	// A block's rows at a time, so that the sums need no second buffer as large as the logits.
@@ -96,8 +96,18 @@ func (d *gpu) Sample(op device.Sample) {
 	for i, draw := range op.Draws {
 		rows[len(op.Checks)+i] = d.sampleRow(op, draw)
 	}
-	launch(d, kernel{"sample", "sample"}, grid{x: count, y: 1, threads: C.SAMPLE_THREADS}, &C.SampleParams{
+	launch(d, kernel{"sample", "sample"}, d.sampleGrid(count, op.Logits.Drawable), &C.SampleParams{
 		rows: address(rowsAddress), tokens: address(d.span(op.Tokens, 0, 0)),
 		drawable: i32(op.Logits.Drawable), draftDrawable: i32(op.DraftLogits.Drawable),
 	})
+}
+
+// sampleGrid gives each row a cluster, as large as lets all rows run at once. Clusters cannot use every
+// multiprocessor, because each must lie within one group of about 16.
+func (d *gpu) sampleGrid(rows, ids int) grid {
+	g := grid{x: rows, y: 1, threads: C.SAMPLE_THREADS}
+	for d.hopper && g.y < C.MAX_CLUSTER && 2*g.y*rows <= d.multiprocessors*3/4 && g.y*C.SAMPLE_THREADS < ids {
+		g.y, g.cluster = 2*g.y, true
+	}
+	return g
 }

@@ -24,3 +24,6 @@ func tune(name string, def int) int {
 	}
 	return def
 }
+
+var traceAt uint64
+var traced []string

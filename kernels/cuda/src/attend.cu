@@ -1,4 +1,4 @@
-// Paged attention. The host cuts the batch into equal runs of work (attention_plan.go); the grid is (key heads,
+// Paged attention. The host cuts the batch into equal runs of work (batch_plan.go); the grid is (key heads,
 // workers). All of a sequence's new tokens and all the query heads of a key head share one read of the cache.
 //
 // Each warp streams every fourth tile of the keys through a ring of its own. What happens next depends on the item:
@@ -7,83 +7,11 @@
 //   every warp has all the queries, takes    every warp has 16 queries and needs all four tiles, so each widens its
 //   its own tile straight from the ring,     tile to fp16 once, in shared memory, for the others
 //   and the four results are merged
+#include "attend_ring.cuh"
 #include "attend_state.cuh"
-#include "copy.cuh"
 #include "mma.cuh"
 
-constexpr int WARPS = ATTEND_THREADS / WARP;
 static_assert(ATTEND_KEYS == WARPS * TILE_TOKENS && ATTEND_QUERIES == WARPS * WARP_QUERIES);
-
-constexpr int WARP_BYTES = WARP * 16;  // one 16-byte access by every lane
-
-INLINE int warpIndex() { return threadIdx.x / WARP; }
-INLINE int laneBytes() { return threadIdx.x % WARP * 16; }
-
-// The tiles that one warp takes from an item. Past the last tile it repeats that one, whose values are finite.
-template <class Layout>
-class TileCursor {
- public:
-  INLINE TileCursor(const AttendParams& p, const AttendItem& item)
-      : cache(p.cache), table(batchWords(p.batch) + item.table), key(item.firstKey), endKey(item.endKey) {
-    lookUp();
-  }
-
-  INLINE bool done() const { return key >= endKey; }
-  INLINE const uint8_t* tile() const { return Layout::tile(cache, block, blockIdx.x, tileInBlock); }
-  INLINE void advance() {
-    key += ATTEND_KEYS;
-    lookUp();
-  }
-
- private:
-  // A stage early, so that the copy does not wait for the block table.
-  INLINE void lookUp() {
-    const unsigned index = min(key + warpIndex() * TILE_TOKENS, endKey - 1) / TILE_TOKENS;
-    block = table[index / cache.blockTiles];
-    tileInBlock = index % cache.blockTiles;
-  }
-
-  const CacheView& cache;
-  const int32_t* table;
-  int key, endKey, block, tileInBlock;
-};
-
-// One warp's ring of tiles in BYTES of shared memory for the block.
-template <class Layout, int BYTES>
-class TileRing {
- public:
-  INLINE TileRing(TileCursor<Layout> cursor, uint8_t* memory)
-      : cursor(cursor), memory(memory + warpIndex() * STAGES * Layout::TILE_BYTES) {
-    for (int i = 0; i < STAGES; i++) refill();
-  }
-
-  // Waits for the oldest tile.
-  INLINE const uint8_t* front() const {
-    awaitCopies<STAGES - 1>();
-    __syncwarp();
-    return memory + stage * Layout::TILE_BYTES;
-  }
-
-  // Gives the oldest tile's place to the next.
-  INLINE void refill() {
-    __syncwarp();
-    if (!cursor.done()) {
-      const uint8_t* from = cursor.tile() + laneBytes();
-      const uint32_t to = sharedAddress(memory) + stage * Layout::TILE_BYTES + laneBytes();
-#pragma unroll
-      for (int offset = 0; offset < Layout::TILE_BYTES; offset += WARP_BYTES) copy16(to + offset, from + offset);
-      cursor.advance();
-    }
-    commitCopies();  // even if empty, so that awaitCopies counts tiles
-    stage = (stage + 1) % STAGES;
-  }
-
- private:
-  static constexpr int STAGES = BYTES / (WARPS * Layout::TILE_BYTES);
-  TileCursor<Layout> cursor;
-  uint8_t* memory;
-  unsigned stage = 0;
-};
 
 // Calls use(i, b0, b1) for each of COUNT consecutive fragments in shared memory.
 template <int SIZE, int COUNT, class Use>
@@ -103,30 +31,34 @@ INLINE void eachFragment(const uint8_t* fragments, Use use) {
 }
 
 template <class Layout>
-INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCursor<Layout> cursor, uint8_t* memory) {
+INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory) {
   using Queries = WarpQueries<Layout::HEAD>;
-  TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM> ring(cursor, memory);
+  TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM> ring(p, item, copies, memory);
+stamp(p.trace, 1);  // TRACE
+  if (!p.early) releaseNext();
   Queries state(p, item, 0);
-  for (int key = item.firstKey; key < item.endKey; key += ATTEND_KEYS) {
-    const uint8_t* tile = ring.front();
+  for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS) {
+    const uint8_t* tile = ring.front(key);
     float scores[8] = {};
     eachFragment<Layout::KEY, Layout::FRAGMENTS>(
         tile, [&](int i, uint32_t b0, uint32_t b1) { mma(scores + i % 2 * 4, state.q[i / 2], b0, b1); });
     uint32_t weights[1][4];
     state.weigh(scores, key + warpIndex() * TILE_TOKENS, weights);
     eachFragment<Layout::VALUE, Layout::FRAGMENTS>(
-        tile + Layout::KEY_BYTES, [&](int i, uint32_t b0, uint32_t b1) { mma(state.out + 4 * i, weights[0], b0, b1); });
+        tile + Layout::KEY_BYTES, [&](int i, uint32_t b0, uint32_t b1) { mma(state.sums.out + 4 * i, weights[0], b0, b1); });
     ring.refill();
   }
 
+stamp(p.trace, 2);  // TRACE
   float4* spilled = reinterpret_cast<float4*>(memory);
   __syncthreads();
-  if (warpIndex() > 0) state.spill(spilled + warpIndex() * Queries::SPILL_VECTORS);
+  state.sums.spill(spilled + warpIndex() * Queries::Sums::SPILL_VECTORS);
   __syncthreads();
-  if (warpIndex() > 0) return;
-#pragma unroll 1
-  for (int warp = 1; warp < WARPS; warp++) state.absorb(spilled + warp * Queries::SPILL_VECTORS);
-  state.store(p, item, 0);
+  RunningSums<Layout::HEAD, Layout::FRAGMENTS / WARPS> quarter;
+  const int firstFragment = warpIndex() * (Layout::FRAGMENTS / WARPS);
+#pragma unroll
+  for (int warp = 0; warp < WARPS; warp++) quarter.absorb(spilled + warp * Queries::Sums::SPILL_VECTORS, firstFragment);
+  quarter.store(p, item, 0, firstFragment);
 }
 
 // A stage's four tiles as fp16 fragments: keys [16 dims][8 keys], then values [tile][8 dims].
@@ -200,36 +132,36 @@ struct WideStage {
   }
 };
 
+// ptxas 13.0 can give away the registers of a wgmma operand that no iteration of a loop writes. So each one does,
+// with a zero that the compiler cannot see.
+template <int STEPS>
+INLINE void keepAlive(uint32_t (&operands)[STEPS][4], uint32_t zero) {
+#pragma unroll
+  for (int i = 0; i < STEPS * 4; i++) operands[i / 4][i % 4] ^= zero;
+}
+
 template <class Layout>
-INLINE void attendWide(const AttendParams& p, const AttendItem& item, TileCursor<Layout> cursor, uint8_t* memory) {
+INLINE void attendWide(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory) {
   using Stage = WideStage<Layout>;
   const Stage stage{memory};
-  TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM - Stage::BYTES> ring(cursor, memory + Stage::BYTES);
+  TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM - Stage::BYTES> ring(p, item, copies, memory + Stage::BYTES);
   WarpQueries<Layout::HEAD> state(p, item, warpIndex() * WARP_QUERIES);
-  for (int key = item.firstKey; key < item.endKey; key += ATTEND_KEYS) {
-    const uint8_t* tile = ring.front();
+stamp(p.trace, 1);  // TRACE
+  if (!p.early) releaseNext();
+  for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS) {
+    const uint8_t* tile = ring.front(key);
     __syncthreads();  // all have finished with the stage before
     stage.fill(tile);
     ring.refill();
     __syncthreads();
     float scores[WARPS * 8];
+    if (HOPPER) keepAlive(state.q, key >> 31);
     stage.score(scores, state.q);
     uint32_t weights[WARPS][4];
     state.weigh(scores, key, weights);
-    stage.accumulate(state.out, weights);
+    stage.accumulate(state.sums.out, weights);
   }
-  state.store(p, item, warpIndex() * WARP_QUERIES);
-}
-
-// The newest keys are not written yet, so the first tiles can only be brought as far as L2.
-template <class Layout>
-INLINE void prefetchTiles(TileCursor<Layout> cursor) {
-  constexpr int LINE = 128, STAGES = 4;  // as many as the deepest ring
-  for (int i = 0; i < STAGES && !cursor.done(); i++, cursor.advance()) {
-    for (int offset = threadIdx.x % WARP * LINE; offset < Layout::TILE_BYTES; offset += WARP * LINE) {
-      prefetchLine(cursor.tile() + offset);
-    }
-  }
+  state.sums.store(p, item, warpIndex() * WARP_QUERIES, 0);
 }
 
 template <class Layout>
@@ -238,19 +170,21 @@ INLINE void attend(const AttendParams& p) {
   if (blockIdx.y >= p.batch->workers) return;
   if (p.early) releaseNext();
   const AttendItem* items = reinterpret_cast<const AttendItem*>(p.batch + 1);
-  if (HOPPER) prefetchTiles(TileCursor<Layout>(p, items[blockIdx.y]));
+stamp(p.trace, 0);  // TRACE
+  TileCopies copies;
   for (int index = blockIdx.y; index >= 0; index = items[index].next) {
     const AttendItem& item = items[index];
-    const TileCursor<Layout> cursor(p, item);
     const bool narrow = __shfl_sync(ALL_LANES, item.queries, 0) <= WARP_QUERIES;
-    awaitPrevious();
-    releaseNext();
     if (narrow) {
-      attendNarrow(p, item, cursor, memory);
+      attendNarrow<Layout>(p, item, copies, memory);
     } else {
-      attendWide(p, item, cursor, memory);
+      attendWide<Layout>(p, item, copies, memory);
     }
+#if HOPPER
+    fenceAsyncReaders();
+#endif
     __syncthreads();  // the next item lays shared memory out anew
+stamp(p.trace, 3);  // TRACE
   }
 }
 
@@ -261,19 +195,21 @@ INLINE void attend(const AttendParams& p) {
   }
 FOR_EACH_CACHE_LAYOUT(ATTEND)
 
-// Finishes the queries whose keys were split. A warp takes 32 dims of one query: its lanes are 4 parts x 8 vectors,
+// Finishes the queries whose keys were split. A warp takes 16 dims of one query: its lanes are 8 parts x 4 vectors,
 // so that the dozens of parts of a long context are in flight together.
 template <int HEAD>
 INLINE void merge(const AttendParams& p) {
-  constexpr int SLICES = HEAD / 32, BLOCK_WARPS = ROW_THREADS / WARP, PART_LANES = 4, IN_FLIGHT = 7;
+  constexpr int SLICES = HEAD / 16, BLOCK_WARPS = ROW_THREADS / WARP, PART_LANES = 8, IN_FLIGHT = 7;
+stamp(p.trace, 0);  // TRACE
   releaseNext();
   const MergeItem* items = reinterpret_cast<const MergeItem*>(batchWords(p.batch) + p.batch->mergeOffset);
   const int lane = threadIdx.x % WARP, kvHead = blockIdx.x, jobs = p.batch->merges * SLICES;
   for (int job = blockIdx.y * BLOCK_WARPS + warpIndex(); job < jobs; job += gridDim.y * BLOCK_WARPS) {
     const MergeItem item = items[job / SLICES];
-    const int dim = job % SLICES * 32 + lane % 8 * 4;
+    const int dim = job % SLICES * 16 + lane % 4 * 4;
     awaitPrevious();
-    float largest = WarpQueries<HEAD>::NO_SCORE, total = 0;
+stamp(p.trace, 1);  // TRACE
+    float largest = NO_SCORE, total = 0;
     float4 out = {};
     const auto add = [&](float2 weight, float4 values) {
       const float raised = fmaxf(largest, weight.x), mine = fastExp2(largest - raised), theirs = fastExp2(weight.x - raised);
@@ -281,7 +217,7 @@ INLINE void merge(const AttendParams& p) {
       total = total * mine + weight.y * theirs;
       out = out * mine + values * theirs;
     };
-    for (int base = lane / 8; base < item.partials; base += PART_LANES * IN_FLIGHT) {
+    for (int base = lane / 4; base < item.partials; base += PART_LANES * IN_FLIGHT) {
       float2 weights[IN_FLIGHT];
       float4 values[IN_FLIGHT];
 #pragma unroll
@@ -294,12 +230,13 @@ INLINE void merge(const AttendParams& p) {
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) add(weights[i], values[i]);
     }
-    for (int distance = 8; distance < WARP; distance *= 2) {
+    for (int distance = 4; distance < WARP; distance *= 2) {
       const auto other = [&](float x) { return __shfl_xor_sync(ALL_LANES, x, distance); };
       add({other(largest), other(total)}, {other(out.x), other(out.y), other(out.z), other(out.w)});
     }
     const int head = kvHead * (p.cache.queryHeads / p.cache.kvHeads) + item.head;
-    if (lane < 8) storeHalves(p.out + (int64_t(item.row) * p.cache.queryHeads + head) * HEAD + dim, out * (1 / total));
+    if (lane < 4) storeHalves(p.out + (int64_t(item.row) * p.cache.queryHeads + head) * HEAD + dim, out * (1 / total));
+stamp(p.trace, 3);  // TRACE
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end
 }

@@ -16,17 +16,94 @@ INLINE float* partialRow(const AttendParams& p, int partial, int kvHead, int que
   return p.partials + ((partial * p.cache.kvHeads + kvHead) * ATTEND_QUERIES + query) * (HEAD + PARTIAL_EXTRA);
 }
 
+// Finite, so that a query with no key yet gives 0 and not NaN when maxima are subtracted.
+constexpr float NO_SCORE = -1e30f;
+
+INLINE int headGroup(const AttendParams& p) { return p.cache.queryHeads / p.cache.kvHeads; }
+INLINE int ownQuery(int first, int half) { return first + threadIdx.x % WARP / 4 + 8 * half; }
+
+// Of a query of the item, in the queries and in the result.
+template <int HEAD>
+INLINE int64_t queryOffset(const AttendParams& p, const AttendItem& item, int query) {
+  const int index = item.firstQuery + query, group = headGroup(p);
+  return (int64_t(item.row + index / group) * p.cache.queryHeads + blockIdx.x * group + index % group) * HEAD;
+}
+
+// Weighted values for FRAGMENTS runs of 8 dims, and their weights' maximum and total.
+template <int HEAD, int FRAGMENTS>
+struct RunningSums {
+  float out[4 * FRAGMENTS] = {};  // as mma results
+  float largest[2] = {NO_SCORE, NO_SCORE};
+  float total[2] = {};  // each of a query's four lanes has its own share until store
+
+  // Returns the factor that earlier weights shrink by, which it has applied to their total only.
+  INLINE float raise(int half, float score) {
+    const float before = largest[half];
+    largest[half] = fmaxf(before, score);
+    const float shrink = fastExp2(before - largest[half]);
+    total[half] *= shrink;
+    return shrink;
+  }
+
+  // Hands the sums to warps with the same queries, through SPILL_VECTORS vectors of shared memory.
+  static constexpr int SPILL_VECTORS = (FRAGMENTS + 1) * WARP;
+
+  INLINE void spill(float4* to) const {
+    to += threadIdx.x % WARP;
+    to[0] = {largest[0], largest[1], total[0], total[1]};
+#pragma unroll
+    for (int j = 0; j < FRAGMENTS; j++) {
+      to[(j + 1) * WARP] = {out[4 * j], out[4 * j + 1], out[4 * j + 2], out[4 * j + 3]};
+    }
+  }
+
+  INLINE void absorb(const float4* from, int firstFragment) {
+    from += threadIdx.x % WARP;
+    const float4 other = from[0];
+    const float mine[2] = {raise(0, other.x), raise(1, other.y)};
+    const float theirs[2] = {fastExp2(other.x - largest[0]), fastExp2(other.y - largest[1])};
+    total[0] += other.z * theirs[0];
+    total[1] += other.w * theirs[1];
+#pragma unroll
+    for (int j = 0; j < FRAGMENTS; j++) {
+      const float4 four = from[(firstFragment + j + 1) * WARP];
+      const float values[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+      for (int i = 0; i < 4; i++) out[4 * j + i] = out[4 * j + i] * mine[i / 2] + values[i] * theirs[i / 2];
+    }
+  }
+
+  INLINE void store(const AttendParams& p, const AttendItem& item, int firstQuery, int firstFragment) const {
+    const int firstPair = 4 * firstFragment + threadIdx.x % 4;
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const float sum = laneSum<4>(total[half]);
+      const float* own = out + 2 * half;
+      const int query = ownQuery(firstQuery, half);
+      if (query >= item.queries) continue;
+      if (item.partial < 0) {
+        uint32_t* pairs = reinterpret_cast<uint32_t*>(p.out + queryOffset<HEAD>(p, item, query)) + firstPair;
+        const float scale = __frcp_rn(sum);
+#pragma unroll
+        for (int j = 0; j < FRAGMENTS; j++) pairs[4 * j] = packHalves(own[4 * j] * scale, own[4 * j + 1] * scale);
+      } else {
+        float2* pairs = reinterpret_cast<float2*>(partialRow<HEAD>(p, item.partial, blockIdx.x, query)) + firstPair;
+#pragma unroll
+        for (int j = 0; j < FRAGMENTS; j++) pairs[4 * j] = {own[4 * j], own[4 * j + 1]};
+        if (firstPair == 0) pairs[HEAD / 2] = {largest[half], sum};
+      }
+    }
+  }
+};
+
 template <int HEAD>
 struct WarpQueries {
-  // Finite, so that a query with no key yet gives 0 and not NaN when maxima are subtracted.
-  static constexpr float NO_SCORE = -1e30f;
+  using Sums = RunningSums<HEAD, HEAD / 8>;
   // log2(e) / sqrt(HEAD): scores are kept in units of log 2.
   static constexpr float SCORE_SCALE = HEAD == 64 ? 0.18033688f : 0.12751743f;
 
   uint32_t q[HEAD / 16][4];  // A operands
-  float out[HEAD / 2] = {};  // weighted values, as HEAD / 8 mma results
-  float largest[2] = {NO_SCORE, NO_SCORE};
-  float total[2] = {};  // of the weights; each of a query's four lanes has its own share until store
+  Sums sums;
   int position[2];
 
   // Queries past the item's last repeat it, and are not stored.
@@ -34,8 +111,9 @@ struct WarpQueries {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const int query = min(ownQuery(first, half), item.queries - 1);
-      position[half] = item.start + (item.firstQuery + query) / group(p);
-      const uint32_t* pairs = reinterpret_cast<const uint32_t*>(p.queries + offset(p, item, query)) + threadIdx.x % 4;
+      position[half] = item.start + (item.firstQuery + query) / headGroup(p);
+      const uint16_t* row = p.queries + queryOffset<HEAD>(p, item, query);
+      const uint32_t* pairs = reinterpret_cast<const uint32_t*>(row) + threadIdx.x % 4;
 #pragma unroll
       for (int step = 0; step < HEAD / 16; step++) {
         q[step][half] = __ldcg(pairs + step * 8);
@@ -61,84 +139,19 @@ struct WarpQueries {
       float best = -INFINITY;
 #pragma unroll
       for (int i = 2 * half; i < TILES * 8; i += 4) best = fmaxf(best, fmaxf(scores[i], scores[i + 1]));
-      shrink[half] = raise(half, laneMax<4>(best) * SCORE_SCALE);
+      shrink[half] = sums.raise(half, laneMax<4>(best) * SCORE_SCALE);
 #pragma unroll
       for (int j = 0; j < TILES * 2; j++) {
-        const float even = fastExp2(fmaf(scores[4 * j + 2 * half], SCORE_SCALE, -largest[half]));
-        const float odd = fastExp2(fmaf(scores[4 * j + 2 * half + 1], SCORE_SCALE, -largest[half]));
-        total[half] += even + odd;
+        const float even = fastExp2(fmaf(scores[4 * j + 2 * half], SCORE_SCALE, -sums.largest[half]));
+        const float odd = fastExp2(fmaf(scores[4 * j + 2 * half + 1], SCORE_SCALE, -sums.largest[half]));
+        sums.total[half] += even + odd;
         weights[j / 2][j % 2 * 2 + half] = packHalves(even, odd);
       }
     }
     // Maxima soon stop rising, and this is a quarter of the loop's instructions.
     if (__any_sync(ALL_LANES, shrink[0] != 1 || shrink[1] != 1)) {
 #pragma unroll
-      for (int i = 0; i < HEAD / 2; i++) out[i] *= shrink[i / 2 % 2];
+      for (int i = 0; i < HEAD / 2; i++) sums.out[i] *= shrink[i / 2 % 2];
     }
-  }
-
-  // Hands the state to a warp with the same queries, through SPILL_VECTORS vectors of shared memory.
-  static constexpr int SPILL_VECTORS = (HEAD / 8 + 1) * WARP;
-
-  INLINE void spill(float4* to) const {
-    to += threadIdx.x % WARP;
-    to[0] = {largest[0], largest[1], total[0], total[1]};
-#pragma unroll
-    for (int j = 0; j < HEAD / 8; j++) to[(j + 1) * WARP] = {out[4 * j], out[4 * j + 1], out[4 * j + 2], out[4 * j + 3]};
-  }
-
-  INLINE void absorb(const float4* from) {
-    from += threadIdx.x % WARP;
-    const float4 other = from[0];
-    const float mine[2] = {raise(0, other.x), raise(1, other.y)};
-    const float theirs[2] = {fastExp2(other.x - largest[0]), fastExp2(other.y - largest[1])};
-    total[0] += other.z * theirs[0];
-    total[1] += other.w * theirs[1];
-#pragma unroll
-    for (int j = 0; j < HEAD / 8; j++) {
-      const float4 four = from[(j + 1) * WARP];
-      const float values[] = {four.x, four.y, four.z, four.w};
-#pragma unroll
-      for (int i = 0; i < 4; i++) out[4 * j + i] = out[4 * j + i] * mine[i / 2] + values[i] * theirs[i / 2];
-    }
-  }
-
-  INLINE void store(const AttendParams& p, const AttendItem& item, int first) const {
-    const int t = threadIdx.x % 4;
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-      const float sum = laneSum<4>(total[half]);
-      const int query = ownQuery(first, half);
-      if (query >= item.queries) continue;
-      if (item.partial < 0) {
-        uint32_t* pairs = reinterpret_cast<uint32_t*>(p.out + offset(p, item, query)) + t;
-        const float scale = 1 / sum;
-#pragma unroll
-        for (int j = 0; j < HEAD / 8; j++) pairs[4 * j] = packHalves(out[4 * j + 2 * half] * scale, out[4 * j + 2 * half + 1] * scale);
-      } else {
-        float2* pairs = reinterpret_cast<float2*>(partialRow<HEAD>(p, item.partial, blockIdx.x, query)) + t;
-#pragma unroll
-        for (int j = 0; j < HEAD / 8; j++) pairs[4 * j] = {out[4 * j + 2 * half], out[4 * j + 2 * half + 1]};
-        if (t == 0) pairs[HEAD / 2] = {largest[half], sum};
-      }
-    }
-  }
-
- private:
-  static INLINE int group(const AttendParams& p) { return p.cache.queryHeads / p.cache.kvHeads; }
-  static INLINE int ownQuery(int first, int half) { return first + threadIdx.x % WARP / 4 + 8 * half; }
-
-  static INLINE int64_t offset(const AttendParams& p, const AttendItem& item, int query) {
-    const int index = item.firstQuery + query, token = index / group(p);
-    return (int64_t(item.row + token) * p.cache.queryHeads + blockIdx.x * group(p) + index % group(p)) * HEAD;
-  }
-
-  // Returns the factor that earlier weights shrink by, which it has applied to their total only.
-  INLINE float raise(int half, float score) {
-    const float before = largest[half];
-    largest[half] = fmaxf(before, score);
-    const float shrink = fastExp2(before - largest[half]);
-    total[half] *= shrink;
-    return shrink;
   }
 };

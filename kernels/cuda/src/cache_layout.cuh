@@ -7,8 +7,8 @@
 //   fragment  8 n x 16 k. fp16: [half of k][n][8 k], which is wgmma's unswizzled layout.
 //                         fp8:  [n][t][k = 2t, 2t+1, 2t+8, 2t+9], so that word t of row g is all that lane 4g + t needs.
 //
-// Every value in a tile that holds a token is finite, since a weight of zero would not hide a NaN. Keys need no such
-// care: their scores are replaced, not multiplied.
+// A weight of zero would not hide a NaN, so stored values are finite, and attention clears the unused values of its
+// copy of a last tile. Keys need no such care: their scores are replaced, not multiplied.
 #pragma once
 
 #include <cuda_fp8.h>
@@ -31,6 +31,21 @@ struct CacheLayout {
   }
   static INLINE int keyOffset(int token, int dim) { return offset<KEY>(dim / 16 * 2 + token / 8, token % 8, dim % 16); }
   static INLINE int valueOffset(int token, int dim) { return KEY_BYTES + offset<VALUE>(dim / 8, dim % 8, token); }
+
+  // One warp zeroes the values of all but the first tokens. A lane takes 16 bytes, each word of which has two pairs of
+  // tokens in fp8, or one in fp16.
+  static INLINE void keepValues(uint8_t* tile, int tokens) {
+    const int lane = threadIdx.x % WARP;
+    const auto pair = [&](int k) { return uint32_t((1ull << 8 * VALUE * max(0, min(tokens - k, 2))) - 1); };
+    const auto word = [&](int t) { return VALUE == 1 ? pair(2 * t) | pair(2 * t + 8) << 16 : pair((lane & 8) + 2 * t); };
+    const uint4 mask = {word(0), word(1), word(2), word(3)};
+    uint4* rows = reinterpret_cast<uint4*>(tile + KEY_BYTES) + lane;
+#pragma unroll
+    for (int i = 0; i < HEAD * VALUE; i += WARP) {
+      const uint4 row = rows[i];
+      rows[i] = {row.x & mask.x, row.y & mask.y, row.z & mask.z, row.w & mask.w};
+    }
+  }
 
  private:
   template <int SIZE>

@@ -18,8 +18,6 @@ INLINE void awaitCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-INLINE void prefetchLine(const void* p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
-
 #if HOPPER
 
 // An mbarrier. Its phase flips each time that all its arrivals, and all the bytes that they announced, have come.
@@ -52,6 +50,19 @@ struct Barrier {
 
 // Makes this thread's writes to shared memory visible to the copy engine and to wgmma.
 INLINE void fenceAsyncReaders() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+INLINE void syncCluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// Stores a value at the same place in another block of the cluster, and tells that block's barrier. Unlike a store and
+// a cluster barrier, this waits for none of the thread's earlier accesses.
+INLINE void sendToBlock(int rank, float* place, float value, Barrier& done) {
+  asm volatile(
+      "{ .reg .b32 to, barrier;\n"
+      "mapa.shared::cluster.u32 to, %1, %0; mapa.shared::cluster.u32 barrier, %3, %0;\n"
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [to], %2, [barrier]; }" ::"r"(rank),
+      "r"(sharedAddress(place)), "f"(value), "r"(sharedAddress(&done))
+      : "memory");
+}
 
 // An L2 policy: data that is read once should leave first, and spare what other kernels will read again.
 INLINE uint64_t cachePolicy(bool readOnce) {

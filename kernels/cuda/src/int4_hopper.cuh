@@ -1,20 +1,20 @@
-// The int4 product for sm_90a: one thread keeps a ring of units filled through the copy engine, and two warpgroups
-// dequantise them into registers and multiply.
+// The int4 product for sm_90a: two threads keep a ring of units filled through the copy engine, one with weights and
+// one with activations, and two warpgroups dequantise them into registers and multiply.
 #pragma once
 
 #include "copy.cuh"
 #include "int4_tile.cuh"
 
-// A ninth warp caps all threads at 168 registers. Beyond this many rows the sums need more, so the loader becomes a
+// A ninth warp caps all threads at 168 registers. Beyond this many rows the sums need more, so the loaders become a
 // whole warpgroup that hands its registers over.
 template <int ROWS>
 constexpr bool BORROWS_REGISTERS = ROWS > 64;
 
 template <int ROWS>
-constexpr int THREADS = PRODUCT_THREADS + (BORROWS_REGISTERS<ROWS> ? 4 * WARP : WARP);
+constexpr int THREADS = PRODUCT_THREADS + (BORROWS_REGISTERS<ROWS> ? 4 : 2) * WARP;
 
 struct RingBarriers {
-  Barrier filled[MAX_STAGES], drained[MAX_STAGES];
+  Barrier weighted[MAX_STAGES], filled[MAX_STAGES], drained[MAX_STAGES];
 };
 
 // A place in the ring: all stages' activations, which the swizzle needs 1,024-byte aligned, then their weights, then
@@ -30,47 +30,62 @@ struct Ring {
   INLINE RingBarriers& barriers() const {
     return *reinterpret_cast<RingBarriers*>(memory + stages * (ACTIVATION_BYTES<ROWS> + unitBytes(GROUPS)));
   }
+  INLINE Barrier& weighted() const { return barriers().weighted[stage]; }
   INLINE Barrier& filled() const { return barriers().filled[stage]; }
   INLINE Barrier& drained() const { return barriers().drained[stage]; }
+  INLINE void awaitUnit() const {
+    weighted().await(phase);
+    filled().await(phase);
+  }
   INLINE void advance() {
     if (++stage == stages) stage = 0, phase ^= 1;
   }
 };
 
+// Weights depend on no kernel, so the ring fills with them while earlier ones still run. Those are bound by latency,
+// and every load on the card waits behind whatever has been asked of memory, so few units are in flight at a time.
 template <int ROWS, int GROUPS>
-INLINE void load(const ProductParams& p, const TensorMap& in, Ring<ROWS, GROUPS> ring) {
+INLINE void loadWeights(const ProductParams& p, Ring<ROWS, GROUPS> ring) {
+  constexpr int BYTES = unitBytes(GROUPS);
   const UnitRange range(p);
-  const uint64_t policy = cachePolicy(gridDim.x == 1 && p.evict);
-  const auto copyWeights = [&](const Ring<ROWS, GROUPS>& at, int unit) {
-    at.filled().arriveExpecting(unitBytes(GROUPS) + ACTIVATION_BYTES<ROWS>);
-    copyBulk(sharedAddress(at.unit()), p.weights + int64_t(unit) * unitBytes(GROUPS), unitBytes(GROUPS), at.filled(),
-             policy);
+  const uint64_t policy = cachePolicy(gridDim.x == 1);
+  Ring<ROWS, GROUPS> oldest = ring;
+  int inFlight = 0;
+  const auto pace = [&] {
+    oldest.weighted().await(oldest.phase);
+    oldest.advance();
   };
+  for (int unit = range.begin; unit < range.end; unit++, ring.advance()) {
+    if (inFlight == p.inFlight) pace(); else inFlight++;
+    ring.drained().await(ring.phase ^ 1);
+    ring.weighted().arriveExpecting(BYTES);
+    copyBulk(sharedAddress(ring.unit()), p.weights + int64_t(unit) * BYTES, BYTES, ring.weighted(), policy);
+  }
 
-  // Weights depend on no kernel, so the ring fills with them while the previous one still runs.
-  const int earlyEnd = min(range.begin + p.stages, range.end);
-  Ring<ROWS, GROUPS> early = ring;
-  for (int unit = range.begin; unit < earlyEnd; unit++, early.advance()) copyWeights(early, unit);
-  for (int unit = earlyEnd; unit < min(earlyEnd + p.ownAhead, range.end); unit++) prefetchBulk(p.weights + int64_t(unit) * unitBytes(GROUPS), unitBytes(GROUPS), policy);
+  const int64_t ahead = int64_t(blockIdx.y * gridDim.x + blockIdx.x) * p.aheadStride;
+  const int bytes = min(int64_t(p.aheadBytes), p.aheadTotal - ahead);
+  for (int done = 0; done < bytes; done += unitBytes(1)) {
+    if (inFlight-- > 0) pace(); else if (p.nap) __nanosleep(p.nap);
+    prefetchBulk(p.ahead + ahead + done, min(unitBytes(1), bytes - done), policy);
+  }
+}
+
+template <int ROWS, int GROUPS>
+INLINE void loadActivations(const ProductParams& p, const TensorMap& in, Ring<ROWS, GROUPS> ring) {
+  const UnitRange range(p);
   in.prefetch();
   int input = range.begin % p.sums.tileUnits * UNIT_INPUTS;
   awaitPrevious();
-
+stamp(p.trace, 1, 288);  // TRACE
+  if (p.early) releaseNext();
   for (int unit = range.begin; unit < range.end; unit++, ring.advance()) {
-    if (range.end - unit <= p.lead) releaseNext();
-    if (unit >= earlyEnd) {
-      ring.drained().await(ring.phase ^ 1);
-      copyWeights(ring, unit);
-    }
+    ring.drained().await(ring.phase ^ 1);
+    ring.filled().arriveExpecting(ACTIVATION_BYTES<ROWS>);
     in.copyBox(ring.activations(), input, blockIdx.x * ROWS, ring.filled());
     in.copyBox(ring.activations() + ROWS * BOX_ROW_BYTES, input + BOX_INPUTS, blockIdx.x * ROWS, ring.filled());
     input = input + UNIT_INPUTS < p.inputs ? input + UNIT_INPUTS : 0;
   }
   releaseNext();
-
-  const int64_t ahead = int64_t(blockIdx.y * gridDim.x + blockIdx.x) * p.aheadStride;
-  const int bytes = min(int64_t(p.aheadBytes), p.aheadTotal - ahead);
-  for (int done = 0; done < bytes; done += unitBytes(1)) prefetchBulk(p.ahead + ahead + done, min(unitBytes(1), bytes - done), policy);
 }
 
 // One lane arrives for its warp, to keep 256 arrivals a unit off shared memory.
@@ -80,7 +95,7 @@ template <int ROWS, int GROUPS>
 INLINE void multiplyByWarps(TileSums<ROWS>& sums, Ring<ROWS, GROUPS>& ring, int count) {
 #pragma unroll 1
   for (int i = 0; i < count; i++, ring.advance()) {
-    ring.filled().await(ring.phase);
+    ring.awaitUnit();
     sums.template multiply<GROUPS>(ring.unit(), ring.activations());
     __syncwarp();
     ring.drained().arriveIf(speaksForWarp());
@@ -94,7 +109,7 @@ INLINE void multiplyByWarpgroups(TileSums<ROWS>& sums, Ring<ROWS, GROUPS>& ring,
   for (auto& strip : sums.c) pinRegisters(strip);
 #pragma unroll 1
   for (int i = 0; i < count; i++, ring.advance()) {
-    ring.filled().await(ring.phase);
+    ring.awaitUnit();
     const uint8_t* unit = ring.unit();
     const uint64_t activations = swizzledOperand(ring.activations());
     Dequantiser dequantiser;
@@ -128,7 +143,9 @@ template <int ROWS, int GROUPS, bool WG>
 INLINE void product(const ProductParams& p, const TensorMap& in) {
   extern __shared__ __align__(1024) uint8_t memory[];
   Ring<ROWS, GROUPS> ring{memory, p.stages};
+stamp(p.trace, 0);  // TRACE
   if (threadIdx.x < p.stages) {
+    ring.barriers().weighted[threadIdx.x].init(1);
     ring.barriers().filled[threadIdx.x].init(1);
     ring.barriers().drained[threadIdx.x].init(PRODUCT_WARPS);
     fenceAsyncReaders();
@@ -139,9 +156,11 @@ INLINE void product(const ProductParams& p, const TensorMap& in) {
   if (__shfl_sync(ALL_LANES, threadIdx.x / WARP, 0) >= PRODUCT_WARPS) {
     // 128 x 40 + 256 x 232 registers are the 384 x 168 that the block started with.
     if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == PRODUCT_THREADS) load(p, in, ring);
+    if (threadIdx.x == PRODUCT_THREADS) loadWeights(p, ring);
+    if (threadIdx.x == PRODUCT_THREADS + WARP) loadActivations(p, in, ring);
   } else {
     if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+if (p.trace) { ring.filled().await(0); stamp(p.trace, 2); }  // TRACE
     // These threads need no awaitPrevious: they write only what they computed from activations loaded after it.
     eachTile<ROWS>(p, UnitRange(p), [&](TileSums<ROWS>& sums, int count) {
       if constexpr (WG) {
@@ -150,20 +169,21 @@ INLINE void product(const ProductParams& p, const TensorMap& in) {
         multiplyByWarps(sums, ring, count);
       }
     });
+stamp(p.trace, 3);  // TRACE
   }
 }
 
 #define PRODUCT(ROWS, GROUPS)                                               \
-  KERNEL __launch_bounds__(THREADS<ROWS>, ROWS <= 8 ? 2 : 1) product_##ROWS##_##GROUPS(     \
+  KERNEL __launch_bounds__(THREADS<ROWS>, 1) product_##ROWS##_##GROUPS(     \
       const ProductParams p, const __grid_constant__ TensorMap in) {        \
     product<ROWS, GROUPS, true>(p, in);                                           \
   }
 #define PRODUCTM(ROWS, GROUPS)                                               \
-  KERNEL __launch_bounds__(THREADS<ROWS>, 2) productm_##ROWS##_##GROUPS(     \
+  KERNEL __launch_bounds__(THREADS<ROWS>, 1) productm_##ROWS##_##GROUPS(     \
       const ProductParams p, const __grid_constant__ TensorMap in) {        \
     product<ROWS, GROUPS, false>(p, in);                                           \
   }
-PRODUCTM(8, 1) PRODUCTM(16, 1) PRODUCTM(24, 1) PRODUCTM(32, 1)
+PRODUCTM(8, 1) PRODUCTM(16, 1)
 
 PRODUCT(8, 1) PRODUCT(16, 1) PRODUCT(24, 1) PRODUCT(32, 1) PRODUCT(40, 1) PRODUCT(48, 1) PRODUCT(56, 1) PRODUCT(64, 1)
 PRODUCT(72, 1) PRODUCT(80, 1) PRODUCT(88, 1) PRODUCT(96, 1) PRODUCT(104, 1) PRODUCT(112, 1) PRODUCT(120, 1)

@@ -31,20 +31,13 @@ INLINE void storeKey(uint8_t* tile, int token, int dim, float4 key) {
   for (int i = 0; i < 4; i++) storeElement<Layout::KEY>(tile + Layout::keyOffset(token, dim + i), elements[i]);
 }
 
-// Keeps the tile's values finite. A row that is NaN here is NaN in its own residual too, so nothing is hidden.
+// Stored values are finite. A row that is NaN here is NaN in its own residual too, so nothing is hidden.
 template <class Layout>
-INLINE void storeValue(uint8_t* tile, BatchRow row, int dim, float4 value) {
-  const int token = row.position % TILE_TOKENS;
+INLINE void storeValue(uint8_t* tile, int token, int dim, float4 value) {
   const float elements[] = {value.x, value.y, value.z, value.w};
 #pragma unroll
   for (int i = 0; i < 4; i++) {
     storeElement<Layout::VALUE>(tile + Layout::valueOffset(token, dim + i), isnan(elements[i]) ? 0 : elements[i]);
-  }
-  if (token != 0) return;
-  // The row that opens a tile clears the places that no row of this batch fills.
-  for (int unused = row.length - row.position; unused < TILE_TOKENS; unused++) {
-#pragma unroll
-    for (int i = 0; i < 4; i++) storeElement<Layout::VALUE>(tile + Layout::valueOffset(unused, dim + i), 0);
   }
 }
 
@@ -52,10 +45,12 @@ template <class Layout>
 INLINE void rotate(const RotateParams& p) {
   constexpr int HEAD = Layout::HEAD;
   releaseNext();
+stamp(p.trace, 0);  // TRACE
   if (blockIdx.x >= p.batch->liveRows) return;
   const BatchRow row = batchRow(p.batch, blockIdx.x);
-  const int dim = threadIdx.x * 4 % HEAD, tileInBlock = row.position / TILE_TOKENS % p.cache.blockTiles;
-  const int firstKey = p.cache.queryHeads, firstValue = firstKey + p.cache.kvHeads, heads = firstValue + p.cache.kvHeads;
+  const int token = row.position % TILE_TOKENS, tileInBlock = row.position / TILE_TOKENS % p.cache.blockTiles;
+  const int firstKey = p.cache.queryHeads, firstValue = firstKey + p.cache.kvHeads;
+  const int heads = firstValue + p.cache.kvHeads, dim = threadIdx.x * 4 % HEAD;
   const Rotation<HEAD> rotation(p.frequencies, row.position, dim);
 
   // Whole warps go round together, for the shuffles; lanes past the last head repeat it and store nothing.
@@ -65,23 +60,26 @@ INLINE void rotate(const RotateParams& p) {
     const SumsReader sums(p.sums, blockIdx.x, column);
     const float4 bias = p.bias ? load4(p.bias + column) : float4{};
     awaitPrevious();
+stamp(p.trace, 1);  // TRACE
     const float4 plain = sums.read() + bias;
 
     float4 normed = plain;
     if (p.queryNorm) {
       const bool query = head < firstKey;
       const float mean = laneSum<HEAD / 4>(sumOfSquares(plain)) / HEAD;
-      normed = plain * rsqrtf(mean + (query ? p.queryEpsilon : p.keyEpsilon)) * load4((query ? p.queryNorm : p.keyNorm) + dim);
+      const float4 weights = load4((query ? p.queryNorm : p.keyNorm) + dim);
+      normed = plain * rsqrtf(mean + (query ? p.queryEpsilon : p.keyEpsilon)) * weights;
     }
     const float4 rotated = rotation(normed);
 
     if (head < firstKey) {
       storeHalves(p.queries + int64_t(blockIdx.x) * firstKey * HEAD + column, rotated);
     } else if (head < firstValue) {
-      storeKey<Layout>(Layout::tile(p.cache, row.block, head - firstKey, tileInBlock), row.position % TILE_TOKENS, dim, rotated);
+      storeKey<Layout>(Layout::tile(p.cache, row.block, head - firstKey, tileInBlock), token, dim, rotated);
     } else if (wanted < heads) {
-      storeValue<Layout>(Layout::tile(p.cache, row.block, head - firstValue, tileInBlock), row, dim, plain);
+      storeValue<Layout>(Layout::tile(p.cache, row.block, head - firstValue, tileInBlock), token, dim, plain);
     }
+stamp(p.trace, 3);  // TRACE
   }
 }
 

@@ -1,7 +1,6 @@
 // Kernels that work row by row between the products. Their grid is (rows, slices of a row), and a thread takes four
 // columns at a time. With few rows they are pure latency, so whatever can be done before awaitPrevious is.
-#include <cooperative_groups.h>
-
+#include "copy.cuh"
 #include "sums.cuh"
 
 INLINE int firstColumn() { return (blockIdx.y * ROW_THREADS + threadIdx.x) * 4; }
@@ -11,15 +10,18 @@ INLINE int columnStride() { return gridDim.y * ROW_THREADS * 4; }
 // all the parts of a row's sums from L2. Elsewhere a row has one slice.
 class RowSum {
  public:
-  // A block may write to another's shared memory only once that block has started.
   INLINE RowSum() {
 #if HOPPER
-    if (gridDim.y > 1) cooperative_groups::this_cluster().sync();
+    if (gridDim.y == 1) return;
+    if (threadIdx.x == 0) {
+      arrived().init(1);
+      arrived().arriveExpecting(gridDim.y * WARPS * sizeof(float));
+    }
+    syncCluster();  // a block may send to another only once that one's barrier is ready
 #endif
   }
 
   INLINE float operator()(float value) const {
-    constexpr int WARPS = ROW_THREADS / WARP;
     __shared__ float warpSums[MAX_CLUSTER * WARPS];
     const int lane = threadIdx.x % WARP;
     float* mine = &warpSums[blockIdx.y * WARPS + threadIdx.x / WARP];
@@ -29,21 +31,30 @@ class RowSum {
       __syncthreads();
     } else {
 #if HOPPER
-      const auto cluster = cooperative_groups::this_cluster();
-      if (lane < gridDim.y) *cluster.map_shared_rank(mine, lane) = value;
-      cluster.sync();
+      if (lane < gridDim.y) sendToBlock(lane, mine, value, arrived());
+      arrived().await(0);
 #endif
     }
     float total = 0;
     for (int i = lane; i < gridDim.y * WARPS; i += WARP) total += warpSums[i];
     return laneSum(total);
   }
+
+ private:
+  static constexpr int WARPS = ROW_THREADS / WARP;
+#if HOPPER
+  static INLINE Barrier& arrived() {
+    __shared__ Barrier barrier;
+    return barrier;
+  }
+#endif
 };
 
 // Writes a row of the residual stream and its norm. prepare(column) may not read what earlier kernels wrote; it
 // returns a function that does, and gives the four new values.
 template <class Prepare>
 INLINE void writeNormed(const NormParams& p, Prepare prepare) {
+stamp(p.trace, 0);  // TRACE
   const RowSum rowSum;
   float* residual = p.residual + int64_t(blockIdx.x) * p.width;
   uint16_t* out = p.out + int64_t(blockIdx.x) * p.width;
@@ -54,8 +65,10 @@ INLINE void writeNormed(const NormParams& p, Prepare prepare) {
   const auto computeFirst = prepare(first);
   const float4 firstWeights = busy ? load4(p.weight + first) : float4{};
   awaitPrevious();
+stamp(p.trace, 1);  // TRACE
   const float4 firstValues = busy ? computeFirst() : float4{};
   float squares = sumOfSquares(firstValues);
+if (squares != -1) stamp(p.trace, 2);  // TRACE
   for (int column = first + columnStride(); column < p.width; column += columnStride()) {
     const float4 values = prepare(column)();
     *reinterpret_cast<float4*>(residual + column) = values;
@@ -66,6 +79,7 @@ INLINE void writeNormed(const NormParams& p, Prepare prepare) {
   if (!busy) return;
   storeHalves(out + first, firstValues * scale * firstWeights);
   *reinterpret_cast<float4*>(residual + first) = firstValues;
+stamp(p.trace, 3);  // TRACE
   for (int column = first + columnStride(); column < p.width; column += columnStride()) {
     storeHalves(out + column, load4(residual + column) * scale * load4(p.weight + column));
   }
@@ -99,12 +113,15 @@ KERNEL __launch_bounds__(ROW_THREADS) residual(const ResidualParams p) {
 }
 
 KERNEL __launch_bounds__(ROW_THREADS) gate(const GateParams p) {
+stamp(p.trace, 0);  // TRACE
   releaseNext();
   uint32_t* out = reinterpret_cast<uint32_t*>(p.out) + int64_t(blockIdx.x) * (p.outputs / 4);
   for (int column = firstColumn(); column < p.outputs; column += columnStride()) {
     const SumsReader sums(p.sums, blockIdx.x, column);
     awaitPrevious();
+stamp(p.trace, 1);  // TRACE
     if (!p.skipWhole || !sums.whole()) out[column / 4] = activate(sums.read());
+stamp(p.trace, 3);  // TRACE
   }
 }
 

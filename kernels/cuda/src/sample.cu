@@ -1,6 +1,7 @@
-// Drawing and verifying tokens, one block for each row. Nothing is sorted: top-k and top-p each find their smallest
-// kept logit by a radix search. All sums have a fixed order or are integers, so a row's result is reproducible.
-#include "common.cuh"
+// Drawing and verifying tokens. The grid is (rows, slices of a row); on Hopper a row's slices form a cluster, and
+// elsewhere it has one. Nothing is sorted: top-k and top-p each find their smallest kept logit by a radix search. All
+// sums have a fixed order or are integers, so a result is reproducible.
+#include "copy.cuh"
 
 constexpr int WARPS = SAMPLE_THREADS / WARP;
 constexpr int32_t INVALID = -1;
@@ -23,19 +24,41 @@ INLINE uint32_t rankOf(float x) {
 
 INLINE float valueOf(uint32_t rank) { return __uint_as_float(rank ^ (int32_t(~rank) >> 31 | 0x80000000)); }
 
+INLINE void syncRow() {
+#if HOPPER
+  if (gridDim.y > 1) return syncCluster();
+#endif
+  __syncthreads();
+}
+
+// The same shared variable in another slice of the row.
+template <class T>
+INLINE T inSlice(const T& variable, int slice) {
+#if HOPPER
+  if (gridDim.y > 1) return *static_cast<const T*>(__cluster_map_shared_rank(&variable, slice));
+#endif
+  return variable;
+}
+
 template <class T, class Combine>
-INLINE T blockReduce(T value, Combine combine) {
+INLINE T overRow(T value, Combine combine) {
   static_assert(WARPS == WARP, "one warp's lanes read all warps' results");
-  __shared__ T results[WARPS];
-  const auto overLanes = [&] {
-    for (int distance = WARP / 2; distance > 0; distance /= 2) value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+  __shared__ T results[WARPS], answer;
+  const auto overLanes = [&](int lanes) {
+    for (int distance = lanes / 2; distance > 0; distance /= 2) {
+      value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
   };
-  overLanes();
-  __syncthreads();  // the last reduction has been read
+  overLanes(WARP);
   if (threadIdx.x % WARP == 0) results[threadIdx.x / WARP] = value;
   __syncthreads();
   value = results[threadIdx.x % WARP];
-  overLanes();
+  overLanes(WARP);
+  if (threadIdx.x == 0) answer = value;
+  syncRow();
+  value = inSlice(answer, threadIdx.x % gridDim.y);
+  overLanes(gridDim.y);
+  syncRow();  // all have read, so a slice may go on, or end
   return value;
 }
 
@@ -47,13 +70,14 @@ struct Best {
   INLINE void offer(float candidate, int candidateId) {
     if (candidate > score) score = candidate, id = candidateId;
   }
-  INLINE Best overBlock() const {
-    const uint64_t best = blockReduce(uint64_t(rankOf(score)) << 32 | uint32_t(~id), [](uint64_t a, uint64_t b) { return max(a, b); });
+  INLINE Best ofRow() const {
+    const uint64_t own = uint64_t(rankOf(score)) << 32 | uint32_t(~id);
+    const uint64_t best = overRow(own, [](uint64_t a, uint64_t b) { return max(a, b); });
     return {valueOf(best >> 32), ~int32_t(best)};
   }
 };
 
-// A row of logits under a filter. Every thread of the block calls every method.
+// A row of logits under a filter. Every thread of the row calls every method.
 class Distribution {
  public:
   INLINE Distribution(const float* logits, int size) : logits(logits), size(size) {
@@ -62,8 +86,7 @@ class Distribution {
       top.offer(logit, id);
       poison = fmaf(logit, 0, poison);
     });
-    top = top.overBlock();
-    if (__syncthreads_or(isnan(poison))) top.id = INVALID;
+    top = (isnan(poison) ? Best{INFINITY, INVALID} : top).ofRow();
   }
 
   // INVALID if a logit is not finite.
@@ -90,7 +113,7 @@ class Distribution {
   INLINE float totalWeight() const {
     float total = 0;
     each([&](int, float logit) { total += weight(logit); });
-    return blockReduce(total, [](float a, float b) { return a + b; });
+    return overRow(total, [](float a, float b) { return a + b; });
   }
 
   INLINE int draw(uint64_t noise) const {
@@ -98,19 +121,20 @@ class Distribution {
     each([&](int id, float logit) {
       if (keeps(logit)) best.offer(logWeight(logit) + gumbel(noise, id), id);
     });
-    return best.overBlock().id;
+    return best.ofRow().id;
   }
 
   template <class Visit>
   INLINE void each(Visit visit) const {
-    constexpr int IN_FLIGHT = 12;  // 48 KB a block: about what one multiprocessor can take from L2 in one trip's time
-    for (int base = threadIdx.x; base < size; base += IN_FLIGHT * SAMPLE_THREADS) {
+    constexpr int IN_FLIGHT = 8;  // more would not fit the 64 registers that 1,024 threads have
+    const int stride = gridDim.y * SAMPLE_THREADS;
+    for (int base = blockIdx.y * SAMPLE_THREADS + threadIdx.x; base < size; base += IN_FLIGHT * stride) {
       float batch[IN_FLIGHT];
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; i++) batch[i] = __ldcg(logits + min(base + i * SAMPLE_THREADS, size - 1));
+      for (int i = 0; i < IN_FLIGHT; i++) batch[i] = __ldcg(logits + min(base + i * stride, size - 1));
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) {
-        if (base + i * SAMPLE_THREADS < size) visit(base + i * SAMPLE_THREADS, batch[i]);
+        if (base + i * stride < size) visit(base + i * stride, batch[i]);
       }
     }
   }
@@ -119,25 +143,30 @@ class Distribution {
   // The largest logit such that it and all larger ones have a mass of at least quota(mass of all).
   template <class Mass, class Quota>
   INLINE float smallestKept(Mass mass, Quota quota) const {
-    constexpr int DIGIT = 12, BINS = 1 << DIGIT, OWN = BINS / SAMPLE_THREADS;  // three passes cover 32 bits
-    __shared__ uint32_t bins[BINS], warpMass[WARPS], found, remaining;
-    const int lane = threadIdx.x % WARP, ownTop = BINS - 1 - threadIdx.x * OWN;
+    constexpr int DIGIT = 12, BINS = 1 << DIGIT;  // three passes cover 32 bits, and a thread has four bins
+    __shared__ uint4 bins[SAMPLE_THREADS];  // the highest digit first
+    __shared__ uint32_t warpMass[WARPS], found, remaining;
+    const int lane = threadIdx.x % WARP;
     uint32_t prefix = 0, known = 0, wanted = 0;
 #pragma unroll 1
     for (int unknown = 32; unknown > 0; unknown -= DIGIT) {
       const int shift = max(unknown - DIGIT, 0);  // the last digit overlaps the one before
-      for (int i = 0; i < OWN; i++) bins[ownTop - i] = 0;
+      bins[threadIdx.x] = {};
       __syncthreads();
       each([&](int, float logit) {
         const uint32_t rank = rankOf(logit);
         if ((rank & known) != prefix) return;
-        if (const uint32_t amount = mass(logit)) atomicAdd(&bins[rank >> shift & (BINS - 1)], amount);
+        if (const uint32_t amount = mass(logit)) atomicAdd(&bins->x + (~rank >> shift & (BINS - 1)), amount);
       });
-      __syncthreads();
+      syncRow();
+      uint32_t masses[4] = {};
+      for (int slice = 0; slice < gridDim.y; slice++) {
+        const uint4 four = inSlice(bins[threadIdx.x], slice);
+        masses[0] += four.x, masses[1] += four.y, masses[2] += four.z, masses[3] += four.w;
+      }
 
       // A running total from the top bin down; one thread sees it cross the quota.
-      uint32_t own = 0;
-      for (int i = 0; i < OWN; i++) own += bins[ownTop - i];
+      const uint32_t own = masses[0] + masses[1] + masses[2] + masses[3];
       uint32_t through = own;
       for (int distance = 1; distance < WARP; distance *= 2) {
         const uint32_t lower = __shfl_up_sync(ALL_LANES, through, distance);
@@ -147,10 +176,14 @@ class Distribution {
       __syncthreads();
       if (known == 0) wanted = quota(__reduce_add_sync(ALL_LANES, warpMass[lane]));
       uint32_t above = through - own + __reduce_add_sync(ALL_LANES, lane < threadIdx.x / WARP ? warpMass[lane] : 0);
-      for (int i = 0; i < OWN; above += bins[ownTop - i++]) {
-        if (above < wanted && wanted <= above + bins[ownTop - i]) found = ownTop - i, remaining = wanted - above;
+#pragma unroll
+      for (int i = 0; i < 4; above += masses[i++]) {
+        if (above < wanted && wanted <= above + masses[i]) {
+          found = BINS - 1 - (4 * threadIdx.x + i);
+          remaining = wanted - above;
+        }
       }
-      __syncthreads();
+      syncRow();
       prefix |= found << shift;
       known |= (BINS - 1u) << shift;
       wanted = remaining;
@@ -181,7 +214,7 @@ INLINE int check(const SampleParams& params, const SampleRow& row, const Distrib
     const float excess = wanted - __fmul_rn(q.weightOf(id), qScale);
     if (excess > 0) best.offer(__logf(excess) + gumbel(row.noise, id), id);
   });
-  return best.overBlock().id;
+  return best.ofRow().id;
 }
 
 KERNEL __launch_bounds__(SAMPLE_THREADS) sample(const SampleParams params) {
@@ -198,5 +231,5 @@ KERNEL __launch_bounds__(SAMPLE_THREADS) sample(const SampleParams params) {
     token = row.draftLogits ? check(params, row, p) : INVALID;
     if (token == INVALID) token = p.draw(row.noise);
   }
-  if (threadIdx.x == 0) params.tokens[row.slot] = token;
+  if (threadIdx.x == 0 && blockIdx.y == 0) params.tokens[row.slot] = token;
 }

@@ -1,0 +1,132 @@
+// How tiles of the cache reach attention: each warp streams every fourth tile of an item through a ring of its own.
+#pragma once
+
+#include "cache_layout.cuh"
+#include "copy.cuh"
+
+constexpr int WARPS = ATTEND_THREADS / WARP;
+constexpr int WARP_BYTES = WARP * 16;  // one 16-byte access by every lane
+constexpr int DEEPEST_RING = 4;
+
+INLINE int warpIndex() { return threadIdx.x / WARP; }
+INLINE int laneBytes() { return threadIdx.x % WARP * 16; }
+
+// One warp's copies of tiles, which it awaits in the order of starting them. Every turn of a ring calls start or skip.
+#if HOPPER
+class TileCopies {
+ public:
+  INLINE TileCopies() {
+    if (threadIdx.x % WARP < DEEPEST_RING) barrier(threadIdx.x % WARP).init(1);
+    fenceAsyncReaders();
+    __syncwarp();
+  }
+
+  template <int BYTES>
+  INLINE void start(int stage, uint32_t to, const uint8_t* from) const {
+    if (threadIdx.x % WARP != 0) return;
+    barrier(stage).arriveExpecting(BYTES);
+    copyBulk(to, from, BYTES, barrier(stage), cachePolicy(readOnce));
+  }
+
+  INLINE void skip() const {}
+
+  template <int STAGES>
+  INLINE void await(int stage) {
+    barrier(stage).await(phases >> stage & 1);
+    phases ^= 1 << stage;
+  }
+
+  bool readOnce = false;
+
+ private:
+  static INLINE Barrier& barrier(int stage) {
+    __shared__ Barrier barriers[WARPS][DEEPEST_RING];
+    return barriers[warpIndex()][stage];
+  }
+
+  uint32_t phases = 0;
+};
+#else
+struct TileCopies {
+  template <int BYTES>
+  INLINE void start(int, uint32_t to, const uint8_t* from) const {
+#pragma unroll
+    for (int done = 0; done < BYTES; done += WARP_BYTES) copy16(to + done + laneBytes(), from + done + laneBytes());
+    commitCopies();
+  }
+
+  INLINE void skip() const { commitCopies(); }  // so that awaitCopies counts turns
+
+  template <int STAGES>
+  INLINE void await(int) const {
+    awaitCopies<STAGES - 1>();
+    __syncwarp();
+  }
+
+  bool readOnce = false;
+};
+#endif
+
+// One warp's ring of tiles, in BYTES of shared memory for the block. Past an item's last tile it repeats that one.
+template <class Layout, int BYTES>
+class TileRing {
+ public:
+  // Keys of earlier batches depend on no kernel, so the ring fills with them while the previous one still runs.
+  INLINE TileRing(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory)
+      : p(p), item(item), copies(copies), memory(memory + warpIndex() * STAGES * Layout::TILE_BYTES),
+        nextKey(item.firstKey), endKey(item.endKey) {
+    copies.readOnce = item.firstQuery == 0 && item.queries < ATTEND_QUERIES;  // else other items read these keys too
+#pragma unroll 1
+    for (int i = 0; i < depth(); i++) {
+      if (nextKey < endKey && nextKey + ATTEND_KEYS > item.start) awaitPrevious();
+      refill();
+    }
+    awaitPrevious();
+  }
+
+  // Waits for the oldest tile, which belongs to the stage of keys that begins at key.
+  INLINE const uint8_t* front(int key) {
+    copies.await<STAGES>(stage);
+    uint8_t* tile = memory + stage * Layout::TILE_BYTES;
+    if (key + (warpIndex() + 1) * TILE_TOKENS > endKey) {
+      Layout::keepValues(tile, (endKey - 1) % TILE_TOKENS + 1);
+      __syncwarp();
+    }
+    return tile;
+  }
+
+  // Gives the oldest tile's place to the next.
+  INLINE void refill() {
+    __syncwarp();
+    if (nextKey < endKey) {
+      if (turn % WARP == 0) lookUp();
+      const uint8_t* from = p.cache.layer + __shfl_sync(ALL_LANES, ownLine, turn++ % WARP) * int64_t(LINE);
+      copies.start<Layout::TILE_BYTES>(stage, sharedAddress(memory) + stage * Layout::TILE_BYTES, from);
+      nextKey += ATTEND_KEYS;
+    } else {
+      copies.skip();
+    }
+    if (++stage == depth()) stage = 0;
+  }
+
+ private:
+  static constexpr int STAGES = BYTES / (WARPS * Layout::TILE_BYTES);
+  static constexpr int LINE = 128;  // divides every tile's offset, which so fits 32 bits in an arena of up to 512 GiB
+  INLINE int depth() const { return HOPPER ? min(STAGES, p.depth) : STAGES; }
+  static_assert(STAGES <= DEEPEST_RING);
+
+  // Each lane finds the tile of one of the next 32 turns: under load a trip to the block table takes several turns.
+  INLINE void lookUp() {
+    const int key = nextKey + threadIdx.x % WARP * ATTEND_KEYS + warpIndex() * TILE_TOKENS;
+    const unsigned index = min(key, endKey - 1) / TILE_TOKENS;
+    const int block = batchWords(p.batch)[item.table + index / p.cache.blockTiles];
+    ownLine = (Layout::tile(p.cache, block, blockIdx.x, index % p.cache.blockTiles) - p.cache.layer) / LINE;
+  }
+
+  const AttendParams& p;
+  const AttendItem& item;
+  TileCopies& copies;
+  uint8_t* memory;
+  int nextKey, endKey;
+  unsigned stage = 0, turn = 0, ownLine = 0;
+};
