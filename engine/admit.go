@@ -83,6 +83,7 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 		endTokens: slices.Clone(r.StopTokens),
 		text:      newStopFilter(r.Stop, r.IncludeStop),
 		stream:    newStream(),
+		trace:     r.Trace,
 		usage:     Usage{PromptTokens: len(r.Prompt)},
 	}
 	if !r.IgnoreEOS {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"hunch/internal/device"
@@ -131,8 +132,8 @@ func TestPaddingIDsAreNeverDrawn(t *testing.T) {
 			newJudge(t, o).requireEqual(t, requests, got, generate(t, mustOpen(t, o), requests...))
 			for _, output := range got {
 				requireAccepted(t, output)
-				if err := e.checkTokens("output", output.Tokens); err != nil || e.Info().Vocabulary != modeltest.Vocabulary {
-					t.Errorf("with a vocabulary of %d: %v", e.Info().Vocabulary, err)
+				if id := slices.Max(output.Tokens); id >= modeltest.Vocabulary {
+					t.Errorf("the id %d was drawn", id)
 				}
 			}
 		})

@@ -33,15 +33,18 @@ func (s speed) at(rows float64) float64 {
 
 type speeds struct {
 	target, draft speed
-	// jitter is the standard deviation of each duration's logarithm.
+	// jitter is the standard deviation of a duration's logarithm. It falls off for those over 20 ms.
 	jitter float64
 }
 
 // Round figures for three kinds of card. Only their shapes matter: where the knee is, and how dear the draft.
 var (
 	h100 = speeds{
-		target: speed{[]point{{1, 13.3}, {32, 14}, {64, 21}, {128, 32}, {256, 56}, {2048, 420}}, 0.75, 72, 8},
-		draft:  speed{[]point{{1, 0.95}, {32, 1.3}, {64, 1.7}, {256, 3.2}, {2048, 20}}, 0.3, 26, 1.2},
+		target: speed{
+			[]point{{1, 13.3}, {16, 13.3}, {32, 14}, {64, 17.6}, {96, 21.7}, {128, 29.2}, {256, 51}, {2048, 410}},
+			0.75, 64, 7,
+		},
+		draft:  speed{[]point{{1, 1.3}, {32, 1.6}, {64, 1.9}, {256, 3.4}, {2048, 20}}, 0.3, 26, 1.2},
 		jitter: 0.01,
 	}
 	a100 = speeds{
@@ -85,10 +88,12 @@ type card struct {
 	now              time.Duration
 	marks            []time.Duration
 	running          *speed
+	// targetLayers tells the target's passes from the draft's.
+	targetLayers int
 }
 
 func newCard(s speeds, bytes int64) *card {
-	return &card{speeds: s, total: bytes, random: rand.New(rand.NewPCG(1, 2))}
+	return &card{speeds: s, total: bytes, targetLayers: targetLayers, random: rand.New(rand.NewPCG(1, 2))}
 }
 
 func (c *card) backend() backend {
@@ -96,11 +101,12 @@ func (c *card) backend() backend {
 }
 
 func (c *card) spend(ms float64) {
-	c.now += time.Duration(ms * math.Exp(c.jitter*c.random.NormFloat64()) * float64(time.Millisecond))
+	jitter := c.jitter * min(1, 20/ms)
+	c.now += time.Duration(ms * math.Exp(jitter*c.random.NormFloat64()) * float64(time.Millisecond))
 }
 
 func (c *card) SetBatch(b device.Batch) {
-	if c.running = &c.target; b.Cache.Layers == draftLayers {
+	if c.running = &c.target; b.Cache.Layers != c.targetLayers {
 		c.running = &c.draft
 	}
 	attention := 0.0

@@ -68,6 +68,6 @@ func (u *UndraftedStats) of(reason governor.Reason) *uint64 {
 	return [...]*uint64{
 		governor.Load: &u.Load, governor.LowAcceptance: &u.LowAcceptance, governor.Memory: &u.Memory,
 		governor.Switch: &u.Switch, governor.NoMatch: &u.NoMatch, governor.Length: &u.Length,
-		governor.CatchUp: &u.CatchUp,
+		governor.CatchUp: &u.CatchUp, governor.Timing: &u.Timing,
 	}[reason]
 }

@@ -124,7 +124,8 @@ func TestSampledOutputHasTheTargetsDistribution(t *testing.T) {
 	}
 
 	measure := func(t *testing.T, e *Engine, seeded bool) float64 {
-		outputs := generate(t, e, each(samples, func(i int) Request {
+		likely := generate(t, e, greedy(prompt, sampledTokens))[0].Tokens
+		requests := each(samples, func(i int) Request {
 			r := Request{
 				Prompt: prompt, MaxTokens: sampledTokens, IgnoreEOS: true,
 				Temperature: new(sampledTemperature), TopK: new(sampledTopK), TopP: new(sampledTopP),
@@ -132,13 +133,21 @@ func TestSampledOutputHasTheTargetsDistribution(t *testing.T) {
 			if seeded {
 				r.Seed = new(int64(i))
 			}
+			if i%2 == 0 {
+				r.Prediction = likely
+			}
 			return r
-		})...)
+		})
+		// In waves, because the adaptive policy drafts nothing beside a prompt.
+		var outputs []Delta
+		for wave := range slices.Chunk(requests, 40) {
+			outputs = append(outputs, generate(t, e, wave...)...)
+		}
 		s, z := e.Stats().Speculation, deviation(outputs, expected)
 		if s.AcceptedPerPosition[1] < samples/20 || s.RejectedDrafts < samples/10 {
 			t.Errorf("too few drafts were accepted or rejected to tell: %+v", s)
 		}
-		t.Logf("%.2f standard deviations over %d outputs, at an acceptance of %.2f", z, len(expected), s.AcceptanceRate())
+		t.Logf("%.2f standard deviations over %d outputs; acceptance %.2f", z, len(expected), s.AcceptanceRate())
 		return z
 	}
 	for name, seeded := range map[string]bool{"rejection": false, "matching": true} {
@@ -148,6 +157,15 @@ func TestSampledOutputHasTheTargetsDistribution(t *testing.T) {
 			}
 		})
 	}
+	t.Run("governed", func(t *testing.T) {
+		e := mustOpen(t, poor.adaptively(2), priced(cheapDraft))
+		if measure(t, e, false) > deviationLimit {
+			t.Error("the samples do not fit the target's distribution")
+		}
+		if s := e.Stats().Speculation; slices.Min(s.Lengths) < samples/10 || s.Prediction.AcceptedTokens == 0 {
+			t.Errorf("the governor's choices hardly varied: %+v", s)
+		}
+	})
 	t.Run("a wrong verifier fails", func(t *testing.T) {
 		e := mustOpen(t, poor, func(dev device.Device) device.Device { return redrawing{dev} })
 		if z := measure(t, e, false); z <= deviationLimit || math.IsInf(z, 1) {

@@ -48,7 +48,7 @@ func backendFor(options Options) backend {
 	}
 }
 
-func open(ctx context.Context, options Options, on backend) (*Engine, error) {
+func newEngine(options Options) (*Engine, error) {
 	options = options.withDefaults()
 	if err := options.check(); err != nil {
 		return nil, err
@@ -58,7 +58,14 @@ func open(ctx context.Context, options Options, on backend) (*Engine, error) {
 	if options.Seed != nil {
 		e.seeds = device.Noise(*options.Seed)
 	}
+	return e, nil
+}
 
+func open(ctx context.Context, options Options, on backend) (*Engine, error) {
+	e, err := newEngine(options)
+	if err != nil {
+		return nil, err
+	}
 	// A device belongs to the goroutine that opened it, so the loop's goroutine also does the loading.
 	started := make(chan error)
 	go func() {
@@ -110,7 +117,7 @@ func (e *Engine) Generate(ctx context.Context, request Request) (*Stream, error)
 // [*RequestError] if the engine was opened without a proposer.
 func (e *Engine) SetSpeculation(enabled bool) error {
 	if enabled && !e.options.Speculation.enabled() {
-		return refuse("enabled", "enabled cannot be true, because no proposer is loaded: start with --speculative-model")
+		return refuse("enabled", "enabled cannot be true with no proposer loaded: start with --speculative-model")
 	}
 	e.switchedOff.Store(!enabled)
 	return nil

@@ -125,7 +125,30 @@ func generate(t testing.TB, e *Engine, requests ...Request) []Delta {
 		t.Errorf("the counters gained %+v, and the outputs used %+v", counted, used)
 	}
 	requireIdle(t, after)
+	requireSums(t, after.Speculation)
 	return outputs
+}
+
+// requireSums checks that each division of the speculation counters adds up to its whole.
+func requireSums(t testing.TB, s SpeculationStats) {
+	t.Helper()
+	whole := ProposerStats{s.Drafts, s.DraftTokens, s.AcceptedTokens, s.RejectedDrafts}
+	var byProposer ProposerStats
+	for _, p := range []ProposerStats{s.Model, s.Lookup, s.Prediction} {
+		byProposer.Drafts += p.Drafts
+		byProposer.DraftTokens += p.DraftTokens
+		byProposer.AcceptedTokens += p.AcceptedTokens
+		byProposer.RejectedDrafts += p.RejectedDrafts
+	}
+	var drafts, tokens uint64
+	for i, count := range s.Lengths[1:] {
+		drafts, tokens = drafts+count, tokens+count*uint64(i+1)
+	}
+	u := s.Undrafted
+	reasons := u.Load + u.LowAcceptance + u.Memory + u.Switch + u.NoMatch + u.Length + u.CatchUp + u.Timing
+	if byProposer != whole || drafts != s.Drafts || tokens != s.DraftTokens || reasons != s.Lengths[0] {
+		t.Errorf("the counters do not add up: %+v", s)
+	}
 }
 
 func requireIdle(t testing.TB, s Stats) {
@@ -148,7 +171,7 @@ func join(t testing.TB, stream *Stream) (whole Delta) {
 			t.Fatalf("after %+v came %+v and the error %v", whole, delta, err)
 		}
 		whole.Tokens, whole.Text = append(whole.Tokens, delta.Tokens...), whole.Text+delta.Text
-		whole.Finish, whole.Usage = delta.Finish, delta.Usage
+		whole.Finish, whole.Usage, whole.Steps = delta.Finish, delta.Usage, append(whole.Steps, delta.Steps...)
 		if whole.Usage.CompletionTokens != len(whole.Tokens) {
 			t.Fatalf("usage is %+v after %d tokens", whole.Usage, len(whole.Tokens))
 		}

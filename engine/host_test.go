@@ -56,7 +56,8 @@ func BenchmarkHostStep(b *testing.B) {
 				}
 				o.Speculation.SyntheticAcceptance = new(0.72)
 				d := &idler{card: newCard(h100, 1<<37), done: make(chan struct{})}
-				e := must(open(b.Context(), o, backend{open: func() (device.Device, error) { return d, nil }, gpu: true}))(b)
+				on := backend{open: func() (device.Device, error) { return d, nil }, gpu: true}
+				e := must(open(b.Context(), o, on))(b)
 				d.skip, d.steps = sequences, min(b.N, 5000)
 				steps := float64(d.steps)
 				for i := range sequences {

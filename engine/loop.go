@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -29,7 +28,7 @@ type loop struct {
 
 	slots slots
 	runs  []sampler.Run
-	laps  [3]time.Duration // of proposing, scoring and verifying
+	took  StepTimes // by the latest step
 	stats Stats
 	// news lists the sequences that have something to send.
 	news []*sequence
@@ -90,6 +89,9 @@ func (l *loop) extend(w *work, verdict []int32) {
 
 	w.emitted, w.accepted = len(w.tokens)-before, len(verdict)-1
 	w.usage.count(w)
+	if w.trace {
+		w.steps = append(w.steps, Step{w.emitted, w.drafts, w.accepted, l.took.Propose, l.took.Score, l.took.Verify})
+	}
 	l.stats.GenerationTokens += uint64(w.emitted)
 	l.stats.Speculation.count(w)
 	if before == w.prompt {

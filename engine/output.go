@@ -31,6 +31,9 @@ type request struct {
 	unwatch func() bool
 	// usage.CompletionTokens have been sent.
 	usage Usage
+	// steps have not been sent. They are kept only if trace is set.
+	steps []Step
+	trace bool
 	// At most one of these is set, once.
 	finish  FinishReason
 	failure error
@@ -69,7 +72,8 @@ func (s *sequence) push(token int32) {
 func (s *sequence) send() {
 	if fresh := s.tokens[s.prompt+s.usage.CompletionTokens:]; len(fresh) > 0 {
 		s.usage.CompletionTokens += len(fresh)
-		s.stream.send(fresh, s.text.take(s.ended()), s.finish, s.usage)
+		s.stream.send(fresh, s.text.take(s.ended()), s.steps, s.finish, s.usage)
+		s.steps = s.steps[:0]
 	}
 	if s.failure != nil {
 		s.stream.fail(s.failure)

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Request asks for one continuation of a prompt. A sampling field that is nil takes its value from the checkpoint's
@@ -40,6 +41,8 @@ type Request struct {
 	// Prediction is text that much of the output is expected to repeat, such as a file before an edit. Lookup drafts
 	// from it, so it changes the speed and never the output. It is unused where lookup is off.
 	Prediction []int32
+	// Trace fills [Delta.Steps].
+	Trace bool
 }
 
 // RequestError says why a request, or the input for one, was refused. The engine goes on.
@@ -79,6 +82,18 @@ type Delta struct {
 	Finish FinishReason
 	// Usage covers the request so far.
 	Usage Usage
+	// Steps divides Tokens by the steps that gave them, if [Request.Trace] is set.
+	Steps []Step
+}
+
+// Step is one request's part in a step of the engine.
+type Step struct {
+	// Tokens reached the output: the accepted drafts, as far as it went on, and then the target's own token.
+	Tokens int
+	// Drafted tokens were proposed, and Accepted of them passed verification.
+	Drafted, Accepted int
+	// Propose, Score and Verify are as in [StepTimes], for the whole step with all its requests.
+	Propose, Score, Verify time.Duration
 }
 
 // Usage counts a request's tokens.

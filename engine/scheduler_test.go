@@ -24,7 +24,8 @@ func TestSchedulerKeepsItsInvariants(t *testing.T) {
 				s.add(seq)
 			}
 			p := s.schedule()
-			if p.preempted > 0 && slices.ContainsFunc(s.running, func(q *sequence) bool { return len(q.draft.blocks) > 0 }) {
+			hasDraft := func(seq *sequence) bool { return len(seq.draft.blocks) > 0 }
+			if p.preempted > 0 && slices.ContainsFunc(s.running, hasDraft) {
 				t.Fatal("a sequence was preempted while the draft model held blocks")
 			}
 			for i := range p.work {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 // Ids below 256 are bytes, so chains can be spelt as text.
 func scripted(t testing.TB, opts modeltest.Options, chains ...[]int32) string {
 	const hidden = 128
-	opts.Layers = 1
+	opts.Layers = max(opts.Layers, 1)
 	edit := opts.Edit
 	opts.Edit = func(tensors map[string]modeltest.Tensor) {
 		vocabulary := modeltest.Vocabulary + opts.Padding
@@ -29,8 +30,10 @@ func scripted(t testing.TB, opts modeltest.Options, chains ...[]int32) string {
 		copy(tensors["model.embed_tokens.weight"].Data, device.Bytes(table))
 		copy(tensors["lm_head.weight"].Data, device.Bytes(head))
 		copy(tensors["model.norm.weight"].Data, device.Bytes(slices.Repeat([]float32{1}, hidden)))
-		clear(tensors["model.layers.0.self_attn.o_proj.weight"].Data)
-		clear(tensors["model.layers.0.mlp.down_proj.weight"].Data)
+		for layer := range opts.Layers {
+			clear(tensors[fmt.Sprintf("model.layers.%d.self_attn.o_proj.weight", layer)].Data)
+			clear(tensors[fmt.Sprintf("model.layers.%d.mlp.down_proj.weight", layer)].Data)
+		}
 		if edit != nil {
 			edit(tensors)
 		}

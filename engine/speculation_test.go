@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -111,6 +112,11 @@ type census struct {
 	passes, samples, reads int
 }
 
+// A census has a stopwatch, as a GPU has, so a Sync would be a wait that a GPU makes too.
+func (*census) Mark()                      {}
+func (*census) Laps([]time.Duration) error { return nil }
+func (c *census) Sync() error              { c.reads++; return c.Device.Sync() }
+
 func (c *census) wrap(dev device.Device) device.Device { c.Device = dev; return c }
 func (c *census) SetBatch(b device.Batch)              { c.passes++; c.Device.SetBatch(b) }
 func (c *census) Sample(op device.Sample)              { c.samples++; c.Device.Sample(op) }
@@ -174,13 +180,14 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	}
 	settings := rapid.Custom(func(t *rapid.T) Options {
 		o := base.drafting(rapid.SampledFrom(proposers).Draw(t, "proposer"), rapid.IntRange(1, 8).Draw(t, "length"))
+		o.Speculation.Policy = rapid.SampledFrom([]string{"fixed", "adaptive"}).Draw(t, "policy")
 		o.MaxNumBatchedTokens = rapid.IntRange(1, 80).Draw(t, "chunk")
 		o.MaxNumSeqs = rapid.IntRange(1, 6).Draw(t, "sequences")
 		o.BlockSize = 16 * rapid.IntRange(1, 3).Draw(t, "tiles")
 		o.NumBlocks = blocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
 		return o
 	})
-	cases := 30
+	cases := 40
 	if !exact {
 		cases = 8
 	}

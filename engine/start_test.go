@@ -30,6 +30,8 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		"--num-gpu-blocks-override 2": func(o *Options) { o.NumBlocks, o.MaxModelLen = 2, 1000 },
 		"--speculative-model":         func(o *Options) { o.Speculation.Model = t.TempDir() },
 		"--speculative-policy":        func(o *Options) { o.Speculation.Policy = "lucky" },
+		"--speculative-model-quant":   func(o *Options) { o.Speculation.Quantization = "int2" },
+		"the only proposer":           func(o *Options) { o.Speculation = Speculation{Model: "ngram", NoLookup: true} },
 		"--num-speculative-tokens":    func(o *Options) { *o = o.drafting("ngram", 65) },
 		"--ngram-prompt-lookup-min":   func(o *Options) { o.Speculation.LookupMin, o.Speculation.LookupMax = 5, 4 },
 		"--ngram-prompt-lookup-max":   func(o *Options) { o.Speculation.LookupMax = 65 },
@@ -89,8 +91,8 @@ func TestBlocksServeBothModels(t *testing.T) {
 		target, draft := 128*rapid.Int64Range(1, 4096).Draw(t, "target"), 128*rapid.Int64Range(1, 4096).Draw(t, "draft")
 		b := layBlocks(target, draft, 0)
 		used, draftUsed := int64(b.tokens)*target, int64(b.draftTokens)*draft
-		if b.tokens%device.TileTokens != 0 || b.draftTokens%device.TileTokens != 0 || used != b.bytes ||
-			draftUsed > b.bytes || 8*draftUsed < 7*b.bytes {
+		if b.tokens%device.TileTokens != 0 || b.draftTokens%device.TileTokens != 0 || device.BlockBytesFor(used) != b.bytes ||
+			draftUsed > b.bytes || 8*draftUsed < 7*used {
 			t.Fatalf("%+v", b)
 		}
 	})

@@ -121,6 +121,8 @@ type UndraftedStats struct {
 	Length uint64
 	// CatchUp: the draft model was still reading the request's text.
 	CatchUp uint64
+	// Timing: the adaptive policy was checking what a plain step takes, as it does now and then.
+	Timing uint64
 }
 
 // AcceptanceRate is the chance that a drafted token is accepted, given that those before it were.

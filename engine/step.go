@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"hunch/internal/device"
 	"hunch/proposer"
 	"hunch/sampler"
@@ -114,7 +116,10 @@ func (l *loop) verify(runs []sampler.Run) error {
 	if err := l.device.Read(device.Bytes(l.slots.host[:l.slots.used]), l.slots.buffer, 0); err != nil {
 		return err
 	}
-	return l.watch.Laps(l.laps[:])
+	var laps [3]time.Duration
+	err := l.watch.Laps(laps[:])
+	l.took = StepTimes{Propose: laps[0], Score: laps[1], Verify: laps[2]}
+	return err
 }
 
 // commit adds the verified tokens to their sequences, and reports them.
@@ -131,9 +136,8 @@ func (l *loop) commit(p *plan, runs []sampler.Run) {
 			l.scheduler.advance(w)
 		}
 	}
-	took := StepTimes{Propose: l.laps[0], Score: l.laps[1], Verify: l.laps[2]}
-	took.Plain = l.policy.learn(p, took)
-	l.stats.Time.add(took)
+	l.took.Plain = l.policy.learn(p, l.took)
+	l.stats.Time.add(l.took)
 	l.report()
 }
 

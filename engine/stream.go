@@ -14,6 +14,7 @@ type Stream struct {
 	mu     sync.Mutex
 	tokens []int32
 	text   []byte
+	steps  []Step
 	finish FinishReason
 	usage  Usage
 	end    error // io.EOF or the failure, once nothing more will come
@@ -74,16 +75,17 @@ func (s *Stream) take() (Delta, error) {
 	if len(s.tokens) == 0 {
 		return Delta{}, s.end
 	}
-	delta := Delta{Tokens: s.tokens, Text: string(s.text), Finish: s.finish, Usage: s.usage}
-	s.tokens, s.text = nil, s.text[:0]
+	delta := Delta{Tokens: s.tokens, Text: string(s.text), Finish: s.finish, Usage: s.usage, Steps: s.steps}
+	s.tokens, s.text, s.steps = nil, s.text[:0], nil
 	return delta, nil
 }
 
 // send adds at least one token, and copies what it is given.
-func (s *Stream) send(tokens []int32, text []byte, finish FinishReason, usage Usage) {
+func (s *Stream) send(tokens []int32, text []byte, steps []Step, finish FinishReason, usage Usage) {
 	s.mu.Lock()
 	s.tokens = append(s.tokens, tokens...)
 	s.text = append(s.text, text...)
+	s.steps = append(s.steps, steps...)
 	s.finish, s.usage = finish, usage
 	if finish != "" {
 		s.end = io.EOF

@@ -85,6 +85,7 @@ def stream(args: argparse.Namespace, prompt: list[int], output_len: int) -> Timi
         "top_p": args.top_p,
         "top_k": 0,
         "ignore_eos": True,
+        "num_speculative_tokens": args.speculative_tokens,
         "return_token_ids": True,
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -158,6 +159,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--output-len", int, 512, "tokens in each reply"),
         ("--temperature", float, 0.0, "0 is greedy"),
         ("--top-p", float, 1.0, "1 is off"),
+        ("--speculative-tokens", int, None, "lowers the longest draft; 0 turns speculation off"),
         ("--seed", int, 0, "seed of the prompts"),
         ("--vocab-size", int, 32000, "prompts draw ids below this"),
         ("--warmup", int, 1, "short untimed requests to send first"),
@@ -194,6 +196,7 @@ def main() -> int:
     failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
     result: dict[str, object] = {
         **{name: getattr(args, name) for name in ("concurrency", "input_len", "output_len", "temperature", "top_p")},
+        "speculative_tokens": args.speculative_tokens,
         "completed": len(timings),
         "failed": len(failures),
         "wall_s": round(wall, 2),

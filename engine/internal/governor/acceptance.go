@@ -22,10 +22,10 @@ func (e *evidence) add(accepted, judged int, memory float64) {
 
 // Weights, in verdicts.
 const (
-	ownMemory    = 32
+	ownMemory    = 48
 	sharedMemory = 256
 	// priorWeight is what all sequences together count for beside a sequence's own evidence.
-	priorWeight = 16
+	priorWeight = 8
 	// leastWeight is what a guess counts for, and what unrenewed evidence fades to.
 	leastWeight = 6
 	// fading is the share of its weight that evidence on the draft model keeps in a step.
@@ -77,6 +77,10 @@ type History struct {
 	unheard int
 	// probing is set from the start of a probe to its first rejection.
 	probing bool
+	// lead is the number of tokens that the sequence has lately gained on those beside it, up to when it had produced
+	// tokens.
+	lead     float64
+	produced int
 }
 
 func blend(own, shared *evidence) float64 {

@@ -52,6 +52,7 @@ const (
 	NoMatch                         // lookup found nothing, and there is no draft model
 	Length                          // too little output is left to repay it, or the context is too long
 	CatchUp                         // the draft model is still reading the text
+	Timing                          // a plain step is being timed
 )
 
 // SteadyLag is what a draft model lacks after a fully accepted draft: its last token and the target's own.
@@ -65,6 +66,8 @@ type Governor struct {
 	typicalOutput float64
 	// credit is the time that probes may waste.
 	credit float64
+	// drafting counts the steps since the last without drafts.
+	drafting int
 
 	search  search
 	choices []Choice
@@ -83,6 +86,7 @@ func New(target, draft *Curve) *Governor {
 // call.
 func (g *Governor) Choose(candidates []Candidate, room int) []Choice {
 	g.fade(candidates)
+	trackLeads(candidates)
 	g.choices = slices.Grow(g.choices[:0], len(candidates))[:len(candidates)]
 	clear(g.choices)
 	if len(candidates) == 0 {
@@ -93,6 +97,12 @@ func (g *Governor) Choose(candidates []Candidate, room int) []Choice {
 	s.try(false)
 	if g.draft != nil {
 		s.try(true)
+	}
+	if g.audit() {
+		for i := range g.choices {
+			g.choices[i].Reason = Timing
+		}
+		return g.choices
 	}
 	s.fill(g.choices)
 	if g.draft != nil && s.rows < room {
@@ -142,6 +152,7 @@ func (g *Governor) CatchUpRows(context int) int {
 
 // Timed takes the durations of a step: of the target's pass with verification, and of all the draft model's passes.
 func (g *Governor) Timed(target Pass, scoring time.Duration, draft []Pass, drafting time.Duration) {
+	g.credit += probeShare * g.target.price(target)
 	g.tracker.observe(g.target, scoring.Seconds(), target)
 	g.tracker.observe(g.draft, drafting.Seconds(), draft...)
 }

@@ -4,18 +4,19 @@ import "slices"
 
 const (
 	// probeShare of all time may be wasted on finding out whether the draft model has become worth using.
-	probeShare = 0.005
+	probeShare = 0.0075
 	// savedSteps bounds, in plain steps, the credit that is left after a probe.
 	savedSteps = 4
 	// While the shared evidence weighs this much, a probe would tell nothing new.
 	freshWeight = 16
+	// auditShare of all time may go to plain steps where drafts would seem to pay, at most one step in auditSteps.
+	auditShare, auditSteps = 0.002, 32
 )
 
 // probe gives one sequence a draft of one token, if the draft model is idle and the credit covers what that is
 // expected to waste. So probes are frequent near the point where drafting breaks even, and rare far from it. A probe
 // goes on, in debt if need be, until a token is rejected: a draft model that has become good shows it at once.
 func (g *Governor) probe(candidates []Candidate) {
-	g.credit += probeShare * g.search.plain
 	drafting := slices.ContainsFunc(g.choices, func(c Choice) bool { return c.Proposer == Model })
 	if drafting || g.shared.model.weight >= freshWeight {
 		return
@@ -55,4 +56,16 @@ func (g *Governor) probeWaste(c *Candidate, read int) float64 {
 	rows := s.pass.rows + s.rows
 	row := g.target.rowsPrice(rows+1) - g.target.rowsPrice(rows) + float64(c.Context)*g.target.pair.value
 	return max(g.draft.price(draft)+row-g.modelRate(c.History)/s.speed, 0)
+}
+
+// audit reports whether this step should go without drafts, to be timed. A governor that only ever drafted could not
+// tell a dear verification from a slow machine, and might draft at a loss for ever.
+func (g *Governor) audit() bool {
+	s := &g.search
+	forgone := 1 - float64(len(s.candidates))/s.plain/s.speed
+	if g.drafting++; s.rows > 0 && float64(g.drafting) < max(forgone/auditShare, auditSteps) {
+		return false
+	}
+	g.drafting = 0
+	return s.rows > 0
 }

@@ -19,6 +19,8 @@ type offer struct {
 	model               bool
 	// gain is the chance that the token is accepted, and so falls along a draft.
 	gain float64
+	// favour raises or lowers the candidate's place in the order, and not the gain.
+	favour float64
 }
 
 // search maximises expected tokens over expected time.
@@ -60,6 +62,7 @@ func (s *search) try(withModel bool) {
 	s.next = s.next[:0]
 	for i := range s.candidates {
 		if o := s.firstOffer(i, withModel); o.gain >= leastGain {
+			o.favour = s.candidates[i].History.favour()
 			s.next = append(s.next, o)
 		}
 	}
@@ -168,7 +171,7 @@ func (s *search) fill(choices []Choice) {
 type offers []offer
 
 func (h offers) Len() int           { return len(h) }
-func (h offers) Less(i, j int) bool { return h[i].gain > h[j].gain }
+func (h offers) Less(i, j int) bool { return h[i].gain*h[i].favour > h[j].gain*h[j].favour }
 func (h offers) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
 func (offers) Push(any)             { panic("unreachable") }
 func (offers) Pop() any             { panic("unreachable") }

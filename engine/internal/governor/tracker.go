@@ -64,12 +64,16 @@ func (t *tracker) observe(c *Curve, seconds float64, passes ...Pass) {
 	// One wild timing counts as a mildly odd one. If more follow, the noise grows and lets them in.
 	bound := 2 * math.Sqrt(doubt)
 	miss := min(max(math.Log(seconds/(t.pace.value*price)), -bound), bound)
+	surprised := math.Abs(miss) == bound
 	t.noise = max(t.noise+(miss*miss-t.noise)/noiseMemory, leastNoise*leastNoise)
 
 	t.pace.correct(1, miss, doubt)
 	for e := range c.estimates {
-		if e.uses > 0 {
-			e.correct(e.uses, miss, doubt)
+		if before := e.variance; e.uses > 0 {
+			// What was only partly corrected has not become any surer.
+			if e.correct(e.uses, miss, doubt); surprised {
+				e.variance = before * (1 + e.uses)
+			}
 		}
 		e.variance, e.uses = min(e.variance+drift*drift, e.most), 0
 	}

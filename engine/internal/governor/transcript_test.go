@@ -1,0 +1,261 @@
+package governor
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A transcript in testdata is a story, a command a line, with "#" before comments:
+//
+//	join NAME count=1 context=200 left=100000 model=0.7 match=0 copy=0
+//	set NAME model=0.1           the draft model's true acceptance; copy is a match's, and match its length
+//	leave NAME
+//	machine pace=1 rows=1        factors on all true times, and on those of the target's passes over one row each
+//	run STEPS
+//	expect NAME length=3..5 drafting=1 model=1 lookup=0 load=0 low_acceptance=0 too_short=0
+//	expect all gain=1.9..
+//
+// Expectations are about the latest run: a mean length, and shares of the group's steps. gain is the true speed
+// over that without drafts. They are worked out from the true costs below; none is a recording of the governor.
+func TestTranscripts(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/*.txt")
+	if len(paths) == 0 {
+		t.Fatal("there are no transcripts")
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			w := newWorld()
+			for i, line := range strings.Split(string(text), "\n") {
+				line, _, _ = strings.Cut(line, "#")
+				if err := w.obey(strings.Fields(line)); err != nil {
+					t.Errorf("%s:%d: %s: %v", path, i+1, line, err)
+				}
+			}
+		})
+	}
+}
+
+func padded(rows int) int {
+	if rows <= 2 || rows > 256 {
+		return rows
+	}
+	return (rows + 7) / 8 * 8
+}
+
+// The true costs, in milliseconds: the target's 14 hide 40 rows, and each further row costs 0.2 on top of 6.
+func trueTarget(p Pass) float64 {
+	return max(14, 6+0.2*float64(padded(p.rows))) + p.keys*64e-6 + p.pairs*7e-6
+}
+
+func trueDraft(p Pass) float64 { return 1.4 + 0.01*float64(p.rows) + p.keys*26e-6 + p.pairs*1e-6 }
+
+func milliseconds(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
+
+func calibrated(cost func(Pass) float64) *Curve {
+	b := Bench{Pad: padded, Context: 16384, Time: func(context, rows int) time.Duration {
+		var p Pass
+		p.Add(context, rows)
+		return milliseconds(cost(p))
+	}}
+	for rows := 1; rows <= 256; rows = padded(rows + 1) {
+		b.Rows = append(b.Rows, rows)
+	}
+	return Calibrate(b)
+}
+
+type member struct {
+	Candidate
+	group    string
+	settings map[string]float64
+	// luck replaces chance: a token is accepted whenever the rates that were added up pass 1.
+	luck map[string]float64
+}
+
+func (m *member) accepts(proposer string) bool {
+	whole, part := math.Modf(m.luck[proposer] + m.settings[proposer])
+	m.luck[proposer] = part
+	return whole > 0
+}
+
+type world struct {
+	governor *Governor
+	members  []*member
+	machine  map[string]float64
+	// tally sums, for each group, what the latest run did.
+	tally map[string]map[string]float64
+}
+
+func newWorld() *world {
+	return &world{
+		governor: New(calibrated(trueTarget), calibrated(trueDraft)),
+		machine:  map[string]float64{"pace": 1, "rows": 1},
+	}
+}
+
+func number(text string, absent float64) float64 {
+	if text == "" {
+		return absent
+	}
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func assign(settings map[string]float64, words []string) map[string]float64 {
+	for _, word := range words {
+		key, value, _ := strings.Cut(word, "=")
+		if _, known := settings[key]; !known {
+			panic("unknown setting " + key)
+		}
+		settings[key] = number(value, 0)
+	}
+	return settings
+}
+
+func (w *world) obey(words []string) error {
+	if len(words) == 0 {
+		return nil
+	}
+	switch words[0] {
+	case "join":
+		w.join(words[1], words[2:])
+	case "set":
+		for _, m := range w.members {
+			if m.group == words[1] {
+				assign(m.settings, words[2:])
+			}
+		}
+	case "leave":
+		w.members = slices.DeleteFunc(w.members, func(m *member) bool { return m.group == words[1] })
+	case "machine":
+		assign(w.machine, words[1:])
+	case "run":
+		w.tally = map[string]map[string]float64{"all": {}}
+		for range int(number(words[1], 0)) {
+			w.step()
+		}
+	case "expect":
+		return w.expect(words[1], words[2:])
+	default:
+		return fmt.Errorf("%q is no command", words[0])
+	}
+	return nil
+}
+
+func (w *world) join(group string, words []string) {
+	s := assign(map[string]float64{"count": 1, "context": 200, "left": 1e5, "model": 0.7, "match": 0, "copy": 0}, words)
+	for i := range int(s["count"]) {
+		c := Candidate{History: &History{}, Produced: 1, Endless: true, ModelLength: 16}
+		c.Context, c.Lag, c.Left = int(s["context"]), int(s["context"]), int(s["left"])
+		luck := math.Mod(0.618*float64(i+1), 1)
+		w.members = append(w.members, &member{c, group, maps.Clone(s), map[string]float64{"model": luck, "copy": luck}})
+	}
+}
+
+func (w *world) step() {
+	var candidates []Candidate
+	for _, m := range w.members {
+		if m.Match = (Match{}); m.settings["match"] > 0 {
+			m.Match = Match{Lookup, int(m.settings["match"]), 16}
+		}
+		candidates = append(candidates, m.Candidate)
+	}
+	var target, plain Pass
+	var draft []Pass
+	tokens := 0
+	for i, choice := range w.governor.Choose(candidates, 2048) {
+		m := w.members[i]
+		target.Add(m.Context, 1+choice.Length)
+		plain.Add(m.Context, 1)
+		for pass, rows := 0, m.Lag; choice.Proposer == Model && pass < choice.Length; pass, rows = pass+1, 1 {
+			if pass == len(draft) {
+				draft = append(draft, Pass{})
+			}
+			draft[pass].Add(m.Context-rows, rows)
+		}
+		tokens += w.verify(m, choice)
+		w.count(m.group, choice)
+	}
+	scoring, drafting := w.machine["pace"]*trueTarget(target), 0.0
+	if target.rows > plain.rows {
+		scoring *= w.machine["rows"]
+	}
+	for _, p := range draft {
+		drafting += w.machine["pace"] * trueDraft(p)
+	}
+	w.governor.Timed(target, milliseconds(scoring), draft, milliseconds(drafting))
+	w.tally["all"]["gain"] += w.machine["pace"] * trueTarget(plain) * float64(tokens) / float64(len(w.members))
+	w.tally["all"]["steps"] += scoring + drafting
+}
+
+// verify returns the number of tokens that a member gains. Its context stays as it is, so that costs do too.
+func (w *world) verify(m *member, choice Choice) int {
+	run := func(proposer string, most int) (length int) {
+		for length < most && m.accepts(proposer) {
+			length++
+		}
+		return length
+	}
+	var accepted, agreed int
+	if choice.Proposer == Model {
+		accepted = run("model", choice.Length)
+		agreed = run("copy", accepted+1)
+		w.governor.Verified(m.History, choice.Length, accepted)
+		m.Lag = 1 + accepted/choice.Length
+	} else {
+		agreed = run("copy", choice.Length+1)
+		accepted = min(agreed, choice.Length)
+		m.Lag = min(m.Lag+accepted+1, m.Context)
+	}
+	if m.Match.Length > 0 {
+		w.governor.Compared(m.History, m.Match, accepted+1, agreed)
+	}
+	m.Produced += accepted + 1
+	return accepted + 1
+}
+
+func (w *world) count(group string, c Choice) {
+	if w.tally[group] == nil {
+		w.tally[group] = map[string]float64{}
+	}
+	tally := w.tally[group]
+	tally["steps"]++
+	tally["length"] += float64(c.Length)
+	for key, holds := range map[string]bool{
+		"drafting": c.Length > 0, "model": c.Proposer == Model, "lookup": c.Proposer == Lookup,
+		"load": c.Reason == Load, "low_acceptance": c.Reason == LowAcceptance, "too_short": c.Reason == Length,
+	} {
+		if tally[key] += 0; holds {
+			tally[key]++
+		}
+	}
+}
+
+func (w *world) expect(group string, words []string) error {
+	for _, word := range words {
+		key, bounds, _ := strings.Cut(word, "=")
+		low, high, isRange := strings.Cut(bounds, "..")
+		if !isRange {
+			high = low
+		}
+		sum, known := w.tally[group][key]
+		if got := sum / w.tally[group]["steps"]; !known || got < number(low, 0) || got > number(high, math.Inf(1)) {
+			return fmt.Errorf("%s is %.3f", key, got)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+#!/usr/bin/env python3
+"""Measures what speculation gains on real text, against a running Hunch server on loopback.
+
+Each prompt is sent alone, with and without drafts in turn, so that a change in the machine's speed meets both alike.
+One line of JSON is printed for each kind of prompt.
+
+    measure_speculation.py --rounds 3 --kinds chat edit
+
+gain is the ratio of output tokens over wall time, prompts included, and decode_gain that of tokens over the time from
+the first token to the last. With several rounds, each request counts with its median.
+"""
+
+import argparse
+import http.client
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure_serving import HOST, ServerError, Timing, engine_figures, read_metrics, wait_until_healthy
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    timing: Timing
+
+
+def chat(args: argparse.Namespace, prompt: str, speculate: bool) -> Reply:
+    request = {
+        "messages": [{"role": "user", "content": prompt}],
+        "max_tokens": args.max_tokens,
+        "temperature": 0,
+        "num_speculative_tokens": None if speculate else 0,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    text, tokens = "", 0
+    arrivals: list[float] = []
+    with closing(http.client.HTTPConnection(HOST, args.port, timeout=300)) as connection:
+        start = time.perf_counter()
+        connection.request("POST", "/v1/chat/completions", json.dumps(request), {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        if response.status != 200:
+            raise ServerError(f"status {response.status}: {response.read().decode().strip()}")
+        for line in response:
+            if not line.startswith(b"data: {"):
+                continue
+            chunk = json.loads(line.removeprefix(b"data: "))
+            if "error" in chunk:
+                raise ServerError(chunk["error"]["message"])
+            if not chunk["choices"]:
+                tokens = chunk["usage"]["completion_tokens"]
+            elif (choice := chunk["choices"][0])["delta"].get("content") or choice["finish_reason"]:
+                arrivals.append(time.perf_counter() - start)
+                text += choice["delta"].get("content") or ""
+    return Reply(text, Timing(arrivals[0], arrivals[-1], tokens))
+
+
+def speed(requests: list[list[Reply]], seconds: Callable[[Timing], float]) -> float:
+    tokens = sum(statistics.median(reply.timing.tokens for reply in rounds) for rounds in requests)
+    return tokens / sum(statistics.median(seconds(reply.timing) for reply in rounds) for rounds in requests)
+
+
+def measure(args: argparse.Namespace, prompts: list[str]) -> dict[str, object]:
+    before = read_metrics(args.port)
+    replies: dict[bool, list[list[Reply]]] = {speculate: [[] for _ in prompts] for speculate in (False, True)}
+    for round_number in range(args.rounds):
+        for i, prompt in enumerate(prompts):
+            for speculate in (False, True) if (round_number + i) % 2 else (True, False):
+                replies[speculate][i].append(chat(args, prompt, speculate))
+    plain, drafted = (speed(replies[s], lambda t: t.last_token) for s in (False, True))
+    decode_plain, decode_drafted = (speed(replies[s], lambda t: t.last_token - t.first_token) for s in (False, True))
+    return {
+        "plain_tokens_per_s": round(plain, 2),
+        "tokens_per_s": round(drafted, 2),
+        "gain": round(drafted / plain, 3),
+        "decode_gain": round(decode_drafted / decode_plain, 3),
+        "output_tokens": sum(rounds[0].timing.tokens for rounds in replies[True]),
+        "texts_differing": sum(a[0].text != b[0].text for a, b in zip(replies[False], replies[True], strict=True)),
+        **engine_figures(before, read_metrics(args.port)),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--port", type=int, default=8000, help="the server's port (default 8000)")
+    parser.add_argument(
+        "--prompts",
+        type=Path,
+        default=Path(__file__).with_name("speculation_prompts.json"),
+        help="a JSON object with a list of prompts for each kind",
+    )
+    parser.add_argument("--kinds", nargs="+", help="the kinds to send (default all)")
+    parser.add_argument("--rounds", type=int, default=1, help="times to send each prompt each way (default 1)")
+    parser.add_argument("--max-tokens", type=int, default=160, help="most tokens in a reply (default 160)")
+    parser.add_argument("--wait", type=float, default=300, help="seconds to wait for /health (default 300)")
+    args = parser.parse_args()
+    kinds: dict[str, list[str]] = json.loads(args.prompts.read_text(encoding="utf-8"))
+    if args.rounds < 1 or not set(args.kinds or ()) <= kinds.keys():
+        parser.error(f"--rounds must be at least 1, and --kinds among {', '.join(kinds)}")
+
+    wait_until_healthy(args.port, args.wait)
+    for kind in args.kinds or kinds:
+        try:
+            print(json.dumps({"kind": kind, **measure(args, kinds[kind])}), flush=True)
+        except ServerError as error:
+            sys.exit(f"{kind}: {error}")
+
+
+if __name__ == "__main__":
+    main()
