@@ -5,6 +5,8 @@ import (
 	"crypto/subtle"
 	"net/http"
 	"strings"
+
+	"github.com/rs/cors"
 )
 
 func admitAnyone(*client) error { return nil }
@@ -30,4 +32,18 @@ func requireKey(c *client, flag string, keys ...string) error {
 	c.writer.Header().Set("WWW-Authenticate", "Bearer")
 	return newError(http.StatusUnauthorized, "",
 		"the key is missing or wrong: send the server's %s in the header Authorization: Bearer KEY", flag)
+}
+
+// withCORS opens every route but the admin's to the allowed origins.
+func (s *server) withCORS() http.Handler {
+	open := cors.New(cors.Options{
+		AllowedOrigins: s.options.AllowedOrigins, AllowedHeaders: []string{"*"}, ExposedHeaders: []string{requestIDHeader},
+	}).Handler(s)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == speculationPath {
+			s.ServeHTTP(w, r)
+		} else {
+			open.ServeHTTP(w, r)
+		}
+	})
 }

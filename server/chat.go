@@ -17,16 +17,22 @@ func (s *server) chat(c *client) error {
 	addSpecialTokens := field(o, "add_special_tokens", false)
 	newerLimit := takeCount(o, "max_completion_tokens")
 	j.MaxTokens = cmp.Or(newerLimit, j.MaxTokens)
+	calls, oneCall := s.takeToolChoice(o, chat), !field(o, "parallel_tool_calls", true)
 	o.refuseRest(unreadInRequest)
 
 	text := s.render(o, chat)
+	if calls != nil {
+		checkToolsAreShown(o, chat.Tools, text)
+		j.KeepSpecialTokens = true // Some tokenizers count the tags of a call among them.
+	}
 	tokens := s.encode(o, "messages", text, addSpecialTokens)
 	if *o.err != nil {
 		return *o.err
 	}
 	j.prompts = []prompt{{tokens: j.truncate(tokens, s.info.MaxModelLen)}}
 
-	err = s.answer(c, j, newChatFormat(j.n, turn.Options{}, false))
+	reading := turn.Options{Reasoning: s.options.SplitReasoning, Prompt: text, Calls: calls}
+	err = s.answer(c, j, newChatFormat(j.n, reading, oneCall))
 	// The engine knows two fields only by their names in a completion.
 	if refusal, ok := errors.AsType[*engine.RequestError](err); ok {
 		switch {

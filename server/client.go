@@ -32,20 +32,20 @@ func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *c
 	return c
 }
 
-func (c *client) readBody(limit int64) ([]byte, error) {
+func (c *client) readObject(limit int64) (object, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit))
 	var tooLarge *http.MaxBytesError
 	switch {
 	case errors.As(err, &tooLarge):
-		return nil, newError(http.StatusRequestEntityTooLarge, "",
+		return object{}, newError(http.StatusRequestEntityTooLarge, "",
 			"the body is over the limit of %d bytes (--max-body-bytes)", limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, newError(http.StatusRequestTimeout, "", "the body did not arrive within %v", c.timeout)
+		return object{}, newError(http.StatusRequestTimeout, "", "the body did not arrive within %v", c.timeout)
 	case err != nil:
-		return nil, badRequest("", "the body could not be read: %v", err)
+		return object{}, badRequest("", "the body could not be read: %v", err)
 	}
 	_ = c.control.SetReadDeadline(time.Time{})
-	return body, nil
+	return parseObject(body)
 }
 
 func (c *client) limitWrites() {

@@ -45,7 +45,7 @@ func (s *server) generate(ctx context.Context, j job, arrived time.Time) (*gener
 func (g *generation) relay(index int, output *engine.Stream, timing *metrics.Request) {
 	for n := (news{index: index, first: true}); n.Finish == "" && n.err == nil; n.first = false {
 		if n.Delta, n.err = output.Next(); n.err == nil {
-			timing.Observe(n.Delta)
+			timing.Observe(n.Delta, output.Scheduled())
 		}
 		select {
 		case g.news <- n:
@@ -101,6 +101,8 @@ func (g *generation) usage() *usage {
 	}
 	for _, u := range g.usages {
 		total.CompletionTokens += u.CompletionTokens
+		total.AcceptedPredictionTokens += u.AcceptedPredictionTokens
+		total.RejectedPredictionTokens += u.RejectedPredictionTokens
 	}
 	return g.job.usage(total)
 }

@@ -52,10 +52,18 @@ type reply struct {
 type choice struct {
 	Index          int
 	Text           string
-	Message, Delta struct{ Role, Content string }
+	Message, Delta message
 	FinishReason   string  `json:"finish_reason"`
 	TokenIDs       []int32 `json:"token_ids"`
 	PromptTokenIDs []int32 `json:"prompt_token_ids"`
+}
+
+type message struct {
+	Role, Content string
+	Reasoning     string `json:"reasoning_content"`
+	Calls         []struct {
+		Function struct{ Name, Arguments string }
+	} `json:"tool_calls"`
 }
 
 type usage struct {
@@ -66,9 +74,9 @@ type usage struct {
 
 // outcome is what a request yields, whichever route and form it took.
 type outcome struct {
-	Text, Finish   string
-	Prompt, Tokens []int32
-	Usage          usage
+	Text, Reasoning, Calls, Finish string
+	Prompt, Tokens                 []int32
+	Usage                          usage
 }
 
 func join(replies ...reply) outcome {
@@ -76,6 +84,10 @@ func join(replies ...reply) outcome {
 	for _, r := range replies {
 		for _, c := range r.Choices {
 			o.Text += c.Text + c.Message.Content + c.Delta.Content
+			o.Reasoning += c.Message.Reasoning + c.Delta.Reasoning
+			for _, call := range append(c.Message.Calls, c.Delta.Calls...) {
+				o.Calls += call.Function.Name + call.Function.Arguments
+			}
 			o.Finish += c.FinishReason
 			o.Prompt, o.Tokens = append(o.Prompt, c.PromptTokenIDs...), append(o.Tokens, c.TokenIDs...)
 		}

@@ -25,9 +25,15 @@ type Options struct {
 	// ModelNames are the names that a request may give as its model. Replies and metrics carry the first. The default
 	// is the engine's model.
 	ModelNames []string
+	// ToolCalls is how the model writes tool calls.
+	ToolCalls ToolCallFormat
+	// SplitReasoning moves a <think> block that opens a chat's reply to reasoning_content.
+	SplitReasoning bool
 
 	// APIKeys, if there are any, guard every route but /health and /metrics.
 	APIKeys []string
+	// AdminAPIKey, if set, is the one key of /admin. Without it /admin answers only on loopback.
+	AdminAPIKey string
 	// AllowedOrigins are the web pages that may call the API; "*" is any. They never reach /admin.
 	AllowedOrigins []string
 
@@ -41,7 +47,7 @@ type Options struct {
 	// engine does not count.
 	ClientTimeout time.Duration
 
-	// Logger gets the failures that are not the request's fault. The zero value discards them.
+	// Logger gets switches, and failures that are not the request's fault. The zero value discards them.
 	Logger zerolog.Logger
 }
 

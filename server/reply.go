@@ -44,11 +44,21 @@ type usage struct {
 	PromptTokens     int `json:"prompt_tokens"`
 	CompletionTokens int `json:"completion_tokens"`
 	TotalTokens      int `json:"total_tokens"`
+	// Details are given only beside a prediction.
+	Details *predictionUsage `json:"completion_tokens_details,omitempty"`
+}
+
+type predictionUsage struct {
+	Accepted int `json:"accepted_prediction_tokens"`
+	Rejected int `json:"rejected_prediction_tokens"`
 }
 
 func (j job) usage(u engine.Usage) *usage {
 	total := &usage{PromptTokens: u.PromptTokens, CompletionTokens: u.CompletionTokens}
 	total.TotalTokens = u.PromptTokens + u.CompletionTokens
+	if j.Prediction != nil {
+		total.Details = &predictionUsage{u.AcceptedPredictionTokens, u.RejectedPredictionTokens}
+	}
 	return total
 }
 

@@ -136,6 +136,8 @@ func TestChatPrompts(t *testing.T) {
 		{`{"messages":[{"role":"user","content":"A"}],"chat_template_kwargs":{"mood":3}}`, "3^USER:A$^"},
 		{`{"messages":[{"role":"user","content":"A"}],"chat_template_kwargs":{"mood":{"Z":1.0,"A":"<"}}}`,
 			"{'Z': 1.0, 'A': '<'}^USER:A$^"},
+		{`{"messages":[{"role":"user","content":"A"},{"role":"assistant","content":"B "}],"continue_final_message":true}`,
+			"^USER:A$^ASSISTANT:B "},
 		{`{"messages":[{"role":"developer","content":"A"},{"role":"system","content":"B"}]}`, "^SYSTEM:A$^SYSTEM:B$^"},
 		{`{"messages":[{"role":"user","content":[{"type":"text","text":"A"},{"type":"text","text":"B"}]}]}`, "^USER:A\nB$^"},
 		{`{"messages":[{"role":"assistant","content":null,"tool_calls":[],"refusal":null}]}`, "^ASSISTANT:$^"},

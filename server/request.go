@@ -37,11 +37,7 @@ type prompt struct {
 
 // readObject parses the body, and checks the model if it names one.
 func (s *server) readObject(c *client) (object, error) {
-	body, err := c.readBody(s.options.MaxBodyBytes)
-	if err != nil {
-		return object{}, err
-	}
-	o, err := parseObject(body)
+	o, err := c.readObject(s.options.MaxBodyBytes)
 	if err != nil {
 		return object{}, err
 	}
@@ -67,6 +63,8 @@ func (s *server) takeJob(c *client, o object) job {
 			StopTokens:        slices.Compact(slices.Sorted(slices.Values(field[tokenList](o, "stop_token_ids", nil)))),
 			IgnoreEOS:         field(o, "ignore_eos", false),
 			KeepSpecialTokens: !field(o, "skip_special_tokens", true),
+			SpeculativeTokens: optional[int](o, "num_speculative_tokens"),
+			Prediction:        s.takePrediction(o),
 		},
 		n:        cmp.Or(takeCount(o, "n"), 1),
 		keepLast: takeTruncation(o),
@@ -86,6 +84,21 @@ func (s *server) takeJob(c *client, o object) job {
 		options.refuseRest(unreadInStreamOptions)
 	}
 	return j
+}
+
+func (s *server) takePrediction(o object) []int32 {
+	data := o.take("prediction")
+	if data == nil {
+		return nil
+	}
+	prediction := o.nested("prediction", data)
+	requireType(prediction, "content")
+	if !prediction.has("content") {
+		prediction.refuse("content", "is missing")
+	}
+	text := takeContent(prediction, "")
+	prediction.refuseRest(nil)
+	return s.encode(o, "prediction", text, false)
 }
 
 // takeCount returns 0 only if the field is absent.

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rs/cors"
 	"golang.org/x/sync/semaphore"
 
 	"hunch/engine"
@@ -60,13 +59,13 @@ func New(e *engine.Engine, options Options) http.Handler {
 		"/version":             {s.admitUser, methods{http.MethodGet: version}},
 		"/health":              {admitAnyone, methods{http.MethodGet: s.health}},
 		"/metrics":             {admitAnyone, methods{http.MethodGet: s.scrape}},
+
+		speculationPath: {s.admitAdmin, methods{http.MethodGet: s.showSpeculation, http.MethodPost: s.switchSpeculation}},
 	}
 	if len(options.AllowedOrigins) == 0 {
 		return s
 	}
-	return cors.New(cors.Options{
-		AllowedOrigins: options.AllowedOrigins, AllowedHeaders: []string{"*"}, ExposedHeaders: []string{requestIDHeader},
-	}).Handler(s)
+	return s.withCORS()
 }
 
 // fingerprint marks replies whose text means nothing, so that a saved result still says how it was made.

@@ -33,7 +33,6 @@ var unreadInRequest = unreadFields{
 	"cache_salt":             anyValue,
 	"metadata":               anyValue,
 	"parallel_tool_calls":    anyValue,
-	"prediction":             anyValue,
 	"priority":               anyValue,
 	"prompt_cache_key":       anyValue,
 	"prompt_cache_retention": anyValue,
@@ -53,7 +52,6 @@ var unreadInStreamOptions = unreadFields{
 
 // Clients send a reply's message back whole as part of the next turn.
 var unreadInMessage = unreadFields{
-	"tool_calls":  {"[]"},
 	"refusal":     {`""`},
 	"annotations": anyValue,
 }

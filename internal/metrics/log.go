@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -37,17 +38,10 @@ func logInterval(logger zerolog.Logger, info engine.Info, before, after engine.S
 		Int("waiting", after.Waiting).
 		Float64("cache_usage", rounded(after.CacheUsage))
 
-	drafted := engine.SpeculationStats{
-		Drafts:         after.Speculation.Drafts - before.Speculation.Drafts,
-		DraftTokens:    after.Speculation.DraftTokens - before.Speculation.DraftTokens,
-		AcceptedTokens: after.Speculation.AcceptedTokens - before.Speculation.AcceptedTokens,
-		RejectedDrafts: after.Speculation.RejectedDrafts - before.Speculation.RejectedDrafts,
-	}
-	// "Acceptance" has two meanings in common use, so each key says which it is.
-	if drafted.DraftTokens > 0 {
-		line.Float64("acceptance_length", rounded(drafted.AcceptanceLength())).
-			Float64("acceptance_per_token", rounded(drafted.AcceptanceRate())).
-			Float64("accepted_share_of_drafted", rounded(float64(drafted.AcceptedTokens)/float64(drafted.DraftTokens)))
+	if info.SpeculativeModel != "" {
+		logAcceptance(line, before.Speculation, after.Speculation)
+		logChoices(line, before.Speculation, after.Speculation)
+		logTimes(line, before.Time, after.Time)
 	}
 	if info.DummyWeights {
 		line.Bool("dummy_weights", true)
@@ -56,6 +50,61 @@ func logInterval(logger zerolog.Logger, info engine.Info, before, after engine.S
 		line.Float64("synthetic_acceptance", *info.SyntheticAcceptance)
 	}
 	line.Msg("throughput")
+}
+
+// logAcceptance says in each key which it means, because "acceptance" has two meanings in common use.
+func logAcceptance(line *zerolog.Event, before, after engine.SpeculationStats) {
+	all := engine.SpeculationStats{
+		Drafts:         after.Drafts - before.Drafts,
+		DraftTokens:    after.DraftTokens - before.DraftTokens,
+		AcceptedTokens: after.AcceptedTokens - before.AcceptedTokens,
+		RejectedDrafts: after.RejectedDrafts - before.RejectedDrafts,
+	}
+	if all.DraftTokens == 0 {
+		return
+	}
+	line.Float64("acceptance_length", rounded(all.AcceptanceLength())).
+		Float64("acceptance_per_token", rounded(all.AcceptanceRate())).
+		Float64("accepted_share_of_drafted", rounded(float64(all.AcceptedTokens)/float64(all.DraftTokens)))
+
+	earlier := proposers(before)
+	for i, p := range proposers(after) {
+		p.value.AcceptedTokens -= earlier[i].value.AcceptedTokens
+		p.value.RejectedDrafts -= earlier[i].value.RejectedDrafts
+		if p.value.Drafts != earlier[i].value.Drafts {
+			line.Float64(p.name+"_acceptance_per_token", rounded(p.value.AcceptanceRate()))
+		}
+	}
+}
+
+// logChoices counts the decode steps of requests by their draft's length, and those without one by the reason.
+func logChoices(line *zerolog.Event, before, after engine.SpeculationStats) {
+	lengths := zerolog.Dict()
+	for length, count := range after.Lengths {
+		if count -= before.Lengths[length]; count > 0 {
+			lengths.Uint64(strconv.Itoa(length), count)
+		}
+	}
+	undrafted, earlier := zerolog.Dict(), reasons(before.Undrafted)
+	for i, reason := range reasons(after.Undrafted) {
+		if count := reason.value - earlier[i].value; count > 0 {
+			undrafted.Uint64(reason.name, count)
+		}
+	}
+	line.Dict("draft_lengths", lengths).Dict("undrafted", undrafted)
+}
+
+func logTimes(line *zerolog.Event, before, after engine.StepTimes) {
+	spent := engine.StepTimes{
+		Propose: after.Propose - before.Propose, Score: after.Score - before.Score,
+		Verify: after.Verify - before.Verify, Plain: after.Plain - before.Plain,
+	}
+	for _, phase := range phases(spent) {
+		line.Float64(phase.name+"_s", rounded(phase.value.Seconds()))
+	}
+	if gain := spent.EstimatedGain(); gain > 0 {
+		line.Float64("estimated_gain", rounded(gain))
+	}
 }
 
 func rounded(x float64) float64 { return math.Round(x*100) / 100 }

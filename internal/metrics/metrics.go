@@ -17,6 +17,7 @@ import (
 type Source interface {
 	Info() engine.Info
 	Stats() engine.Stats
+	SpeculationEnabled() bool
 }
 
 // Metrics is the handler of /metrics. It serves the source's series, the requests' and those of the process.
@@ -53,6 +54,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.load(stats)
 	s.finished(stats.Finished)
 	s.speculation(stats.Speculation)
+	s.choices(stats.Speculation, c.source.SpeculationEnabled())
+	s.times(stats.Time)
 }
 
 type scrape struct{ out chan<- prometheus.Metric }
@@ -63,11 +66,7 @@ func (s scrape) settings(info engine.Info) {
 		"cache_dtype":    info.KVCacheDType,
 		"num_gpu_blocks": strconv.Itoa(info.NumBlocks),
 	})
-	var dummy float64
-	if info.DummyWeights {
-		dummy = 1
-	}
-	s.gauge("hunch_dummy_weights", "1 if the weights are random.", dummy, nil)
+	s.gauge("hunch_dummy_weights", "1 if the weights are random.", oneIf(info.DummyWeights), nil)
 	if info.SyntheticAcceptance != nil {
 		s.gauge("hunch_synthetic_acceptance", "The probability that replaces the verdict on drafts; absent if none does.",
 			*info.SyntheticAcceptance, nil)
@@ -113,10 +112,13 @@ func (s scrape) speculation(stats engine.SpeculationStats) {
 }
 
 func (s scrape) gauge(name, help string, value float64, labels prometheus.Labels) {
-	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, value)
+	s.send(name, help, prometheus.GaugeValue, value, labels)
 }
 
 func (s scrape) counter(name, help string, count uint64, labels prometheus.Labels) {
-	desc := prometheus.NewDesc(name, help, nil, labels)
-	s.out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(count))
+	s.send(name, help, prometheus.CounterValue, float64(count), labels)
+}
+
+func (s scrape) send(name, help string, kind prometheus.ValueType, value float64, labels prometheus.Labels) {
+	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), kind, value)
 }

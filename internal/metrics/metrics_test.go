@@ -27,6 +27,8 @@ type script struct {
 
 func (s *script) Info() engine.Info { return s.info }
 
+func (s *script) SpeculationEnabled() bool { return s.info.SpeculativeModel != "" }
+
 func (s *script) Stats() engine.Stats {
 	next := s.snapshots[0]
 	if len(s.snapshots) > 1 {
@@ -42,8 +44,19 @@ var busy = engine.Stats{
 	Finished: engine.FinishedStats{Stop: 11, Length: 12, Abort: 13, NonFinite: 14, Error: 15},
 	Speculation: engine.SpeculationStats{
 		Drafts: 10, DraftTokens: 30, AcceptedTokens: 19, AcceptedPerPosition: []uint64{8, 6, 5},
-		RejectedDrafts: 5, EmittedTokens: 28,
+		RejectedDrafts: 5, EmittedTokens: 28, CatchUpTokens: 44,
+		Lengths:   []uint64{28, 0, 0, 10},
+		Undrafted: engine.UndraftedStats{Load: 1, LowAcceptance: 2, Memory: 3, Switch: 4, NoMatch: 5, Length: 6, CatchUp: 7},
+		Model:     engine.ProposerStats{Drafts: 7, DraftTokens: 21, AcceptedTokens: 12, RejectedDrafts: 4},
+		Lookup:    engine.ProposerStats{Drafts: 3, DraftTokens: 9, AcceptedTokens: 7, RejectedDrafts: 1},
 	},
+	Time: engine.StepTimes{
+		Propose: 1500 * time.Millisecond, Score: 6 * time.Second, Verify: time.Second / 2, Plain: 10 * time.Second,
+	},
+}
+
+var idle = engine.Stats{
+	Speculation: engine.SpeculationStats{AcceptedPerPosition: make([]uint64, 3), Lengths: make([]uint64, 4)},
 }
 
 func newMetrics(info engine.Info, stats engine.Stats) *metrics.Metrics {
@@ -73,12 +86,42 @@ func scrape(t *testing.T, m *metrics.Metrics, histograms bool) (series []string,
 }
 
 func TestSeries(t *testing.T) {
-	info := engine.Info{KVCacheDType: "fp8_e4m3", BlockSize: 16, NumBlocks: 99}
+	info := engine.Info{KVCacheDType: "fp8_e4m3", BlockSize: 16, NumBlocks: 99, SpeculativeModel: "draft"}
 	want := []string{
+		`hunch_draft_catch_up_tokens_total 44`,
+		`hunch_draft_length_total length="0" 28`,
+		`hunch_draft_length_total length="1" 0`,
+		`hunch_draft_length_total length="2" 0`,
+		`hunch_draft_length_total length="3" 10`,
 		`hunch_dummy_weights 0`,
+		`hunch_estimated_gain 1.25`,
+		`hunch_plain_seconds_total 10`,
+		`hunch_proposer_accepted_tokens_total proposer="lookup" 7`,
+		`hunch_proposer_accepted_tokens_total proposer="model" 12`,
+		`hunch_proposer_accepted_tokens_total proposer="prediction" 0`,
+		`hunch_proposer_draft_tokens_total proposer="lookup" 9`,
+		`hunch_proposer_draft_tokens_total proposer="model" 21`,
+		`hunch_proposer_draft_tokens_total proposer="prediction" 0`,
+		`hunch_proposer_drafts_total proposer="lookup" 3`,
+		`hunch_proposer_drafts_total proposer="model" 7`,
+		`hunch_proposer_drafts_total proposer="prediction" 0`,
+		`hunch_proposer_rejected_drafts_total proposer="lookup" 1`,
+		`hunch_proposer_rejected_drafts_total proposer="model" 4`,
+		`hunch_proposer_rejected_drafts_total proposer="prediction" 0`,
 		`hunch_request_failure_total reason="engine" 15`,
 		`hunch_request_failure_total reason="non_finite" 14`,
+		`hunch_speculation_enabled 1`,
+		`hunch_step_seconds_total phase="propose" 1.5`,
+		`hunch_step_seconds_total phase="score" 6`,
+		`hunch_step_seconds_total phase="verify" 0.5`,
 		`hunch_steps_total 50`,
+		`hunch_undrafted_total reason="catch_up" 7`,
+		`hunch_undrafted_total reason="length" 6`,
+		`hunch_undrafted_total reason="load" 1`,
+		`hunch_undrafted_total reason="low_acceptance" 2`,
+		`hunch_undrafted_total reason="memory" 3`,
+		`hunch_undrafted_total reason="no_match" 5`,
+		`hunch_undrafted_total reason="switch" 4`,
 		`vllm:cache_config_info block_size="16" cache_dtype="fp8_e4m3" num_gpu_blocks="99" 1`,
 		`vllm:generation_tokens_total 90`,
 		`vllm:gpu_cache_usage_perc 0.25`,
@@ -114,7 +157,6 @@ func TestSeries(t *testing.T) {
 		}
 	}
 
-	idle := engine.Stats{Speculation: engine.SpeculationStats{AcceptedPerPosition: make([]uint64, 3)}}
 	atStart, _ := scrape(t, newMetrics(info, idle), false)
 	if len(atStart) != len(want) || strings.Contains(strings.Join(atStart, ""), "NaN") {
 		t.Errorf("at start-up a series is missing or NaN:\n%s", strings.Join(atStart, "\n"))
@@ -124,27 +166,37 @@ func TestSeries(t *testing.T) {
 func TestLogCoversEachBusyInterval(t *testing.T) {
 	later := busy
 	later.Steps, later.GenerationTokens, later.Running = 60, 100, 1
+	later.Speculation.Lengths, later.Speculation.Undrafted.Load = []uint64{38, 0, 0, 10}, 11
+	later.Time.Score, later.Time.Plain = 8*time.Second, 12*time.Second
 	const (
-		first = `{"level":"info","prompt_tokens_per_s":70,"output_tokens_per_s":9,"running":3,"waiting":4,` +
-			`"cache_usage":0.25,"acceptance_length":2.9,"acceptance_per_token":0.79,"accepted_share_of_drafted":0.63,`
-		second = `{"level":"info","prompt_tokens_per_s":0,"output_tokens_per_s":1,"running":1,"waiting":4,` +
-			`"cache_usage":0.25,`
+		first  = `{"level":"info","prompt_tokens_per_s":70,"output_tokens_per_s":9,"running":3,"waiting":4,"cache_usage":0.25,`
+		second = `{"level":"info","prompt_tokens_per_s":0,"output_tokens_per_s":1,"running":1,"waiting":4,"cache_usage":0.25,`
+
+		firstDrafts = `"acceptance_length":2.9,"acceptance_per_token":0.79,"accepted_share_of_drafted":0.63,` +
+			`"model_acceptance_per_token":0.75,"lookup_acceptance_per_token":0.88,"draft_lengths":{"0":28,"3":10},` +
+			`"undrafted":{"load":1,"low_acceptance":2,"memory":3,"switch":4,"no_match":5,"length":6,"catch_up":7},` +
+			`"propose_s":1.5,"score_s":6,"verify_s":0.5,"estimated_gain":1.25,`
+		secondDrafts = `"draft_lengths":{"0":10},"undrafted":{"load":10},` +
+			`"propose_s":0,"score_s":2,"verify_s":0,"estimated_gain":1,`
+		marks = `"dummy_weights":true,"synthetic_acceptance":0.72,`
+		end   = `"message":"throughput"}` + "\n"
 	)
-	for marks, info := range map[string]engine.Info{
-		``: {},
-		`"dummy_weights":true,"synthetic_acceptance":0.72,`: {DummyWeights: true, SyntheticAcceptance: new(0.72)},
+	for want, info := range map[string]engine.Info{
+		first + end + second + end: {},
+		first + firstDrafts + marks + end + second + secondDrafts + marks + end: {
+			SpeculativeModel: "draft", DummyWeights: true, SyntheticAcceptance: new(0.72),
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var out bytes.Buffer
 			var logging sync.WaitGroup
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			source := &script{info, []engine.Stats{{}, {}, busy, busy, later}}
+			source := &script{info, []engine.Stats{idle, idle, busy, busy, later}}
 			logging.Go(func() { metrics.Log(ctx, source, zerolog.New(&out), 10*time.Second) })
 			logging.Wait()
 
-			end := marks + `"message":"throughput"}` + "\n"
-			if want := first + end + second + end; out.String() != want {
+			if out.String() != want {
 				t.Errorf("got:\n%swant:\n%s", &out, want)
 			}
 		})

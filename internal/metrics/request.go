@@ -21,7 +21,7 @@ var (
 
 type histograms struct {
 	firstToken, betweenChunks, perToken prometheus.Histogram
-	whole, decode                       prometheus.Histogram
+	whole, queue, prefill, decode       prometheus.Histogram
 	promptTokens, outputTokens          prometheus.Histogram
 }
 
@@ -39,6 +39,8 @@ func newHistograms(registry prometheus.Registerer, context int) histograms {
 		perToken: add("vllm:request_time_per_output_token_seconds", "A request's mean time for a token after its first.",
 			stepBuckets),
 		whole:        add("vllm:e2e_request_latency_seconds", "From arrival to the last token.", requestBuckets),
+		queue:        add("vllm:request_queue_time_seconds", "From arrival to the first step.", requestBuckets),
+		prefill:      add("vllm:request_prefill_time_seconds", "From the first step to the first token.", requestBuckets),
 		decode:       add("vllm:request_decode_time_seconds", "From the first token to the last.", requestBuckets),
 		promptTokens: add("vllm:request_prompt_tokens", "Prompt tokens of a finished request.", lengths),
 		outputTokens: add("vllm:request_generation_tokens", "Output tokens of a finished request.", lengths),
@@ -56,8 +58,8 @@ func (m *Metrics) Request(arrived time.Time) *Request {
 	return &Request{histograms: &m.requests, arrived: arrived}
 }
 
-// Observe takes each delta as it comes.
-func (r *Request) Observe(delta engine.Delta) {
+// Observe takes each delta as it comes, and the time of the request's first step.
+func (r *Request) Observe(delta engine.Delta, scheduled time.Time) {
 	now := time.Now()
 	if r.first.IsZero() {
 		r.first = now
@@ -70,6 +72,8 @@ func (r *Request) Observe(delta engine.Delta) {
 		return
 	}
 	decoding := now.Sub(r.first).Seconds()
+	r.queue.Observe(scheduled.Sub(r.arrived).Seconds())
+	r.prefill.Observe(r.first.Sub(scheduled).Seconds())
 	r.decode.Observe(decoding)
 	r.whole.Observe(now.Sub(r.arrived).Seconds())
 	r.promptTokens.Observe(float64(delta.Usage.PromptTokens))
