@@ -5,7 +5,7 @@
 #
 # It checks random AWQ checkpoints with the widths of the 70B and the 3B. Given the name or folder of a small chat
 # model, it also checks that, as it is and quantised to AWQ. The checks run at once, and need 8 GB in TMPDIR.
-# HUNCH and MODEL_TEST name the binaries, CHECKS selects from "wide real", and WIDE_FLAGS and REAL_FLAGS go to parity.py.
+# HUNCH and MODEL_TEST name the binaries, CHECKS selects from "wide real"; WIDE_FLAGS and REAL_FLAGS go to parity.py.
 # A rehearsal on the CPU: DEVICE=cpu WIDE_FLAGS='--shrink 8 --rows 80 --far 300' REAL_FLAGS='--rows 80 --far 100'.
 set -uo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)

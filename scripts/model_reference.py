@@ -1,6 +1,7 @@
-"""Regenerates the expected values in testdata/expected from transformers."""
+"""Regenerates the expected values in testdata from transformers."""
 
 import hashlib
+import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import tiny_models
 import torch
 import transformers
-from reference import CACHES, TESTDATA, Reference, locate, read_tensors, write_expected
+from reference import CACHES, TESTDATA, Reference, empty_model, locate, read_tensors, write_expected
 
 TOP = 8
 TINY_TOKENS = 160
@@ -57,7 +58,16 @@ def real() -> dict[str, Any]:
     return {"kind": "real", "checkpoint": REAL, "cases": cases}
 
 
+def frequencies(shape: Path) -> list[float]:
+    model = empty_model(shape)
+    angles: list[float] = type(model.model.rotary_emb)(model.config).inv_freq.tolist()
+    return angles
+
+
 def main() -> None:
+    shapes = sorted((TESTDATA / "shapes").iterdir())
+    lines = [f'"{shape.name}": {json.dumps(frequencies(shape))}' for shape in shapes]
+    (TESTDATA / "frequencies.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     for config in sorted(tiny_models.CONFIGS.glob("*.json")):
         write_expected(TESTDATA / "expected" / config.name, tiny(config))
     write_expected(TESTDATA / "expected" / "smollm2-135m.json", real())

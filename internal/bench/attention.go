@@ -42,9 +42,9 @@ func (b *bench) attention() {
 	cache, blocks := b.cache(mostBlocks), b.scattered(mostBlocks)
 	width := cache.QueryHeads * cache.HeadSize
 	queries, out := b.activations(mostRows, width), b.activations(mostRows, width)
+	narrow := device.MatrixShape{In: fillInputs, Out: b.config.LayerShapes().QKV.Out, Type: device.F16}
 	fill := device.ProjectQKV{
-		In:          b.activations(fillRows, fillInputs),
-		Weight:      b.matrix(device.MatrixShape{In: fillInputs, Out: b.config.LayerShapes().QKV.Out, Type: device.F16}),
+		In: b.activations(fillRows, fillInputs), Weight: b.matrix(narrow),
 		Frequencies: b.upload(b.config.Rope.Frequencies(cache.HeadSize)), Cache: cache, Queries: out,
 	}
 

@@ -73,7 +73,8 @@ func TestSlice(t *testing.T) {
 	} {
 		whole, _ := c.Tensor(want.tensor)
 		got, err := whole.Slice(want.axis, checkpoint.Shard{Rank: want.rank, Size: want.size})
-		if (err != nil) != (want.shape == nil) || !slices.Equal(got.Shape, want.shape) || string(got.Data) != want.data {
+		if (err != nil) != (want.shape == nil) || !slices.Equal(got.Shape, want.shape) ||
+			string(got.Data) != want.data {
 			t.Errorf("got %v %q and error %v, want %+v", got.Shape, got.Data, err, want)
 		}
 	}

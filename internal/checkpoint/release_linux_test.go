@@ -28,7 +28,8 @@ func residentKiB(t *testing.T, path string) (kib int) {
 func TestReleaseGivesPagesBack(t *testing.T) {
 	const kib = 4096
 	data := bytes.Repeat([]byte{7}, kib<<10)
-	tensor, _ := open(t, map[string]modeltest.Tensor{"w": {Type: "U8", Shape: []int{len(data)}, Data: data}}, 1).Tensor("w")
+	stored := modeltest.Tensor{Type: "U8", Shape: []int{len(data)}, Data: data}
+	tensor, _ := open(t, map[string]modeltest.Tensor{"w": stored}, 1).Tensor("w")
 	for range 2 {
 		if !bytes.Equal(tensor.Data, data) {
 			t.Fatal("the data changed")

@@ -57,8 +57,10 @@ func TestBatchCheck(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := Batch{
-				Rows:      8,
-				Sequences: []Sequence{{Start: 26, Count: 6, Blocks: []int32{3, 0}}, {Start: 14, Count: 2, Blocks: []int32{1}}},
+				Rows: 8,
+				Sequences: []Sequence{
+					{Start: 26, Count: 6, Blocks: []int32{3, 0}}, {Start: 14, Count: 2, Blocks: []int32{1}},
+				},
 				Cache: Cache{
 					CacheShape: CacheShape{Layers: 1, QueryHeads: 4, KVHeads: 2, HeadSize: 64, Keys: FP8, Values: FP8},
 					Arena:      sized(5*4096 - 1), BlockBytes: 4096, BlockTokens: 16,

@@ -154,7 +154,8 @@ func (d differences) within(b bound) bool {
 // report judges the rows since the last report.
 func (c *comparison) report(what string) {
 	c.t.Helper()
-	line := fmt.Sprintf("%v, %s: %d rows, largest %.4f of %g, mean %.5f of %g, %d near-ties, %d mismatches, %d outliers",
+	line := fmt.Sprintf(
+		"%v, %s: %d rows, largest %.4f of %g, mean %.5f of %g, %d near-ties, %d mismatches, %d outliers",
 		c.cache.Values, what, c.rows, c.largest, c.bound.Largest, c.mean(), c.bound.Mean,
 		c.nearTies, c.mismatches, c.outliers)
 	if c.within(c.bound) {

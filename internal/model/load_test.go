@@ -224,7 +224,7 @@ func checkMatrixShare(t *testing.T, r reader, part matrixPart, shard checkpoint.
 	for in := range ins {
 		for out := range outs {
 			if weightAt(share, in, out) != weightAt(whole, firstIn+in, firstOut+out) {
-				t.Fatalf("%s: rank %d has the wrong weight from input %d to output %d", part.module, shard.Rank, in, out)
+				t.Fatalf("%s: rank %d is wrong from input %d to output %d", part.module, shard.Rank, in, out)
 			}
 		}
 	}

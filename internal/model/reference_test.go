@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,6 +38,22 @@ func TestTinyModelsEqualTransformers(t *testing.T) {
 				check.report("3 sequences a pass")
 			}
 		})
+	}
+}
+
+// The angles at position 32,000 must agree to 10⁻⁵, which holds the fast pairs to the last bit. Slow ones may
+// differ there: PyTorch's power function is not correctly rounded.
+func TestFrequenciesEqualTransformers(t *testing.T) {
+	shapes := readExpected[map[string][]float32](t, testdata+"frequencies.json")
+	if len(shapes) == 0 {
+		t.Fatal("there are no frequencies to compare")
+	}
+	for name, want := range shapes {
+		c := must(ReadConfig(testdata + "shapes/" + name))(t)
+		got := c.Rope.Frequencies(c.HeadSize)
+		if !slices.EqualFunc(got, want, func(a, b float32) bool { return 32000*max(a-b, b-a) < 1e-5 }) {
+			t.Errorf("%s:\ngot  %v\nwant %v", name, got, want)
+		}
 	}
 }
 

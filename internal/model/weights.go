@@ -170,7 +170,7 @@ func (m matrixParameter) check() error {
 			return fmt.Errorf("%s: %w", part.module, err)
 		}
 		if part.Group != first.Group || part.Type != first.Type {
-			return fmt.Errorf("%s is %s but %s is %s: they run as one matrix, so use a checkpoint that stores both alike",
+			return fmt.Errorf("%s is %s but %s is %s: they run as one matrix, so use a checkpoint that has both alike",
 				first.module, first.format(), part.module, part.format())
 		}
 	}

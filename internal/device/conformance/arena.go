@@ -135,7 +135,7 @@ func (a *arena) audit(name string, layer int, b device.Batch, before []byte) {
 		}
 		allowed := tokens[block] * int(a.TokenBytes()) / a.Layers
 		if changed > allowed || changed == 0 && finite[block] || !poisoned(is[used:]) {
-			a.fail(name, fmt.Sprintf("block %d got %d tokens of %d bytes in all, and %d bytes changed (spare end intact: %t)",
+			a.fail(name, fmt.Sprintf("block %d got %d tokens (%d bytes), and %d bytes changed (spare end intact: %t)",
 				a.firstBlock+block, tokens[block], allowed, changed, poisoned(is[used:])))
 			return
 		}

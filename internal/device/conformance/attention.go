@@ -104,7 +104,7 @@ func (p *attentionProbe) loadInputs(b device.Batch) {
 }
 
 func (p *attentionProbe) load(b device.Batch) {
-	p.before = p.snapshot("storing earlier tokens in " + p.arena.String())
+	p.before = p.snapshot("storing earlier tokens in " + p.String())
 	p.loadInputs(b)
 	size, group, live := p.HeadSize, p.QueryHeads/p.KVHeads, b.LiveRows()
 	queries, contexts := make([][]float64, live), make([][]*entry, live)
@@ -200,7 +200,9 @@ func attend(query []float64, context []*entry, first int, activation device.DTyp
 
 func (p *attentionProbe) enqueue(b device.Batch) {
 	p.project(b)
-	p.dev.Attend(device.Attend{Rows: b.Rows, Queries: p.queries.buffer, Cache: b.Cache, Layer: p.layer, Out: p.out.buffer})
+	p.dev.Attend(device.Attend{
+		Rows: b.Rows, Queries: p.queries.buffer, Cache: b.Cache, Layer: p.layer, Out: p.out.buffer,
+	})
 }
 
 func (p *attentionProbe) verify(name string, b device.Batch) {
