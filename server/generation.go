@@ -10,12 +10,14 @@ import (
 
 // generation merges the outputs of a job's choices. Choice i continues prompt i / n.
 type generation struct {
-	job  job
-	ctx  context.Context
-	news chan news
+	engine *engine.Engine
+	job    job
+	ctx    context.Context
+	news   chan news
 	// usages holds each choice's latest.
 	usages     []engine.Usage
 	unfinished int
+	metrics    *requestMetrics // of all choices together; nil unless the server gives them
 }
 
 // news is what one choice has gained.
@@ -28,11 +30,15 @@ type news struct {
 
 // generate starts every choice. They run until ctx ends, also if one is refused.
 func (s *server) generate(ctx context.Context, j job, arrived time.Time) (*generation, error) {
-	g := &generation{job: j, ctx: ctx, news: make(chan news), unfinished: len(j.prompts) * j.n}
+	g := &generation{
+		engine: s.engine, job: j, ctx: ctx, news: make(chan news), unfinished: len(j.prompts) * j.n,
+		metrics: newRequestMetrics(s.options.RequestMetrics, s.info.SpeculativeTokens),
+	}
 	g.usages = make([]engine.Usage, g.unfinished)
 	for index := range g.usages {
 		request := j.Request
 		request.Prompt, request.Choice = j.prompts[index/j.n].tokens, index%j.n
+		request.Trace = j.returnSteps || g.metrics != nil
 		output, err := s.engine.Generate(ctx, request)
 		if err != nil {
 			return nil, err
@@ -68,6 +74,9 @@ func (g *generation) each(take func(news) error) error {
 			return n.err
 		}
 		g.usages[n.index] = n.Usage
+		for i := 0; i < len(n.Steps) && g.metrics != nil; i++ {
+			g.metrics.Speculation.add(n.Steps[i])
+		}
 		if n.Finish != "" {
 			g.unfinished--
 		}
@@ -84,6 +93,7 @@ func (g *generation) collect() ([]news, error) {
 	err := g.each(func(n news) error {
 		texts[n.index] = append(texts[n.index], n.Text...)
 		n.Tokens = append(wholes[n.index].Tokens, n.Tokens...)
+		n.Steps = append(wholes[n.index].Steps, n.Steps...)
 		wholes[n.index] = n
 		return nil
 	})

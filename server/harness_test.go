@@ -42,7 +42,10 @@ type reply struct {
 	Fingerprint       string `json:"system_fingerprint"`
 	Choices           []choice
 	Usage             *usage
-	Error             *struct {
+	Metrics           struct {
+		Speculation fields `json:"speculative_decoding"`
+	}
+	Error *struct {
 		Message, Type string
 		Param         *string
 		Code          int
@@ -51,6 +54,7 @@ type reply struct {
 
 type choice struct {
 	Index          int
+	Steps          []fields
 	Text           string
 	Message, Delta message
 	FinishReason   string  `json:"finish_reason"`
@@ -75,6 +79,7 @@ type usage struct {
 // outcome is what a request yields, whichever route and form it took.
 type outcome struct {
 	Text, Reasoning, Calls, Finish string
+	Steps                          []fields
 	Prompt, Tokens                 []int32
 	Usage                          usage
 }
@@ -88,6 +93,7 @@ func join(replies ...reply) outcome {
 			for _, call := range append(c.Message.Calls, c.Delta.Calls...) {
 				o.Calls += call.Function.Name + call.Function.Arguments
 			}
+			o.Steps = append(o.Steps, c.Steps...)
 			o.Finish += c.FinishReason
 			o.Prompt, o.Tokens = append(o.Prompt, c.PromptTokenIDs...), append(o.Tokens, c.TokenIDs...)
 		}

@@ -13,7 +13,7 @@ import (
 // What the zero values of [Options] stand for.
 const (
 	DefaultMaxBodyBytes          = 16 << 20
-	DefaultMaxChoices            = 1024
+	DefaultMaxChoices            = 256
 	DefaultMaxStopStrings        = 64
 	DefaultMaxConcurrentRequests = 4096
 	DefaultClientTimeout         = time.Minute
@@ -29,6 +29,8 @@ type Options struct {
 	ToolCalls ToolCallFormat
 	// SplitReasoning moves a <think> block that opens a chat's reply to reasoning_content.
 	SplitReasoning bool
+	// RequestMetrics adds figures of speculation to each reply.
+	RequestMetrics MetricsDetail
 
 	// APIKeys, if there are any, guard every route but /health and /metrics.
 	APIKeys []string

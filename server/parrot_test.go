@@ -19,6 +19,12 @@ const toolTemplate = "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in m
 // Its layers add nothing, and its head maps each piece's embedding to the next piece.
 func parrot(t *testing.T, pieces ...string) engine.Options {
 	t.Helper()
+	return forgetfulParrot(t, -1, pieces...)
+}
+
+// forgetfulParrot says token 0 in place of one piece, and goes on from there only if it is told that piece.
+func forgetfulParrot(t *testing.T, forgotten int, pieces ...string) engine.Options {
+	t.Helper()
 	chain, added := []int{'\n'}, fields{}
 	for i, piece := range pieces {
 		chain = append(chain, modeltest.Vocabulary+i)
@@ -37,7 +43,9 @@ func parrot(t *testing.T, pieces ...string) engine.Options {
 		for i, next := range chain[1:] {
 			setOne("model.embed_tokens.weight", chain[i], i)
 			setOne("model.norm.weight", 0, i)
-			setOne("lm_head.weight", next, i)
+			if i != forgotten {
+				setOne("lm_head.weight", next, i)
+			}
 		}
 	}
 	dir := modeltest.Write(t, "llama", modeltest.Options{Padding: len(pieces), Layers: 1, Edit: edit})

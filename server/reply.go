@@ -19,13 +19,14 @@ type format interface {
 
 // reply is a whole answer, or one chunk of a stream.
 type reply struct {
-	ID                string   `json:"id"`
-	Object            string   `json:"object"`
-	Created           int64    `json:"created"`
-	Model             string   `json:"model"`
-	SystemFingerprint string   `json:"system_fingerprint"`
-	Choices           []choice `json:"choices"`
-	Usage             *usage   `json:"usage,omitempty"`
+	ID                string          `json:"id"`
+	Object            string          `json:"object"`
+	Created           int64           `json:"created"`
+	Model             string          `json:"model"`
+	SystemFingerprint string          `json:"system_fingerprint"`
+	Choices           []choice        `json:"choices"`
+	Usage             *usage          `json:"usage,omitempty"`
+	Metrics           *requestMetrics `json:"metrics,omitempty"`
 }
 
 // choice has one of Text, Message and Delta.
@@ -38,6 +39,7 @@ type choice struct {
 	FinishReason   *engine.FinishReason `json:"finish_reason"`
 	PromptTokenIDs []int32              `json:"prompt_token_ids,omitempty"`
 	TokenIDs       []int32              `json:"token_ids,omitempty"`
+	Steps          []step               `json:"steps,omitempty"`
 }
 
 type usage struct {
@@ -63,7 +65,8 @@ func (j job) usage(u engine.Usage) *usage {
 }
 
 // choice returns the text of news apart, for a format to place.
-func (j job) choice(n news) (c choice, text string) {
+func (g *generation) choice(n news) (c choice, text string) {
+	j := &g.job
 	c.Index, text = n.index, n.Text
 	if n.Finish != "" {
 		c.FinishReason = &n.Finish
@@ -77,6 +80,9 @@ func (j job) choice(n news) (c choice, text string) {
 		if n.first {
 			c.PromptTokenIDs = prompt.tokens
 		}
+	}
+	if j.returnSteps {
+		c.Steps = g.spellSteps(n.Delta)
 	}
 	return c, text
 }
@@ -120,9 +126,9 @@ func sendWhole(c *client, g *generation, f format, r reply) error {
 		return err
 	}
 	for _, n := range wholes {
-		r.Choices = append(r.Choices, f.whole(g.job.choice(n)))
+		r.Choices = append(r.Choices, f.whole(g.choice(n)))
 	}
-	r.Usage = g.usage()
+	r.Usage, r.Metrics = g.usage(), g.metrics
 	c.sendJSON(http.StatusOK, r)
 	return nil
 }
@@ -133,7 +139,7 @@ func sendChunks(c *client, g *generation, f format, chunk reply) error {
 		if g.job.runningUsage {
 			chunk.Usage = g.job.usage(n.Usage)
 		}
-		bare, text := g.job.choice(n)
+		bare, text := g.choice(n)
 		for _, filled := range f.chunks(bare, text, n.first) {
 			chunk.Choices = []choice{filled}
 			c.sendEvent(chunk)
@@ -141,7 +147,7 @@ func sendChunks(c *client, g *generation, f format, chunk reply) error {
 		return c.writeErr
 	})
 	if err == nil && g.job.finalUsage {
-		chunk.Choices, chunk.Usage = []choice{}, g.usage()
+		chunk.Choices, chunk.Usage, chunk.Metrics = []choice{}, g.usage(), g.metrics
 		c.sendEvent(chunk)
 	}
 	return err

@@ -25,8 +25,8 @@ type job struct {
 	id     string
 	stream bool
 	// finalUsage asks for a last chunk with usage and no choice, and runningUsage for usage in every chunk.
-	finalUsage, runningUsage bool
-	returnTokenIDs           bool
+	finalUsage, runningUsage    bool
+	returnTokenIDs, returnSteps bool
 }
 
 type prompt struct {
@@ -73,6 +73,7 @@ func (s *server) takeJob(c *client, o object) job {
 		stream: field(o, "stream", false),
 		// Without a tokenizer the ids are all that there is to give.
 		returnTokenIDs: field(o, "return_token_ids", false) || !s.info.HasTokenizer,
+		returnSteps:    field(o, "return_steps", false),
 	}
 	if j.n > s.options.MaxChoices {
 		o.refuse("n", "is %d, over the limit of %d choices a request (--max-choices)", j.n, s.options.MaxChoices)

@@ -1,74 +1,248 @@
 package main
 
 import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
+	"time"
 
 	"hunch/engine"
+	"hunch/server"
 )
 
-// parse reads a command line as a subcommand of the real root does.
-func parse(t *testing.T, line string) (options engine.Options) {
+func expect[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	probe := &cobra.Command{Use: "probe"}
-	flags := addEngineFlags(probe.Flags())
-	probe.RunE = func(_ *cobra.Command, args []string) (err error) {
-		options, err = flags.options(args)
-		return err
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
 	}
+}
+
+// tryParse reads a command line as the program does, and stops short of serving.
+func tryParse(t *testing.T, line string) (got settings, err error) {
+	t.Helper()
 	root := newRootCommand()
-	root.AddCommand(probe)
-	root.SetArgs(strings.Fields("probe " + line))
-	if err := root.Execute(); err != nil {
+	serving, _, _ := root.Find([]string{"serve"})
+	root.RemoveCommand(serving)
+	root.AddCommand(newServeCommand(func(_ context.Context, s settings, _ io.Writer) error {
+		got = s
+		return nil
+	}))
+	root.SetArgs(rewriteArgs(root, strings.Fields(line)))
+	err = root.Execute()
+	return got, err
+}
+
+func parse(t *testing.T, line string) settings {
+	t.Helper()
+	s, err := tryParse(t, line)
+	if err != nil {
+		t.Fatalf("%s: %v", line, err)
+	}
+	return s
+}
+
+func expectRefusal(t *testing.T, line, want string) {
+	t.Helper()
+	if _, err := tryParse(t, line); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("%s: got the error %v, want %q", line, err, want)
+	}
+}
+
+func writeFile(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return options
+	return path
 }
 
-func TestEveryFlagReachesTheEngineInEverySpelling(t *testing.T) {
-	settings := [][2]string{
-		{"revision", "v2"}, {"device", "cpu"}, {"seed", "0"}, {"load-format", "dummy"},
-		{"kv-cache-dtype", "fp8_e4m3"}, {"max-model-len", "32768"}, {"max-num-seqs", "200"},
-		{"max-num-batched-tokens", "512"}, {"gpu-memory-utilization", "0.8"}, {"block-size", "32"},
-		{"num-gpu-blocks-override", "77"}, {"speculative-model", "[ngram]"}, {"num-speculative-tokens", "3"},
-		{"speculative-policy", "other"}, {"speculative-max-model-len", "1000"}, {"ngram-prompt-lookup-min", "1"},
-		{"ngram-prompt-lookup-max", "6"}, {"synthetic-acceptance", "0"},
+func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
+	values := [][2]string{
+		{"revision", "1.10"}, {"download-dir", "d"}, {"tokenizer", "t"}, {"chat-template", "c"},
+		{"generation-config", "vllm"}, {"device", "cpu"}, {"seed", "0"}, {"load-format", "dummy"},
+		{"kv-cache-dtype", "fp8_e4m3"}, {"max-model-len", "32K"}, {"max-num-seqs", "200"},
+		{"max-num-batched-tokens", "1.5k"}, {"gpu-memory-utilization", "0.8"}, {"block-size", "32"},
+		{"num-gpu-blocks-override", "77"}, {"speculative-model", "draft"}, {"num-speculative-tokens", "3"},
+		{"speculative-policy", "fixed"}, {"speculative-max-model-len", "1000"}, {"ngram-prompt-lookup-min", "1"},
+		{"ngram-prompt-lookup-max", "6"}, {"synthetic-acceptance", "0"}, {"speculative-model-quantization", "int4"},
+		{"speculative-disable-by-batch-size", "9"},
+
+		{"host", "::1"}, {"port", "81"}, {"served-model-name", "a,b"}, {"tool-call-parser", "llama3_json"},
+		{"reasoning-parser", "qwen3"}, {"per-request-spec-decode-metrics", "detailed"}, {"api-key", "k=="},
+		{"admin-api-key", "0123"}, {"allowed-origins", "https://app.example"}, {"max-body-bytes", "11"},
+		{"max-choices", "12"}, {"max-stop-strings", "13"}, {"max-concurrent-requests", "14"},
+		{"client-timeout", "0.5"}, {"shutdown-timeout", "0"},
 	}
-	want := engine.Options{
-		Model: "m", Revision: "v2", Device: "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
-		KVCacheDType: "fp8_e4m3", MaxModelLen: 32768, MaxNumSeqs: 200, MaxNumBatchedTokens: 512,
-		GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77,
-		Speculation: engine.Speculation{
-			Model: "[ngram]", Tokens: 3, Policy: "other", MaxModelLen: 1000, LookupMin: 1, LookupMax: 6,
-			SyntheticAcceptance: new(0.0),
+	want := settings{
+		engine: engine.Options{
+			Model: "m", Revision: "1.10", DownloadDir: "d", Tokenizer: "t", ChatTemplate: "c", IgnoreGenerationConfig: true,
+			Device: "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
+			KVCacheDType: "fp8_e4m3", MaxModelLen: 32768, MaxNumSeqs: 200, MaxNumBatchedTokens: 1500,
+			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77,
+			Speculation: engine.Speculation{
+				Model: "draft", Tokens: 3, Policy: "fixed", MaxModelLen: 1000, LookupMin: 1, LookupMax: 6,
+				SyntheticAcceptance: new(0.0), Quantization: "int4", DisableByBatchSize: 9,
+			},
 		},
+		api: server.Options{
+			ModelNames: []string{"a,b"}, ToolCalls: server.Llama3JSON, SplitReasoning: true,
+			RequestMetrics: server.DetailedMetrics, APIKeys: []string{"k=="}, AdminAPIKey: "0123",
+			AllowedOrigins: []string{"https://app.example"}, MaxBodyBytes: 11, MaxChoices: 12, MaxStopStrings: 13,
+			MaxConcurrentRequests: 14, ClientTimeout: time.Second / 2,
+		},
+		address: "[::1]:81",
 	}
-	for _, style := range []struct{ line, dash, equals string }{
-		{"m --skip-tokenizer-init", "-", " "},
-		{"--skip-tokenizer-init --model=m", "-", "="},
-		{"--skip_tokenizer_init --model m", "_", " "},
+	spell := func(prefix, dash, equals string) (text string) {
+		for _, value := range values {
+			text += prefix + strings.ReplaceAll(value[0], "-", dash) + equals + value[1]
+		}
+		return text
+	}
+	for _, line := range []string{
+		"serve m --skip-tokenizer-init --disable-log-stats" + spell(" --", "-", " "),
+		"m --skip-tokenizer-init --disable-log-stats" + spell(" --", "-", "="),
+		"--skip_tokenizer_init --disable_log_stats --model m" + spell(" --", "_", " "),
+		"--config " + writeFile(t, "model: m\nskip-tokenizer-init: true\ndisable_log_stats: yes"+spell("\n", "-", ": ")),
 	} {
-		line := style.line
-		for _, setting := range settings {
-			line += " --" + strings.ReplaceAll(setting[0], "-", style.dash) + style.equals + setting[1]
-		}
-		if got := parse(t, line); !reflect.DeepEqual(got, want) {
-			t.Errorf("%s:\n got %+v\nwant %+v", line, got, want)
-		}
+		expect(t, line, parse(t, line), want)
 	}
 }
 
-func TestAbsentIsNotZero(t *testing.T) {
-	if o := parse(t, "m"); o.Seed != nil || o.Speculation.SyntheticAcceptance != nil || o.Speculation.Model != "" {
-		t.Errorf("got %+v", o)
+func TestDefaults(t *testing.T) {
+	t.Setenv("VLLM_API_KEY", "")
+	s := parse(t, "m")
+	expect(t, "speculation", s.engine.Speculation, engine.Speculation{Policy: "adaptive"})
+	expect(t, "the rest", []any{s.engine.Seed == nil, s.address, s.logStats, len(s.api.APIKeys), len(s.notes)},
+		[]any{true, "127.0.0.1:8000", true, 0, 0})
+}
+
+func TestSpeculationFlags(t *testing.T) {
+	for line, want := range map[string]engine.Speculation{
+		`--no-speculation --speculative-model d`:            {},
+		`--speculative-model d --ngram-prompt-lookup-max 0`: {Model: "d", NoLookup: true},
+		`--speculative-model-quantization awq_marlin`:       {},
+
+		`-sc {"method":"ngram","prompt_lookup_max":4,"prompt_lookup_min":3,"model":null}`: {
+			Model: "ngram", LookupMax: 4, LookupMin: 3,
+		},
+		`--speculative-config={"model":"d","num_speculative_tokens":4} --num-speculative-tokens=2`: {Model: "d", Tokens: 2},
+		`-sc={"method":"draft_model","model":"d","quantization":"int4","max_model_len":99,"disable_by_batch_size":8}`: {
+			Model: "d", Quantization: "int4", MaxModelLen: 99, DisableByBatchSize: 8,
+		},
+	} {
+		want.Policy = "adaptive"
+		expect(t, line, parse(t, "m "+line).engine.Speculation, want)
 	}
 }
 
-func TestNoSpeculationWins(t *testing.T) {
-	if o := parse(t, "m --no-speculation --speculative-model draft"); o.Speculation.Model != "" {
-		t.Errorf("the draft model is still %q", o.Speculation.Model)
+func TestLists(t *testing.T) {
+	t.Setenv("VLLM_API_KEY", "secret\n")
+	two := []string{"a", "b"}
+	s := parse(t, `--served_model_name a b --allowed-origins ["a","b"] --api-key=k m`)
+	expect(t, "lists", [][]string{s.api.ModelNames, s.api.AllowedOrigins, s.api.APIKeys, {s.engine.Model}},
+		[][]string{two, two, {"k"}, {"m"}})
+	expect(t, "the key from the environment", parse(t, "m").api.APIKeys, []string{"secret"})
+}
+
+func TestFlagsWinOverTheFile(t *testing.T) {
+	path := writeFile(t, `
+model: from-file
+port: 1
+max-num-seqs: 2
+served-model-name: [a, b]
+revision:
+speculative-config:
+  method: ngram
+  num_speculative_tokens: 3
+  prompt_lookup_max: 5
+`)
+	s := parse(t, "m --port 9 --ngram-prompt-lookup-max 6 --config "+path)
+	expect(t, "settings", []any{s.engine.Model, s.address, s.engine.MaxNumSeqs, s.api.ModelNames, s.engine.Revision},
+		[]any{"m", "127.0.0.1:9", 2, []string{"a", "b"}, ""})
+	expect(t, "speculation", s.engine.Speculation,
+		engine.Speculation{Model: "ngram", Tokens: 3, LookupMax: 6, Policy: "adaptive"})
+	expect(t, "a list is replaced", parse(t, "--served-model-name c --config "+path).api.ModelNames, []string{"c"})
+}
+
+func TestBadFilesNameTheLine(t *testing.T) {
+	for content, want := range map[string]string{
+		"port: 1\nmax-model-length: 5":   "line 2: max-model-length: there is no such flag: did you mean max-model-len?",
+		"port: many":                     `line 1: port: invalid argument "many"`,
+		"speculative-model: [ngram]":     "quote a text",
+		"max-num-seqs: 1\nmax_num_seqs:": "given twice",
+		"config: other.yaml":             "no such setting",
+		"api-key:":                       "--api-key is empty",
+		"--port 1":                       "lines like",
+		"port: 1\n---\nhost: a":          "more than one",
+	} {
+		expectRefusal(t, "m --config "+writeFile(t, content), want)
+	}
+	expectRefusal(t, "m --config absent.yaml", "--config absent.yaml")
+}
+
+func TestRefusalsNameTheCause(t *testing.T) {
+	for line, want := range map[string]string{
+		"--model other":        "given twice",
+		"stray":                `"stray"`,
+		"--max-model-length=5": "did you mean --max-model-len?",
+		"--speculative_modle":  "did you mean --speculative-model?",
+		"--banana":             "`hunch serve --help` lists the flags",
+
+		"--port=65536":                 "--port",
+		"--gpu-memory-utilization=0.0": "--gpu-memory-utilization is 0",
+		"--max-num-seqs=0":             "--max-num-seqs is 0",
+		"--max-choices=-1":             "--max-choices is -1",
+		"--max-model-len=1.5":          "whole number",
+		"--max-model-len=NaN":          "whole number",
+		"--max-model-len=":             "whole number",
+		"--shutdown-timeout=5m":        "number of seconds",
+		"--num-speculative-tokens=0":   "--no-speculation",
+		"--generation-config=folder":   "use auto or vllm",
+		"--api-key=":                   "--api-key is empty",
+		"--admin-api-key=":             "--admin-api-key is empty",
+		"--allowed-origins=[*]":        "JSON list",
+		"--ssl-keyfile=key.pem":        "needs --ssl-certfile",
+		"--ssl-certfile=absent.pem":    "absent.pem",
+		"--enable-auto-tool-choice":    "needs --tool-call-parser",
+		"--tool-call-parser=mistral":   "hermes, llama3_json",
+
+		"--enable-lora":           "no LoRA",
+		"--lora-modules a=b":      "no LoRA",
+		"--enable-prefix-caching": "no prefix caching",
+		"-tp 4":                   "--tensor-parallel-size=4 is not supported",
+		"-q gptq":                 "--quantization=gptq is not supported",
+		"--dtype float32":         "--dtype=float32 is not supported",
+
+		`-sc {"method":"eagle","model":"d"}`:               "the method eagle is not supported",
+		`-sc {"method":"ngram","model":"d"}`:               "uses no model",
+		`-sc {"num_speculative_tokens":3}`:                 "model is missing",
+		`-sc {"model":"d","tokens":3}`:                     `the key "tokens"`,
+		`-sc {"model":"d","num_speculative_tokens":1.5}`:   "num_speculative_tokens",
+		`-sc {"model":"d","draft_tensor_parallel_size":2}`: "one GPU",
+		`-sc {method:ngram}`:                               "JSON object",
+	} {
+		expectRefusal(t, "m "+line, want)
+	}
+}
+
+func TestFlagsWithoutEffectSaySo(t *testing.T) {
+	for _, flag := range []string{
+		"--disable-frontend-multiprocessing", "--use-v2-block-manager", "--distributed-executor-backend=mp",
+		"--trust-remote-code", "--enforce-eager", "--dtype=half", "--quantization=awq_marlin", "--tensor-parallel-size=1",
+		"--no-enable-prefix-caching", "--enable-prefix-caching=False", "--enable-chunked-prefill", "--max-logprobs=20",
+		"--disable-log-requests",
+	} {
+		got, want := parse(t, "m "+flag), parse(t, "m")
+		name, _, _ := strings.Cut(flag, "=")
+		if len(got.notes) != 1 || !strings.HasPrefix(got.notes[0], name+" has no effect") {
+			t.Errorf("%s logs %q", flag, got.notes)
+		}
+		got.notes = nil
+		expect(t, flag, got, want)
 	}
 }

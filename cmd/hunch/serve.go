@@ -1,15 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"os"
-	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/mattn/go-isatty"
@@ -23,116 +23,145 @@ import (
 
 const (
 	statsInterval = 10 * time.Second
-	headerTimeout = 30 * time.Second
 	idleTimeout   = 10 * time.Minute
+	// With farewellTimeout, this stays under the 30 seconds that Kubernetes allows by default.
+	defaultShutdownTimeout = 25 * time.Second
 	// farewellTimeout is how long clients get, once the engine has stopped, to take the error that says so.
 	farewellTimeout = 2 * time.Second
 )
 
-func newServeCommand() *cobra.Command {
+// settings are all that `hunch serve` was asked for.
+type settings struct {
+	engine          engine.Options
+	api             server.Options
+	address         string
+	tls             *tls.Config // nil for plain HTTP
+	shutdownTimeout time.Duration
+	logStats        bool
+	// notes are for the log.
+	notes []string
+}
+
+func newServeCommand(run func(ctx context.Context, s settings, log io.Writer) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [MODEL]",
 		Short: "Serve a model behind the OpenAI API",
 		Example: `  hunch serve HuggingFaceTB/SmolLM2-360M-Instruct --speculative-model ngram
-  hunch serve ~/models/target --speculative-model ~/models/draft --kv-cache-dtype fp8_e4m3`,
+  hunch serve ~/models/target --speculative-model ~/models/draft --kv-cache-dtype fp8_e4m3
+  hunch serve Qwen/Qwen3-0.6B --tool-call-parser hermes --reasoning-parser qwen3
+  hunch serve --config hunch.yaml --host 0.0.0.0 --api-key "$KEY"`,
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	host := flags.String("host", "127.0.0.1", "address to listen on")
-	port := flags.Uint16("port", 8000, "port to listen on; 0 picks a free one")
-	names := flags.StringSlice("served-model-name", nil, "the model's names in the API (default: as it was given)")
-	engineFlags := addEngineFlags(flags)
-
+	flags := addServeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options, err := engineFlags.options(args)
+		s, err := flags.settings(args)
 		if err != nil {
 			return err
 		}
-		options.Logger, options.Progress = newLogger(cmd.ErrOrStderr())
-		// Before the engine opens, so that a port in use does not cost a download and a load to find out.
-		listener, err := net.Listen("tcp", net.JoinHostPort(*host, strconv.Itoa(int(*port))))
-		if err != nil {
-			return fmt.Errorf("%w: choose another --port or --host", err)
-		}
-		return serve(cmd.Context(), listener, options, server.Options{ModelNames: *names, Logger: options.Logger})
+		return run(cmd.Context(), s, cmd.ErrOrStderr())
 	}
 	return cmd
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && isatty.IsTerminal(file.Fd())
 }
 
 // newLogger writes lines and progress bars on a terminal. Elsewhere everything is JSON, progress included.
 func newLogger(out io.Writer) (logger zerolog.Logger, progress io.Writer) {
 	logger = zerolog.New(out).Level(zerolog.InfoLevel).With().Timestamp().Logger()
-	if file, ok := out.(*os.File); ok && isatty.IsTerminal(file.Fd()) {
+	if isTerminal(out) {
 		return logger.Output(zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly}), out
 	}
 	return logger, logger
 }
 
 // serve returns nil when ctx ends, and the cause if the engine or the listener fails first.
-func serve(ctx context.Context, listener net.Listener, options engine.Options, apiOptions server.Options) error {
-	logger, url := options.Logger, "http://"+listener.Addr().String()
-	var api loadingGate
-	web := &http.Server{
-		Handler:           &api,
-		ReadHeaderTimeout: headerTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          log.New(logger, "", 0),
+func serve(ctx context.Context, s settings, out io.Writer) error {
+	logger, progress := newLogger(out)
+	s.engine.Logger, s.engine.Progress, s.api.Logger = logger, progress, logger
+	for _, note := range s.notes {
+		logger.Info().Msg(note)
 	}
-	listenerFailed := make(chan error, 1)
-	go func() { listenerFailed <- web.Serve(listener) }()
-	defer shutDown(web)
+	// Before the engine opens, so that a port in use does not cost a download and a load to find out.
+	site, err := listen(s, logger)
+	if err != nil {
+		return err
+	}
+	defer site.close()
 
-	logger.Info().Str("model", options.Model).Str("url", url).Msg("starting")
-	e, err := engine.Open(ctx, options)
+	logger.Info().Str("model", s.engine.Model).Str("url", site.url).Msg("starting")
+	e, err := engine.Open(ctx, s.engine)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return err
 	}
-	api.open(server.New(e, apiOptions))
-	logger.Info().Str("url", url).Msg("serving")
-
-	statsCtx, stopStats := context.WithCancel(ctx)
-	defer stopStats()
-	go metrics.Log(statsCtx, e, logger, statsInterval)
+	site.gate.open(server.New(e, s.api))
+	logger.Info().Str("url", site.url).Msg("serving")
+	if s.logStats {
+		statsCtx, stopStats := context.WithCancel(ctx)
+		defer stopStats()
+		go metrics.Log(statsCtx, e, logger, statsInterval)
+	}
 
 	select {
 	case <-ctx.Done():
-		logger.Info().Msg("shutting down")
-		return e.Close()
+		drained := site.gate.drain()
+		logger.Info().Stringer("timeout", s.shutdownTimeout).Msg("shutting down once open requests have finished")
+		select {
+		case <-drained:
+		case <-e.Done():
+		case <-time.After(s.shutdownTimeout):
+			logger.Warn().Msg("--shutdown-timeout has passed; the open requests end with an error")
+		}
 	case <-e.Done():
-		err = fmt.Errorf("the engine failed: %w", e.Err())
-	case err = <-listenerFailed:
+	case err = <-site.failed:
 	}
-	_ = e.Close() // The first failure is the one to report.
-	return err
+	if failure := e.Err(); failure != nil {
+		err = fmt.Errorf("the engine failed: %w", failure)
+	}
+	return cmp.Or(err, e.Close()) // The first failure is the one to report.
 }
 
-func shutDown(web *http.Server) {
+// site is the listener, and the HTTP server on it.
+type site struct {
+	url    string
+	gate   gate
+	web    *http.Server
+	failed chan error
+}
+
+func listen(s settings, logger zerolog.Logger) (*site, error) {
+	listener, err := net.Listen("tcp", s.address)
+	if err != nil {
+		return nil, fmt.Errorf("%w: choose another --port or --host", err)
+	}
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && len(s.api.APIKeys) == 0 {
+		logger.Warn().Msg("anyone who can reach this address can use the model: to prevent that, set --api-key")
+	}
+	site := &site{url: "http://" + listener.Addr().String(), failed: make(chan error, 1)}
+	site.web = &http.Server{
+		Handler:           &site.gate,
+		TLSConfig:         s.tls,
+		ReadHeaderTimeout: s.api.ClientTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          log.New(logger, "", 0),
+	}
+	if s.tls == nil {
+		go func() { site.failed <- site.web.Serve(listener) }()
+	} else {
+		site.url = "https://" + listener.Addr().String()
+		go func() { site.failed <- site.web.ServeTLS(listener, "", "") }()
+	}
+	return site, nil
+}
+
+func (s *site) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 	defer cancel()
-	if web.Shutdown(ctx) != nil {
-		web.Close()
+	if s.web.Shutdown(ctx) != nil {
+		s.web.Close()
 	}
-}
-
-const loadingReply = `{"error":{"message":"the model is loading","type":"ServiceUnavailableError","param":null,` +
-	`"code":503}}`
-
-// loadingGate answers 503 until it is opened, so that probes get a reply while the model downloads and loads.
-type loadingGate struct{ api atomic.Pointer[http.Handler] }
-
-func (g *loadingGate) open(api http.Handler) { g.api.Store(&api) }
-
-func (g *loadingGate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if api := g.api.Load(); api != nil {
-		(*api).ServeHTTP(w, r)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Retry-After", "5")
-	w.Header().Set("Connection", "close") // so that an unsent body is not waited for
-	w.WriteHeader(http.StatusServiceUnavailable)
-	fmt.Fprintln(w, loadingReply)
 }

@@ -3,7 +3,9 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"io"
 	"net"
 	"net/http"
@@ -29,68 +31,207 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// serveProcess prepares `hunch serve` on a free port, unless args name one.
-func serveProcess(t *testing.T, args ...string) *exec.Cmd {
+// process is a server under test.
+type process struct {
+	*exec.Cmd
+	log    *bufio.Scanner
+	url    string
+	client *http.Client
+}
+
+// newProcess prepares a server on a free port, unless args name one.
+func newProcess(t *testing.T, args ...string) *process {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute) // ends a hang
 	t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, os.Args[0], append([]string{"serve", "--device=cpu", "--port=0"}, args...)...)
-	cmd.Env = append(os.Environ(), asProgram+"=1", "HF_HOME="+t.TempDir(), "HF_HUB_CACHE=", "HF_HUB_OFFLINE=1")
-	return cmd
+	cmd := exec.CommandContext(ctx, os.Args[0], append([]string{"--device=cpu", "--port=0"}, args...)...)
+	cmd.Env = append(os.Environ(), asProgram+"=1", "HF_HOME="+t.TempDir(), "HF_HUB_CACHE=", "HF_HUB_OFFLINE=1",
+		"VLLM_API_KEY=")
+	return &process{Cmd: cmd, client: http.DefaultClient}
 }
 
-// startUntil starts the process, and returns the URL in its log line with this message.
-func startUntil(t *testing.T, cmd *exec.Cmd, message string) string {
+func startServer(t *testing.T, args ...string) *process {
 	t.Helper()
-	log, err := cmd.StderrPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		var line struct{ Message, URL string }
-		if err := json.Unmarshal(lines.Bytes(), &line); err != nil {
-			t.Fatalf("not a JSON log line: %s", lines.Text())
-		}
-		if line.Message == message {
-			return line.URL
-		}
-	}
-	t.Fatalf("the log ended before %q", message)
-	return ""
+	p := newProcess(t, args...)
+	p.await(t, "serving")
+	return p
 }
 
-func stopCleanly(t *testing.T, cmd *exec.Cmd, signal os.Signal) {
+// await starts the process if need be, and reads its log up to a message that starts with these words.
+func (p *process) await(t *testing.T, words string) {
 	t.Helper()
-	if err := cmd.Process.Signal(signal); err != nil {
-		t.Fatal(err)
-	}
-	if err := cmd.Wait(); err != nil {
-		t.Errorf("after %v: %v", signal, err)
-	}
-}
-
-func TestSignalEndsOpenStreamsAndExitsCleanly(t *testing.T) {
-	model := modeltest.Write(t, "llama", modeltest.Options{Context: 100_000})
-	for _, signal := range []os.Signal{syscall.SIGINT, syscall.SIGTERM} {
-		cmd := serveProcess(t, model, "--served-model-name=a,b", "--max-num-seqs=2")
-		url := startUntil(t, cmd, "serving")
-		if !strings.HasPrefix(url, "http://127.0.0.1:") {
-			t.Fatalf("listening on %s by default, not on loopback", url)
-		}
-		stream, err := http.Post(url+"/v1/completions", "application/json",
-			strings.NewReader(`{"model":"b","prompt":"Q","max_tokens":99999,"ignore_eos":true,"stream":true}`))
+	if p.log == nil {
+		log, err := p.StderrPipe()
 		if err != nil {
 			t.Fatal(err)
 		}
-		stopCleanly(t, cmd, signal)
-		events, err := io.ReadAll(stream.Body)
-		stream.Body.Close()
-		if err != nil || stream.StatusCode != http.StatusOK || !strings.Contains(string(events), "shutting down") {
-			t.Errorf("the stream had status %d and ended with %v: %.300s", stream.StatusCode, err, events)
+		if err := p.Start(); err != nil {
+			t.Fatal(err)
 		}
+		p.log = bufio.NewScanner(log)
+	}
+	for p.log.Scan() {
+		var line struct{ Message, URL string }
+		if err := json.Unmarshal(p.log.Bytes(), &line); err != nil {
+			t.Fatalf("not a JSON log line: %s", p.log.Text())
+		}
+		if line.URL != "" {
+			p.url = line.URL
+		}
+		if strings.HasPrefix(line.Message, words) {
+			return
+		}
+	}
+	t.Fatalf("the log ended before %q", words)
+}
+
+func (p *process) signal(t *testing.T, signal os.Signal) {
+	t.Helper()
+	if err := p.Process.Signal(signal); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (p *process) exitsCleanly(t *testing.T) {
+	t.Helper()
+	if err := p.Wait(); err != nil {
+		t.Error(err)
+	}
+}
+
+func (p *process) stop(t *testing.T) {
+	t.Helper()
+	p.signal(t, syscall.SIGTERM)
+	p.exitsCleanly(t)
+}
+
+// response has its body open until the test ends.
+type response struct {
+	status int
+	body   io.ReadCloser
+}
+
+// send posts a body, or gets the path if that is empty.
+func (p *process) send(t *testing.T, path, body string) response {
+	t.Helper()
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
+	request, err := http.NewRequestWithContext(t.Context(), method, p.url+path, strings.NewReader(body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := p.client.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { r.Body.Close() })
+	return response{r.StatusCode, r.Body}
+}
+
+func (r response) has(t *testing.T, status int, words string) {
+	t.Helper()
+	text, err := io.ReadAll(r.body)
+	if err != nil || r.status != status || !strings.Contains(string(text), words) {
+		t.Errorf("got %d, %v and %s, want %d and %q", r.status, err, text[max(len(text)-400, 0):], status, words)
+	}
+}
+
+const (
+	completions = "/v1/completions"
+	endless     = `{"prompt":"Q","max_tokens":99999,"ignore_eos":true,"stream":true}`
+)
+
+func longModel(t *testing.T) string {
+	return modeltest.Write(t, "llama", modeltest.Options{Context: 100_000})
+}
+
+func TestVLLMCommandLinesStart(t *testing.T) {
+	files := strings.NewReplacer(
+		"MODEL", modeltest.Write(t, "llama-awq32", modeltest.Options{Context: 32768}),
+		"DRAFT", modeltest.WriteDraft(t, "llama-awq32", modeltest.Options{}))
+	for _, line := range []string{
+		`--model MODEL --gpu-memory-utilization 0.8 --disable-frontend-multiprocessing --max-model-len 32768
+			--max-num-seqs 256 --kv-cache-dtype fp8_e4m3 --speculative-model DRAFT --num-speculative-tokens 5`,
+		`--model=MODEL --served-model-name=NAME --distributed-executor-backend=mp --use-v2-block-manager --enforce-eager
+			--speculative-model=[ngram] --num-speculative-tokens=3 --ngram-prompt-lookup-max=3`,
+		`--model=MODEL --speculative-model=DRAFT --num-speculative-tokens=3 --ngram-prompt-lookup-max=3`,
+		`MODEL --speculative-config {"method":"draft_model","model":"DRAFT","num_speculative_tokens":4}`,
+		`MODEL --speculative-config {"method":"ngram","num_speculative_tokens":5,"prompt_lookup_max":4}`,
+	} {
+		p := startServer(t, strings.Fields(files.Replace(line))...)
+		if !strings.HasPrefix(p.url, "http://127.0.0.1:") {
+			t.Fatalf("listening on %s by default, not on loopback", p.url)
+		}
+		p.send(t, "/admin/speculation", "").has(t, http.StatusOK, `"enabled":true`)
+		p.send(t, completions, `{"prompt":"Q","ignore_eos":true}`).has(t, http.StatusOK, `"completion_tokens":16`)
+		p.stop(t)
+	}
+}
+
+func TestFlagsThatReplaceACheckpointsFiles(t *testing.T) {
+	model, other := modeltest.Write(t, "llama", modeltest.Options{}), modeltest.Write(t, "llama", modeltest.Options{})
+	modeltest.WriteJSON(t, model, "generation_config.json", map[string]any{"max_new_tokens": 2})
+	modeltest.WriteJSON(t, other, "tokenizer_config.json", map[string]any{"chat_template": "B"})
+	const chat = `{"messages":[{"role":"user","content":"C"}],"ignore_eos":true,"return_token_ids":true}`
+	for _, c := range [][2]string{
+		{"--generation-config=auto", `"completion_tokens":2,`},
+		{"--generation-config=vllm", `"total_tokens":32}`},
+		{"--tokenizer=" + other, `"prompt_token_ids":[66]`},
+		{"--chat-template={{ messages[0].content }}", `"prompt_token_ids":[67]`},
+	} {
+		p := startServer(t, model, "--max-model-len=32", c[0])
+		p.send(t, "/v1/chat/completions", chat).has(t, http.StatusOK, c[1])
+		p.stop(t)
+	}
+}
+
+func TestTLS(t *testing.T) {
+	// httptest has a certificate for loopback, and a client that trusts it.
+	donor := httptest.NewTLSServer(nil)
+	defer donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	save := func(kind string, data []byte) string {
+		return writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})))
+	}
+	p := startServer(t, modeltest.Write(t, "llama", modeltest.Options{}), "--api-key=secret",
+		"--ssl-certfile", save("CERTIFICATE", donor.Certificate().Raw), "--ssl-keyfile", save("PRIVATE KEY", key))
+	p.client = donor.Client()
+	expect(t, "the URL is HTTPS", strings.HasPrefix(p.url, "https://"), true)
+	p.send(t, "/live", "").has(t, http.StatusOK, "")
+	p.send(t, "/v1/models", "").has(t, http.StatusUnauthorized, "--api-key")
+	p.stop(t)
+}
+
+func TestSignalLetsOpenRequestsFinish(t *testing.T) {
+	// With room for one, the second request cannot start before the first, which never ends, is given up.
+	p := startServer(t, longModel(t), "--max-num-seqs=1", "--shutdown-timeout=100")
+	first := p.send(t, completions, endless)
+	second := p.send(t, completions, `{"prompt":"Q","ignore_eos":true,"stream":true}`)
+	p.signal(t, syscall.SIGTERM)
+	p.await(t, "shutting down")
+
+	p.send(t, "/live", "").has(t, http.StatusOK, "")
+	p.send(t, "/metrics", "").has(t, http.StatusOK, "vllm:num_requests_waiting")
+	p.send(t, "/health", "").has(t, http.StatusServiceUnavailable, "shutting down")
+	p.send(t, completions, endless).has(t, http.StatusServiceUnavailable, "shutting down")
+
+	first.body.Close()
+	second.has(t, http.StatusOK, `"finish_reason":"length"`)
+	p.exitsCleanly(t)
+}
+
+func TestRequestsThatOutlastTheShutdownTimeoutGetAnError(t *testing.T) {
+	for _, signal := range []os.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		p := startServer(t, longModel(t), "--max-num-seqs=1", "--shutdown-timeout=0.1")
+		stream := p.send(t, completions, endless)
+		p.signal(t, signal)
+		stream.has(t, http.StatusOK, "shutting down")
+		p.exitsCleanly(t)
 	}
 }
 
@@ -104,29 +245,20 @@ func TestWhileLoading(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	t.Cleanup(silentHub.Close)
-	cmd := serveProcess(t, "some/model")
-	cmd.Env = append(cmd.Env, "HF_ENDPOINT="+silentHub.URL, "HF_HUB_OFFLINE=0")
-	url := startUntil(t, cmd, "starting")
+	p := newProcess(t, "some/model")
+	p.Env = append(p.Env, "HF_ENDPOINT="+silentHub.URL, "HF_HUB_OFFLINE=0")
+	p.await(t, "starting")
 	select {
 	case <-asked:
 	case <-time.After(time.Minute):
 		t.Fatal("the model was never asked for")
 	}
-
-	health, err := http.Get(url + "/health")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer health.Body.Close()
-	var reply struct{ Error struct{ Message string } }
-	err = json.NewDecoder(health.Body).Decode(&reply)
-	if err != nil || health.StatusCode != http.StatusServiceUnavailable || !strings.Contains(reply.Error.Message, "loading") {
-		t.Errorf("/health gave %d, %+v, %v", health.StatusCode, reply, err)
-	}
-	stopCleanly(t, cmd, syscall.SIGTERM)
+	p.send(t, "/live", "").has(t, http.StatusOK, "")
+	p.send(t, "/health", "").has(t, http.StatusServiceUnavailable, "loading")
+	p.stop(t)
 }
 
-func TestBadCommandLinesNameTheCause(t *testing.T) {
+func TestFailuresToStartNameTheCause(t *testing.T) {
 	model := modeltest.Write(t, "llama", modeltest.Options{})
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -140,23 +272,20 @@ func TestBadCommandLinesNameTheCause(t *testing.T) {
 		want string
 	}{
 		{nil, "--model is missing"},
-		{[]string{model, "--model", "other"}, "given twice"},
-		{[]string{model, "stray"}, `"stray"`},
 		{[]string{model, "--max-model-length=5"}, "--max-model-length"},
-		{[]string{model, "--port=65536"}, "--port"},
 		{[]string{model, "--kv-cache-dtype=int3"}, "--kv-cache-dtype"},
-		{[]string{model, "--gpu-memory-utilization=0.0"}, "--gpu-memory-utilization is 0"},
-		{[]string{model, "--max-num-seqs=0"}, "--max-num-seqs is 0"},
-		{[]string{model, "--speculative-model=ngram", "--num-speculative-tokens=0"}, "--no-speculation"},
 		{[]string{model, "--speculative-model=ngram", "--synthetic-acceptance=0.72"}, "--load-format dummy"},
+		{[]string{model, "--chat-template=absent.jinja"}, "--chat-template: open absent.jinja"},
+		{[]string{model, "--tokenizer", t.TempDir()}, "tokenizer.json"},
+		{[]string{"some/model", "--download-dir=elsewhere"}, "the cache elsewhere/models--some--model"},
 		{[]string{t.TempDir()}, "config.json"},
 		// The model is bad as well, and the port is found out first.
 		{[]string{t.TempDir(), "--port", takenPort}, "address already in use: choose another --port"},
 	} {
-		cmd := serveProcess(t, c.args...)
-		out, _ := cmd.CombinedOutput()
-		if cmd.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), c.want) {
-			t.Errorf("%q: %v, want exit status 1 and %q in: %s", c.args, cmd.ProcessState, c.want, out)
+		p := newProcess(t, c.args...)
+		out, _ := p.CombinedOutput()
+		if p.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), c.want) {
+			t.Errorf("%q: %v, want exit status 1 and %q in: %s", c.args, p.ProcessState, c.want, out)
 		}
 	}
 }

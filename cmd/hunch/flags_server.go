@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mitchellh/go-homedir"
+	"github.com/spf13/pflag"
+
+	"hunch/server"
+)
+
+var (
+	toolCallParsers  = map[string]server.ToolCallFormat{"hermes": server.Hermes, "llama3_json": server.Llama3JSON}
+	reasoningParsers = map[string]bool{"qwen3": true, "deepseek_r1": true}
+	requestMetrics   = map[string]server.MetricsDetail{
+		"none": server.NoMetrics, "summary": server.SummaryMetrics, "detailed": server.DetailedMetrics,
+	}
+)
+
+// serverFlags are the flags that configure the API and the process around it.
+type serverFlags struct {
+	parsed server.Options
+
+	host              string
+	port              uint16
+	certFile, keyFile string
+	origins           []string
+
+	autoToolChoice, noStats        bool
+	clientTimeout, shutdownTimeout seconds
+}
+
+func (f *serverFlags) add(groups *flagGroups) {
+	o := &f.parsed
+
+	set := groups.add("API")
+	set.StringVar(&f.host, "host", "127.0.0.1", "address to listen on")
+	set.Uint16Var(&f.port, "port", 8000, "port to listen on; 0 picks a free one")
+	set.StringArrayVar(&o.ModelNames, "served-model-name", nil, "the model's `names` in the API (default: as given)")
+	addChoice(set, &o.ToolCalls, "tool-call-parser", toolCallParsers, "how the model writes tool calls")
+	set.BoolVar(&f.autoToolChoice, "enable-auto-tool-choice", false, "implied by --tool-call-parser, which it needs")
+	addChoice(set, &o.SplitReasoning, "reasoning-parser", reasoningParsers, "move <think> blocks to reasoning_content")
+	addChoice(set, &o.RequestMetrics, "per-request-spec-decode-metrics", requestMetrics,
+		"figures of speculation in each reply")
+	set.BoolVar(&f.noStats, "disable-log-stats", false, "log no periodic line of throughput")
+
+	set = groups.add("Access")
+	set.StringArrayVar(&o.APIKeys, "api-key", nil, "`keys` of which a request needs one (default: $VLLM_API_KEY)")
+	set.StringVar(&o.AdminAPIKey, "admin-api-key", "", "the key of /admin (default: /admin answers only on loopback)")
+	set.StringArrayVar(&f.origins, "allowed-origins", nil,
+		"`origins` of web pages that may call the API, or * (default: none)")
+	set.StringVar(&f.certFile, "ssl-certfile", "", "serve HTTPS with this PEM certificate")
+	set.StringVar(&f.keyFile, "ssl-keyfile", "", "the certificate's key (default: in the same file)")
+
+	set = groups.add("Limits")
+	set.Int64Var(&o.MaxBodyBytes, "max-body-bytes", server.DefaultMaxBodyBytes, "most bytes in a request's body")
+	set.IntVar(&o.MaxChoices, "max-choices", server.DefaultMaxChoices, "most prompts times n in a request")
+	set.IntVar(&o.MaxStopStrings, "max-stop-strings", server.DefaultMaxStopStrings, "most stop strings in a request")
+	set.IntVar(&o.MaxConcurrentRequests, "max-concurrent-requests", server.DefaultMaxConcurrentRequests,
+		"most choices that are running or waiting")
+	f.clientTimeout, f.shutdownTimeout = seconds(server.DefaultClientTimeout), seconds(defaultShutdownTimeout)
+	set.Var(&f.clientTimeout, "client-timeout", "wait for a client's headers, its body, and each read of a reply")
+	set.Var(&f.shutdownTimeout, "shutdown-timeout", "time for open requests to finish after SIGTERM or SIGINT")
+}
+
+func (f *serverFlags) fill(set *pflag.FlagSet, s *settings) error {
+	s.api, s.address = f.parsed, net.JoinHostPort(f.host, strconv.Itoa(int(f.port)))
+	s.api.ClientTimeout, s.shutdownTimeout = time.Duration(f.clientTimeout), time.Duration(f.shutdownTimeout)
+	s.logStats = !f.noStats
+	if key := strings.TrimSpace(os.Getenv("VLLM_API_KEY")); key != "" && s.api.APIKeys == nil {
+		s.api.APIKeys = []string{key}
+	}
+	switch {
+	// An empty key is usually a variable that was not set. It must not pass for a choice to have none.
+	case slices.Contains(s.api.APIKeys, ""):
+		return errors.New("--api-key is empty: give a key, or leave it out to let anyone in")
+	case set.Changed("admin-api-key") && s.api.AdminAPIKey == "":
+		return errors.New("--admin-api-key is empty: give a key, or leave it out")
+	case f.autoToolChoice && s.api.ToolCalls == server.NoToolCalls:
+		return errors.New("--enable-auto-tool-choice needs --tool-call-parser: hermes for Qwen, or llama3_json")
+	}
+	var originsErr, tlsErr error
+	s.api.AllowedOrigins, originsErr = readOrigins(f.origins)
+	s.tls, tlsErr = readCertificate(f.certFile, f.keyFile)
+	return cmp.Or(originsErr, tlsErr, requirePositive(set,
+		"max-body-bytes", "max-choices", "max-stop-strings", "max-concurrent-requests", "client-timeout"))
+}
+
+// readOrigins also takes vLLM's form, one JSON list.
+func readOrigins(words []string) (origins []string, err error) {
+	if len(words) != 1 || !strings.HasPrefix(words[0], "[") {
+		return words, nil
+	}
+	if json.Unmarshal([]byte(words[0]), &origins) != nil {
+		return nil, fmt.Errorf(`--allowed-origins %s is not a JSON list like ["https://example.com"]`, words[0])
+	}
+	return origins, nil
+}
+
+func readCertificate(certFile, keyFile string) (*tls.Config, error) {
+	switch {
+	case certFile == "" && keyFile == "":
+		return nil, nil
+	case certFile == "":
+		return nil, errors.New("--ssl-keyfile needs --ssl-certfile")
+	}
+	certFile, certErr := homedir.Expand(certFile)
+	keyFile, keyErr := homedir.Expand(cmp.Or(keyFile, certFile))
+	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err := cmp.Or(certErr, keyErr, err); err != nil {
+		return nil, fmt.Errorf("--ssl-certfile and --ssl-keyfile must be a PEM certificate and its key: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
+}
+
+// addChoice adds a flag that takes one of the keys of values.
+func addChoice[T any](set *pflag.FlagSet, target *T, name string, values map[string]T, usage string) {
+	keys := strings.Join(slices.Sorted(maps.Keys(values)), ", ")
+	set.Func(name, usage+"; the `name` is one of "+keys, func(key string) error {
+		value, known := values[key]
+		if !known {
+			return errors.New("only these are supported: " + keys)
+		}
+		*target = value
+		return nil
+	})
+}
+
+// seconds is a bare number, as in vLLM's flags.
+type seconds time.Duration
+
+func (s *seconds) Type() string   { return "seconds" }
+func (s *seconds) String() string { return fmt.Sprint(time.Duration(*s).Seconds()) }
+
+func (s *seconds) Set(text string) error {
+	d, err := time.ParseDuration(text + "s")
+	if _, notNumber := strconv.ParseFloat(text, 64); err != nil || notNumber != nil || d < 0 {
+		return errors.New("it must be a number of seconds")
+	}
+	*s = seconds(d)
+	return nil
+}
