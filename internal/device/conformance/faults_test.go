@@ -195,6 +195,7 @@ func (r *firstFailure) Errorf(format string, args ...any) {
 func (r *firstFailure) Fatalf(format string, args ...any) {
 	r.Errorf("the device failed: "+format, args...)
 }
+
 func (r *firstFailure) Logf(string, ...any) {}
 
 func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
