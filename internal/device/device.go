@@ -21,9 +21,11 @@ type Device interface {
 	// Replay enqueues a recorded graph, which works on the current batch.
 	Replay(g Graph)
 
-	// Head and Sample carry per-step lists from the host, so they are never recorded.
+	// These carry per-step lists from the host, so they are never recorded. Each takes up to Limits.LogitRows rows.
 	Head(op Head)
+	Adjust(op Adjust)
 	Sample(op Sample)
+	Rank(op Rank)
 
 	// Sync waits for all enqueued work.
 	Sync() error
@@ -90,7 +92,7 @@ type Info struct {
 type Limits struct {
 	Rows       int // Batch.Rows
 	Blocks     int // block table entries of a batch, all sequences together
-	LogitRows  int // rows of one Head or Sample
+	LogitRows  int // rows of one Head, Adjust, Sample or Rank
 	Width      int // In or Out of any matrix; a head's Out does not count
 	Vocabulary int // Out of a head
 	QueryWidth int // query heads × head size

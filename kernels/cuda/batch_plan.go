@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"slices"
 	"unsafe"
 
 	"hunch/internal/device"
@@ -120,6 +121,9 @@ func (p *batchPlan) divide(workers int, group int32) {
 	total := 0
 	for _, item := range p.whole {
 		total += item.cost()
+	}
+	if narrow := !slices.ContainsFunc(p.whole, func(i attendItem) bool { return i.queries > 16 }); narrow && len(p.whole)*2 <= workers && tune("few", 0) == 1 {
+		workers = ceilDiv(workers*2, 3)
 	}
 	share := itemOverhead + max(tune("minstages", minStages), ceilDiv(total, workers)+tune("slack", 0))
 	for range workers {

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"gorgonia.org/cu"
+
+	"hunch/internal/device"
 )
 
 // images has FAMILY.hopper.fatbin and FAMILY.portable.fatbin for each src/FAMILY.cu.
@@ -33,6 +35,8 @@ var _ = [...]struct{}{
 	[1]struct{}{}[unsafe.Sizeof(batchRow{})-C.sizeof_BatchRow],
 	[1]struct{}{}[unsafe.Sizeof(attendItem{})-C.sizeof_AttendItem],
 	[1]struct{}{}[unsafe.Sizeof(mergeItem{})-C.sizeof_MergeItem],
+	[1]struct{}{}[unsafe.Sizeof(device.Edit{})-C.sizeof_Edit],
+	[1]struct{}{}[unsafe.Sizeof(device.Ranked{})-C.sizeof_Ranked],
 }
 
 // kernel names a function in src/FAMILY.cu.

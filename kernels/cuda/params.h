@@ -233,4 +233,44 @@ typedef struct {
   int32_t drawable, draftDrawable;
 } SampleParams;
 
+// device.Edit.
+typedef struct {
+  int32_t id;
+  float bias;
+  int32_t count;
+  uint16_t bannedRows;
+  uint8_t inPrompt;
+} Edit;
+
+typedef struct {
+  DEVICE(float) logits;  // its first row
+  DEVICE(const Edit) edits;
+  int32_t editCount, rows, draftSlot, drafts, only;
+  float repetition, presence, frequency;
+} AdjustRun;
+
+typedef struct {
+  DEVICE(const AdjustRun) runs;
+  DEVICE(const int32_t) tokens;
+  int32_t width, drawable;
+} AdjustParams;
+
+// device.Ranked.
+typedef struct {
+  int32_t id, rank;
+  float logprob;
+} Ranked;
+
+typedef struct {
+  DEVICE(const float) logits;
+  DEVICE(Ranked) out;
+  int32_t slot, top;
+} RankRow;
+
+typedef struct {
+  DEVICE(const RankRow) rows;
+  DEVICE(const int32_t) tokens;
+  int32_t drawable;
+} RankParams;
+
 #endif

@@ -65,9 +65,7 @@ func (d *gpu) gather(in device.Buffer, rows []int32, width int) cu.DevicePtr {
 }
 
 func (d *gpu) logitsRow(l device.Logits, row int32) C.uint64_t {
-	if l.Drawable < 1 || l.Drawable > l.Width {
-		d.fail(fmt.Errorf("%d drawable ids in logits of width %d", l.Drawable, l.Width))
-	}
+	d.fail(l.Check())
 	return address(d.span(l.Buffer, int64(row)*int64(l.Width)*4, int64(l.Width)*4))
 }
 

@@ -27,7 +27,7 @@ type staging struct {
 	used   int
 }
 
-// stage returns up to pieceBytes that stay untouched until the work enqueued next has run.
+// stage returns memory, at most a few pieces, that stays untouched until the work enqueued next has run.
 func (d *gpu) stage(bytes int) []byte {
 	if d.staging.used+bytes > stagingBytes {
 		d.fail(d.Sync())

@@ -1,10 +1,6 @@
-// Drawing and verifying tokens. The grid is (rows, slices of a row); on Hopper a row's slices form a cluster, and
-// elsewhere it has one. Nothing is sorted: top-k and top-p each find their smallest kept logit by a radix search. All
-// sums have a fixed order or are integers, so a result is reproducible.
-#include "copy.cuh"
-
-constexpr int WARPS = SAMPLE_THREADS / WARP;
-constexpr int32_t INVALID = -1;
+// Drawing and verifying tokens. Nothing is sorted: top-k and top-p each find their smallest kept logit by a radix
+// search. All sums have a fixed order or are integers, so a result is reproducible.
+#include "logit_row.cuh"
 
 // device.Noise.Uniform.
 INLINE float uniform(uint64_t noise, int id) {
@@ -16,81 +12,10 @@ INLINE float uniform(uint64_t noise, int id) {
 
 INLINE float gumbel(uint64_t noise, int id) { return -__logf(-log1pf(-uniform(noise, id))); }
 
-// An integer that orders as the float does, with both zeros equal.
-INLINE uint32_t rankOf(float x) {
-  const uint32_t bits = __float_as_uint(x + 0.0f);
-  return bits ^ (int32_t(bits) >> 31 | 0x80000000);
-}
-
-INLINE float valueOf(uint32_t rank) { return __uint_as_float(rank ^ (int32_t(~rank) >> 31 | 0x80000000)); }
-
-INLINE void syncRow() {
-#if HOPPER
-  if (gridDim.y > 1) return syncCluster();
-#endif
-  __syncthreads();
-}
-
-// The same shared variable in another slice of the row.
-template <class T>
-INLINE T inSlice(const T& variable, int slice) {
-#if HOPPER
-  if (gridDim.y > 1) return *static_cast<const T*>(__cluster_map_shared_rank(&variable, slice));
-#endif
-  return variable;
-}
-
-template <class T, class Combine>
-INLINE T overRow(T value, Combine combine) {
-  static_assert(WARPS == WARP, "one warp's lanes read all warps' results");
-  __shared__ T results[WARPS], answer;
-  const auto overLanes = [&](int lanes) {
-    for (int distance = lanes / 2; distance > 0; distance /= 2) {
-      value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
-    }
-  };
-  overLanes(WARP);
-  if (threadIdx.x % WARP == 0) results[threadIdx.x / WARP] = value;
-  __syncthreads();
-  value = results[threadIdx.x % WARP];
-  overLanes(WARP);
-  if (threadIdx.x == 0) answer = value;
-  syncRow();
-  value = inSlice(answer, threadIdx.x % gridDim.y);
-  overLanes(gridDim.y);
-  syncRow();  // all have read, so a slice may go on, or end
-  return value;
-}
-
-// The highest score offered, with the lowest id among equals. Each thread offers ids in rising order.
-struct Best {
-  float score = -INFINITY;
-  int id = INVALID;
-
-  INLINE void offer(float candidate, int candidateId) {
-    if (candidate > score) score = candidate, id = candidateId;
-  }
-  INLINE Best ofRow() const {
-    const uint64_t own = uint64_t(rankOf(score)) << 32 | uint32_t(~id);
-    const uint64_t best = overRow(own, [](uint64_t a, uint64_t b) { return max(a, b); });
-    return {valueOf(best >> 32), ~int32_t(best)};
-  }
-};
-
-// A row of logits under a filter. Every thread of the row calls every method.
-class Distribution {
+// A row of logits under a filter.
+class Distribution : public LogitRow {
  public:
-  INLINE Distribution(const float* logits, int size) : logits(logits), size(size) {
-    float poison = 0;  // NaN once any logit is not finite
-    each([&](int id, float logit) {
-      top.offer(logit, id);
-      poison = fmaf(logit, 0, poison);
-    });
-    top = (isnan(poison) ? Best{INFINITY, INVALID} : top).ofRow();
-  }
-
-  // INVALID if a logit is not finite.
-  INLINE int greedy() const { return top.id; }
+  using LogitRow::LogitRow;
 
   INLINE void filter(const SampleRow& row) {
     coldness = 1 / row.temperature;
@@ -113,7 +38,7 @@ class Distribution {
   INLINE float totalWeight() const {
     float total = 0;
     each([&](int, float logit) { total += weight(logit); });
-    return overRow(total, [](float a, float b) { return a + b; });
+    return sumOverRow(total);
   }
 
   INLINE int draw(uint64_t noise) const {
@@ -122,21 +47,6 @@ class Distribution {
       if (keeps(logit)) best.offer(logWeight(logit) + gumbel(noise, id), id);
     });
     return best.ofRow().id;
-  }
-
-  template <class Visit>
-  INLINE void each(Visit visit) const {
-    constexpr int IN_FLIGHT = 8;  // more would not fit the 64 registers that 1,024 threads have
-    const int stride = gridDim.y * SAMPLE_THREADS;
-    for (int base = blockIdx.y * SAMPLE_THREADS + threadIdx.x; base < size; base += IN_FLIGHT * stride) {
-      float batch[IN_FLIGHT];
-#pragma unroll
-      for (int i = 0; i < IN_FLIGHT; i++) batch[i] = __ldcg(logits + min(base + i * stride, size - 1));
-#pragma unroll
-      for (int i = 0; i < IN_FLIGHT; i++) {
-        if (base + i * stride < size) visit(base + i * stride, batch[i]);
-      }
-    }
   }
 
  private:
@@ -191,9 +101,6 @@ class Distribution {
     return valueOf(prefix);
   }
 
-  const float* logits;
-  int size;
-  Best top;
   float coldness, floor = -INFINITY, logFloor = -INFINITY;
 };
 
@@ -202,7 +109,7 @@ INLINE int check(const SampleParams& params, const SampleRow& row, const Distrib
   const int drafted = __ldcg(params.tokens + row.draftSlot);
   if (drafted < 0) return INVALID;
   Distribution q(row.draftLogits, params.draftDrawable);
-  if (q.greedy() == INVALID) return INVALID;
+  if (q.top.id == INVALID) return INVALID;
   q.filter(row);
   const float pScale = 1 / p.totalWeight(), qScale = 1 / q.totalWeight();
   if (uniform(row.accept, 0) * q.weightOf(drafted) * qScale < p.weightOf(drafted) * pScale) return drafted;
@@ -218,14 +125,11 @@ INLINE int check(const SampleParams& params, const SampleRow& row, const Distrib
 }
 
 KERNEL __launch_bounds__(SAMPLE_THREADS) sample(const SampleParams params) {
-  // The rows are in host memory: one thread pays the trip over the bus.
-  __shared__ SampleRow row;
-  if (threadIdx.x == 0) row = params.rows[blockIdx.x];
-  __syncthreads();
+  const SampleRow& row = readOnce(params.rows[blockIdx.x]);
   awaitPrevious();
 
   Distribution p(row.logits, params.drawable);
-  int token = p.greedy();
+  int token = p.top.id;
   if (token != INVALID && row.temperature != 0) {
     p.filter(row);
     token = row.draftLogits ? check(params, row, p) : INVALID;
