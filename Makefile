@@ -24,8 +24,7 @@ help:
 	@echo 'make lint       run gofmt, go vet and golangci-lint (lint-cuda: with the cuda tag)'
 
 run: $(if $(HAS_GPU),cuda,build)
-	$(if $(HAS_GPU),bin/cuda/hunch,bin/hunch) serve --model $(MODEL) \
-		--speculative-model $(DRAFT) --num-speculative-tokens 2 $(ARGS)
+	$(if $(HAS_GPU),bin/cuda/hunch,bin/hunch) serve --model $(MODEL) --speculative-model $(DRAFT) $(ARGS)
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/hunch ./cmd/hunch

@@ -10,7 +10,7 @@ import (
 
 // layers orders the packages from the top. A package may import only from the layers below its own.
 var layers = [][]string{
-	{"cmd/hunch"},
+	{"cmd/hunch", "examples/generate", "examples/mount"},
 	{"internal/bench"},
 	{"server"},
 	{"internal/metrics", "internal/turn"},

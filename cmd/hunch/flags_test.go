@@ -246,3 +246,14 @@ func TestFlagsWithoutEffectSaySo(t *testing.T) {
 		expect(t, flag, got, want)
 	}
 }
+
+func TestDocsListEveryFlag(t *testing.T) {
+	page, err := os.ReadFile("../../docs/flags.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, flags, _ := strings.Cut(newServeCommand(nil).UsageString(), "\nModel:\n")
+	if flags == "" || !strings.Contains(string(page), "```text\nModel:\n"+flags+"```\n") {
+		t.Error("docs/flags.md must end in the flags as `hunch serve --help` prints them")
+	}
+}

@@ -34,6 +34,6 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newServeCommand(serve), newBenchCommand())
+	root.AddCommand(newServeCommand(serve), newChatCommand(), newBenchCommand())
 	return root
 }

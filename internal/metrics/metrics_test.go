@@ -45,10 +45,12 @@ var busy = engine.Stats{
 	Speculation: engine.SpeculationStats{
 		Drafts: 10, DraftTokens: 30, AcceptedTokens: 19, AcceptedPerPosition: []uint64{8, 6, 5},
 		RejectedDrafts: 5, EmittedTokens: 28, CatchUpTokens: 44,
-		Lengths:   []uint64{28, 0, 0, 10},
-		Undrafted: engine.UndraftedStats{Load: 1, LowAcceptance: 2, Memory: 3, Switch: 4, NoMatch: 5, Length: 6, CatchUp: 7},
-		Model:     engine.ProposerStats{Drafts: 7, DraftTokens: 21, AcceptedTokens: 12, RejectedDrafts: 4},
-		Lookup:    engine.ProposerStats{Drafts: 3, DraftTokens: 9, AcceptedTokens: 7, RejectedDrafts: 1},
+		Lengths: []uint64{36, 0, 0, 10},
+		Undrafted: engine.UndraftedStats{
+			Load: 1, LowAcceptance: 2, Memory: 3, Switch: 4, NoMatch: 5, Length: 6, CatchUp: 7, Timing: 8,
+		},
+		Model:  engine.ProposerStats{Drafts: 7, DraftTokens: 21, AcceptedTokens: 12, RejectedDrafts: 4},
+		Lookup: engine.ProposerStats{Drafts: 3, DraftTokens: 9, AcceptedTokens: 7, RejectedDrafts: 1},
 	},
 	Time: engine.StepTimes{
 		Propose: 1500 * time.Millisecond, Score: 6 * time.Second, Verify: time.Second / 2, Plain: 10 * time.Second,
@@ -89,7 +91,7 @@ func TestSeries(t *testing.T) {
 	info := engine.Info{KVCacheDType: "fp8_e4m3", BlockSize: 16, NumBlocks: 99, SpeculativeModel: "draft"}
 	want := []string{
 		`hunch_draft_catch_up_tokens_total 44`,
-		`hunch_draft_length_total length="0" 28`,
+		`hunch_draft_length_total length="0" 36`,
 		`hunch_draft_length_total length="1" 0`,
 		`hunch_draft_length_total length="2" 0`,
 		`hunch_draft_length_total length="3" 10`,
@@ -122,6 +124,7 @@ func TestSeries(t *testing.T) {
 		`hunch_undrafted_total reason="memory" 3`,
 		`hunch_undrafted_total reason="no_match" 5`,
 		`hunch_undrafted_total reason="switch" 4`,
+		`hunch_undrafted_total reason="timing" 8`,
 		`vllm:cache_config_info block_size="16" cache_dtype="fp8_e4m3" num_gpu_blocks="99" 1`,
 		`vllm:generation_tokens_total 90`,
 		`vllm:gpu_cache_usage_perc 0.25`,
@@ -166,15 +169,16 @@ func TestSeries(t *testing.T) {
 func TestLogCoversEachBusyInterval(t *testing.T) {
 	later := busy
 	later.Steps, later.GenerationTokens, later.Running = 60, 100, 1
-	later.Speculation.Lengths, later.Speculation.Undrafted.Load = []uint64{38, 0, 0, 10}, 11
+	later.Speculation.Lengths, later.Speculation.Undrafted.Load = []uint64{46, 0, 0, 10}, 11
 	later.Time.Score, later.Time.Plain = 8*time.Second, 12*time.Second
 	const (
 		first  = `{"level":"info","prompt_tokens_per_s":70,"output_tokens_per_s":9,"running":3,"waiting":4,"cache_usage":0.25,`
 		second = `{"level":"info","prompt_tokens_per_s":0,"output_tokens_per_s":1,"running":1,"waiting":4,"cache_usage":0.25,`
 
 		firstDrafts = `"acceptance_length":2.9,"acceptance_per_token":0.79,"accepted_share_of_drafted":0.63,` +
-			`"model_acceptance_per_token":0.75,"lookup_acceptance_per_token":0.88,"draft_lengths":{"0":28,"3":10},` +
-			`"undrafted":{"load":1,"low_acceptance":2,"memory":3,"switch":4,"no_match":5,"length":6,"catch_up":7},` +
+			`"model_acceptance_per_token":0.75,"lookup_acceptance_per_token":0.88,"draft_lengths":{"0":36,"3":10},` +
+			`"undrafted":{"load":1,"low_acceptance":2,"memory":3,"switch":4,"no_match":5,"length":6,` +
+			`"catch_up":7,"timing":8},` +
 			`"propose_s":1.5,"score_s":6,"verify_s":0.5,"estimated_gain":1.25,`
 		secondDrafts = `"draft_lengths":{"0":10},"undrafted":{"load":10},` +
 			`"propose_s":0,"score_s":2,"verify_s":0,"estimated_gain":1,`

@@ -22,7 +22,7 @@ func proposers(s engine.SpeculationStats) []named[engine.ProposerStats] {
 func reasons(u engine.UndraftedStats) []named[uint64] {
 	return []named[uint64]{
 		{"load", u.Load}, {"low_acceptance", u.LowAcceptance}, {"memory", u.Memory}, {"switch", u.Switch},
-		{"no_match", u.NoMatch}, {"length", u.Length}, {"catch_up", u.CatchUp},
+		{"no_match", u.NoMatch}, {"length", u.Length}, {"catch_up", u.CatchUp}, {"timing", u.Timing},
 	}
 }
 

@@ -54,6 +54,42 @@ func TestCompare(t *testing.T) {
 	}
 }
 
+// FuzzEncode holds that no text is lost, whether it is UTF-8 or not.
+func FuzzEncode(f *testing.F) {
+	tok := load(f, "llama3")
+	f.Add("I'M  12345 <|end|>\r\n\xff e\u0301")
+	f.Fuzz(func(t *testing.T, text string) {
+		var spelt []byte
+		for _, id := range tok.Encode(text, false) {
+			spelt = append(spelt, tok.TokenBytes(id)...)
+		}
+		if string(spelt) != text {
+			t.Errorf("%q became %q", text, spelt)
+		}
+	})
+}
+
+// FuzzParse holds that a file is either refused or usable.
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(`{"added_tokens":[{"id":3,"content":"<s>","lstrip":true,"rstrip":true}],"normalizer":{"type":"NFC"},
+		"pre_tokenizer":{"type":"Sequence","pretokenizers":[
+			{"type":"Split","behavior":"Isolated","pattern":{"Regex":"a|"}},{"type":"ByteLevel"}]},
+		"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},{"Sequence":{}}],
+			"special_tokens":{"s":{"ids":[3]}}},
+		"decoder":{"type":"ByteLevel"},"model":{"vocab":{"a":0,"b":1,"ab":2},"merges":["a b"]}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		tok, err := parse(data, Config{})
+		if err != nil {
+			return
+		}
+		for _, id := range tok.Encode("abab <s> c\u0301", true) {
+			if id < 0 || int(id) >= tok.VocabSize() {
+				t.Errorf("the id %d is outside the vocabulary", id)
+			}
+		}
+	})
+}
+
 // One word of a megabyte would take hours if merging were quadratic.
 func BenchmarkEncode(b *testing.B) {
 	tok := load(b, "llama3")

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
@@ -120,6 +121,25 @@ func TestCutsChangeNothing(t *testing.T) {
 		}
 		if got, want := split(options, append(pieces, "")...), split(options, text); !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q:\n got %q\nwant %q", pieces, got, want)
+		}
+	})
+}
+
+func FuzzTurn(f *testing.F) {
+	f.Add(`<think>a</think> b <tool_call>{"name":"f","arguments":{"a":"}"}}</tool_call>`, uint(9))
+	f.Add(`<|python_tag|>{"name":"f","parameters":{}}; {`, uint(3))
+	f.Fuzz(func(t *testing.T, text string, cut uint) {
+		cut %= uint(len(text) + 1)
+		for _, options := range []Options{hermes, llama} {
+			whole := split(options, text)
+			if got := split(options, text[:cut], text[cut:], ""); !reflect.DeepEqual(got, whole) {
+				t.Errorf("got %q, and uncut %q", got, whole)
+			}
+			for _, call := range whole.Calls {
+				if !json.Valid([]byte(call.Arguments)) {
+					t.Errorf("the arguments %q are not JSON", call.Arguments)
+				}
+			}
 		}
 	})
 }

@@ -1,0 +1,45 @@
+package server_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"hunch/engine"
+	"hunch/internal/model/modeltest"
+	"hunch/server"
+)
+
+// FuzzRequests holds that no body is the server's fault.
+func FuzzRequests(f *testing.F) {
+	dir := modeltest.Write(f, "llama", modeltest.Options{Layers: 1})
+	modeltest.WriteJSON(f, dir, "tokenizer_config.json", fields{"chat_template": toolTemplate})
+	e, err := engine.Open(f.Context(), engine.Options{
+		Model: dir, Device: "cpu", MaxModelLen: 96, MaxNumSeqs: 4, Speculation: engine.Speculation{Model: "ngram"},
+	})
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer e.Close()
+	options := hermesServer
+	options.MaxChoices, options.RequestMetrics = 4, server.DetailedMetrics
+	handler := server.New(e, options)
+
+	f.Add(`{"prompt":["a",[1,2]],"n":2,"echo":true,"stop":["b"],"max_tokens":3,"truncate_prompt_tokens":-1,"top_k":2}`)
+	f.Add(`{"prompt":[1],"stream":true,"stream_options":{"include_usage":true},"return_steps":true,"seed":1,"top_p":0.5}`)
+	f.Add(`{"messages":[{"role":"user","content":[{"type":"text","text":"a"}]}],"tools":[{"function":{"name":"f"}}],` +
+		`"prediction":{"type":"content","content":"a"},"num_speculative_tokens":2,"max_completion_tokens":4}`)
+	f.Add(`{"messages":[{"role":"assistant","tool_calls":[{"function":{"name":"f","arguments":"{}"}}]}],` +
+		`"continue_final_message":true,"chat_template_kwargs":{"a":[1.0]},"max_tokens":1}`)
+	f.Add(`{"tokens":[1,318]}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		for _, path := range []string{completions, chats, "/tokenize", "/detokenize"} {
+			reply := httptest.NewRecorder()
+			handler.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, path, strings.NewReader(body)))
+			if reply.Code >= http.StatusInternalServerError {
+				t.Errorf("%s: %s", path, reply.Body)
+			}
+		}
+	})
+}
