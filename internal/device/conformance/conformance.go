@@ -37,7 +37,9 @@ var families = []family{
 	{"Attend", testAttend},
 	{"Cache", testCache},
 	{"Graph", testGraph},
+	{"Adjust", testAdjust},
 	{"Sample", testSample},
+	{"Rank", testRank},
 	{"Distribution", testDistribution},
 	{"Misuse", testMisuse},
 }

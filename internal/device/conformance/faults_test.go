@@ -23,6 +23,8 @@ type faulty struct {
 	gated    func(*faulty, device.ProjectGated)
 	residual func(*faulty, device.ProjectResidual)
 	head     func(*faulty, device.Head)
+	adjust   func(*faulty, device.Adjust)
+	rank     func(*faulty, device.Rank)
 	sample   func(*faulty, device.Sample)
 }
 
@@ -68,6 +70,8 @@ func (f *faulty) ProjectResidual(op device.ProjectResidual) {
 }
 
 func (f *faulty) Head(op device.Head)     { hooked(f, f.head, f.Device.Head, op) }
+func (f *faulty) Adjust(op device.Adjust) { hooked(f, f.adjust, f.Device.Adjust, op) }
+func (f *faulty) Rank(op device.Rank)     { hooked(f, f.rank, f.Device.Rank, op) }
 func (f *faulty) Sample(op device.Sample) { hooked(f, f.sample, f.Device.Sample, op) }
 
 // change replaces element i of an F32 buffer.
@@ -156,11 +160,31 @@ var faults = []struct {
 		}
 		f.Device.SetBatch(b)
 	}}},
-	{"a graph keeps its first count of sequences", "Graph", "replayed on", faulty{setBatch: func(f *faulty, b device.Batch) {
+	{"a graph runs one sequence", "Graph", "replayed on", faulty{setBatch: func(f *faulty, b device.Batch) {
 		if b.Rows == 8 {
 			b.Sequences = b.Sequences[:1]
 		}
 		f.Device.SetBatch(b)
+	}}},
+	{"earlier drafts are not counted", "Adjust", "wrong", faulty{adjust: func(f *faulty, op device.Adjust) {
+		for i, run := range op.Runs {
+			op.Runs[i].DraftSlot, op.Runs[i].Drafts = run.DraftSlot+run.Drafts, 0
+		}
+		f.Device.Adjust(op)
+	}}},
+	{"a ban lasts a row too long", "Adjust", "got -1e+30", faulty{adjust: func(f *faulty, op device.Adjust) {
+		for _, run := range op.Runs {
+			for i, e := range run.Edits {
+				run.Edits[i].BannedRows += min(e.BannedRows, 1)
+			}
+		}
+		f.Device.Adjust(op)
+	}}},
+	{"the last id is not ranked", "Rank", "301 drawable", faulty{rank: func(f *faulty, op device.Rank) {
+		if op.Logits.Drawable > 100 {
+			op.Logits.Drawable--
+		}
+		f.Device.Rank(op)
 	}}},
 	{"top-k keeps one more", "Sample", "TopK:", faulty{sample: sampleWith(func(d *device.Draw) {
 		if d.Filter.TopK > 0 {
