@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"unicode/utf8"
@@ -14,9 +15,10 @@ import (
 
 // defaults are what a checkpoint says about requests.
 type defaults struct {
-	sampling  sampler.Settings
-	maxTokens int // 0: the rest of the context
-	endTokens []int32
+	sampling   sampler.Settings
+	repetition float64
+	maxTokens  int // 0: the rest of the context
+	endTokens  []int32
 }
 
 func newDefaults(config model.Config, t text, log zerolog.Logger) defaults {
@@ -30,9 +32,9 @@ func newDefaults(config model.Config, t text, log zerolog.Logger) defaults {
 		log.Warn().Err(err).Msg("the sampling defaults of generation_config.json are not applied")
 		d.sampling = off
 	}
-	if penalty := valueOr(given.RepetitionPenalty, 1); penalty != 1 {
-		log.Warn().Float64("repetition_penalty", penalty).
-			Msg("generation_config.json asks for a penalty, which is not supported and not applied")
+	if d.repetition = valueOr(given.RepetitionPenalty, 1); d.repetition <= 0 {
+		log.Warn().Float64("repetition_penalty", d.repetition).Msg("generation_config.json's penalty is not applied")
+		d.repetition = 1
 	}
 	if t.tokenizer != nil {
 		if id, ok := t.tokenizer.EOS(); ok {
@@ -64,32 +66,31 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := e.checkTokens("prompt", r.Prompt); err != nil {
-		return nil, err
-	}
-	if err := e.checkStops(r); err != nil {
-		return nil, err
-	}
-	if err := e.checkSpeculation(r); err != nil {
-		return nil, err
-	}
-	source, err := e.source(r)
-	if err != nil {
+	if err := cmp.Or(
+		e.checkTokens("prompt", r.Prompt), e.checkStops(r, limit), e.checkSpeculation(r),
+		e.checkTokens("allowed_token_ids", r.AllowedTokens), e.checkBias(r.LogitBias),
+		e.checkLogprobs("logprobs", r.Logprobs), e.checkLogprobs("prompt_logprobs", r.PromptLogprobs),
+	); err != nil {
 		return nil, err
 	}
 
 	state := &request{
-		source:    source,
-		endTokens: slices.Clone(r.StopTokens),
-		text:      newStopFilter(r.Stop, r.IncludeStop),
-		stream:    newStream(),
-		trace:     r.Trace,
-		usage:     Usage{PromptTokens: len(r.Prompt)},
+		minTokens:      r.MinTokens,
+		logprobs:       wantLogprobs(r.Logprobs),
+		promptLogprobs: wantLogprobs(r.PromptLogprobs),
+		endTokens:      slices.Clone(r.StopTokens),
+		text:           newStopFilter(r.Stop, r.IncludeStop),
+		stream:         newStream(),
+		trace:          r.Trace,
+		usage:          Usage{PromptTokens: len(r.Prompt)},
 	}
 	if !r.IgnoreEOS {
 		state.endTokens = append(state.endTokens, e.defaults.endTokens...)
 	}
 	slices.Sort(state.endTokens)
+	if state.source, err = e.source(r, state.endTokens); err != nil {
+		return nil, err
+	}
 	if e.text.tokenizer != nil {
 		state.decoder = e.text.tokenizer.NewDecoder(!r.KeepSpecialTokens)
 	}
@@ -98,7 +99,11 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 	if s.lookup() && state.longestDraft > 0 {
 		state.lookup = proposer.NewLookup(r.Prompt, slices.Clone(r.Prediction), s.LookupMin, s.LookupMax)
 	}
-	return &sequence{tokens: slices.Clone(r.Prompt), prompt: len(r.Prompt), limit: limit, request: state}, nil
+	seq := &sequence{tokens: slices.Clone(r.Prompt), prompt: len(r.Prompt), limit: limit, request: state}
+	if seq.uncached = r.PromptLogprobs != nil; !e.options.NoPrefixCaching {
+		seq.cachePrefixes(r.CacheSalt)
+	}
+	return seq, nil
 }
 
 // limit is the length of prompt and output at which a request ends.
@@ -133,7 +138,10 @@ func (e *Engine) checkTokens(field string, tokens []int32) error {
 	return nil
 }
 
-func (e *Engine) checkStops(r Request) error {
+func (e *Engine) checkStops(r Request, limit int) error {
+	if most := limit - len(r.Prompt); r.MinTokens < 0 || r.MinTokens > most {
+		return refuse("min_tokens", "min_tokens is %d: it must be from 0 to max_tokens, %d", r.MinTokens, most)
+	}
 	if len(r.Stop) > 0 && e.text.tokenizer == nil {
 		return refuseText("stop")
 	}
@@ -156,16 +164,40 @@ func (e *Engine) checkSpeculation(r Request) error {
 	return e.checkTokens("prediction", r.Prediction)
 }
 
-func (e *Engine) source(r Request) (sampler.Source, error) {
-	filter, err := override(e.defaults.sampling, r.Temperature, r.TopK, r.TopP, r.MinP).Filter()
-	if bad, ok := errors.AsType[*sampler.SettingError](err); ok {
-		return sampler.Source{}, refuse(bad.Field, "%v", bad)
+func (e *Engine) checkBias(bias map[int32]float64) error {
+	for id := range bias {
+		if id < 0 || int(id) >= e.info.Vocabulary {
+			return refuse("logit_bias", "logit_bias has the id %d: ids must be from 0 to %d", id, e.info.Vocabulary-1)
+		}
 	}
+	return nil
+}
+
+func (e *Engine) checkLogprobs(field string, top *int) error {
+	if n, most := valueOr(top, 0), min(e.options.MaxLogprobs, e.info.Vocabulary); n < 0 || n > most {
+		return refuse(field, "%s asks for %d alternatives: it must be from 0 to %d (--max-logprobs)", field, n, most)
+	}
+	return nil
+}
+
+func (e *Engine) source(r Request, endTokens []int32) (sampler.Source, error) {
 	seed := sampler.Seed{Choice: r.Choice, Given: r.Seed != nil}
 	if seed.Given {
 		seed.Value = uint64(*r.Seed)
 	} else {
 		seed.Value = uint64(e.seeds.With(e.seedsUsed.Add(1)))
 	}
-	return sampler.NewSource(filter, seed), err
+	filter, err := override(e.defaults.sampling, r.Temperature, r.TopK, r.TopP, r.MinP).Filter()
+	source := sampler.NewSource(filter, seed)
+	// A checkpoint may name end tokens that can never be drawn.
+	undrawable := func(id int32) bool { return id < 0 || int(id) >= e.info.Vocabulary }
+	err = cmp.Or(err, source.Adjust(sampler.Adjustments{
+		Repetition: valueOr(r.RepetitionPenalty, e.defaults.repetition),
+		Presence:   r.PresencePenalty, Frequency: r.FrequencyPenalty, Bias: r.LogitBias, Allowed: r.AllowedTokens,
+		Ends: slices.DeleteFunc(slices.Clone(endTokens), undrawable), MinTokens: r.MinTokens,
+	}, r.Prompt))
+	if bad, ok := errors.AsType[*sampler.SettingError](err); ok {
+		return source, refuse(bad.Field, "%v", bad)
+	}
+	return source, err
 }

@@ -62,7 +62,7 @@ func TestPromptsAroundTheChunkSize(t *testing.T) {
 
 func TestAPoolForTwoServesSix(t *testing.T) {
 	o := tiny(t)
-	requests := each(6, func(i int) Request { return seeded(randomPrompt(i, 10), 54, int64(i)) })
+	requests := each(6, func(i int) Request { return penalised(seeded(randomPrompt(i, 10), 54, int64(i))) })
 	want := generate(t, mustOpen(t, o), requests...)
 	o.BlockSize, o.NumBlocks = 16, 2*4
 	e := mustOpen(t, o.drafting(tinyDraft(t), 4))

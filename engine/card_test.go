@@ -186,3 +186,6 @@ func (*card) ProjectQKV(device.ProjectQKV)               {}
 func (*card) Attend(device.Attend)                       {}
 func (*card) ProjectGated(device.ProjectGated)           {}
 func (*card) ProjectResidual(device.ProjectResidual)     {}
+
+func (*card) Adjust(device.Adjust) {}
+func (*card) Rank(device.Rank)     {}

@@ -11,10 +11,11 @@ func newStats(longestDraft int) Stats {
 
 // set makes s a copy of from that shares no memory with it.
 func (s *Stats) set(from Stats) {
-	positions, lengths := s.Speculation.AcceptedPerPosition[:0], s.Speculation.Lengths[:0]
+	own := &s.Speculation
+	from.Speculation.AcceptedPerPosition, from.Speculation.Lengths =
+		append(own.AcceptedPerPosition[:0], from.Speculation.AcceptedPerPosition...),
+		append(own.Lengths[:0], from.Speculation.Lengths...)
 	*s = from
-	s.Speculation.AcceptedPerPosition = append(positions, from.Speculation.AcceptedPerPosition...)
-	s.Speculation.Lengths = append(lengths, from.Speculation.Lengths...)
 }
 
 func (t *StepTimes) add(step StepTimes) {

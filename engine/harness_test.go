@@ -113,6 +113,7 @@ func generate(t testing.TB, e *Engine, requests ...Request) []Delta {
 	after := e.Stats()
 	counted := Usage{
 		PromptTokens:     int(after.PromptTokens - before.PromptTokens),
+		CachedTokens:     int(after.PrefixHits - before.PrefixHits),
 		CompletionTokens: int(after.GenerationTokens - before.GenerationTokens),
 		DraftTokens:      int(after.Speculation.DraftTokens - before.Speculation.DraftTokens),
 		AcceptedTokens:   int(after.Speculation.AcceptedTokens - before.Speculation.AcceptedTokens),
@@ -172,6 +173,8 @@ func join(t testing.TB, stream *Stream) (whole Delta) {
 		}
 		whole.Tokens, whole.Text = append(whole.Tokens, delta.Tokens...), whole.Text+delta.Text
 		whole.Finish, whole.Usage, whole.Steps = delta.Finish, delta.Usage, append(whole.Steps, delta.Steps...)
+		whole.Logprobs = append(whole.Logprobs, delta.Logprobs...)
+		whole.PromptLogprobs = append(whole.PromptLogprobs, delta.PromptLogprobs...)
 		if whole.Usage.CompletionTokens != len(whole.Tokens) {
 			t.Fatalf("usage is %+v after %d tokens", whole.Usage, len(whole.Tokens))
 		}
@@ -182,6 +185,7 @@ func total(outputs []Delta) (sum Usage) {
 	for _, output := range outputs {
 		sum.PromptTokens += output.Usage.PromptTokens
 		sum.CompletionTokens += output.Usage.CompletionTokens
+		sum.CachedTokens += output.Usage.CachedTokens
 		sum.DraftTokens += output.Usage.DraftTokens
 		sum.AcceptedTokens += output.Usage.AcceptedTokens
 		sum.AcceptedPredictionTokens += output.Usage.AcceptedPredictionTokens

@@ -26,10 +26,11 @@ type loop struct {
 	scorer    *scorer.Scorer
 	sampler   *sampler.Sampler
 
-	slots slots
-	runs  []sampler.Run
-	took  StepTimes // by the latest step
-	stats Stats
+	slots  slots
+	ranker ranker
+	runs   []sampler.Run
+	took   StepTimes // by the latest step
+	stats  Stats
 	// news lists the sequences that have something to send.
 	news []*sequence
 }
@@ -79,15 +80,32 @@ func (l *loop) fail(seq *sequence, cause error) {
 	l.news = append(l.news, seq)
 }
 
+// begin notes a sequence's first step.
+func (l *loop) begin(seq *sequence) {
+	seq.begun, seq.usage.CachedTokens = true, seq.target.valid
+	seq.stream.begin()
+	if seq.target.chain != nil {
+		l.stats.PrefixQueries += uint64(seq.prompt)
+		l.stats.PrefixHits += uint64(seq.target.valid)
+	}
+}
+
 // extend pushes a run's accepted drafts and the target's token after them, for as long as the output goes on.
 func (l *loop) extend(w *work, verdict []int32) {
 	before := len(w.tokens)
+	if w.uncached = false; w.spoiled {
+		verdict = []int32{device.Invalid}
+	}
 	for i := 0; i < len(verdict) && !w.ended(); i++ {
 		w.push(verdict[i])
 	}
 	l.news = append(l.news, w.sequence)
 
 	w.emitted, w.accepted = len(w.tokens)-before, len(verdict)-1
+	if w.logprobs.wanted {
+		// Logits that gave a token are finite.
+		w.logprobs.add(l.ranker.host[w.ranks.output:], w.emitted)
+	}
 	w.usage.count(w)
 	if w.trace {
 		w.steps = append(w.steps, Step{w.emitted, w.drafts, w.accepted, l.took.Propose, l.took.Score, l.took.Verify})
@@ -99,8 +117,6 @@ func (l *loop) extend(w *work, verdict []int32) {
 	}
 
 	switch {
-	case !w.ended():
-		return
 	case w.finish == FinishStop:
 		l.stats.Finished.Stop++
 	case w.finish == FinishLength:
@@ -109,7 +125,6 @@ func (l *loop) extend(w *work, verdict []int32) {
 		l.stats.Finished.NonFinite++
 		l.log.Error().Int("position", len(w.tokens)).Msg("a request failed on logits that are not finite")
 	}
-	l.scheduler.remove(w.sequence)
 }
 
 // report publishes the statistics and then the news, so that whoever sees a token also finds it counted.

@@ -16,6 +16,8 @@ const (
 	// covers what the driver allocates at first use.
 	graphCallBytes = 12 << 10
 	minGraphBytes  = 256 << 20
+	// minLogitRows lets a prompt whose log-probabilities are wanted share each read of the head among several rows.
+	minLogitRows = 32
 	// cpuCacheBytes bounds the default arena on a CPU, whose memory is shared with everything else.
 	cpuCacheBytes = 4 << 30
 )
@@ -90,7 +92,7 @@ func planMemory(dev device.Device, gpu bool, o Options, c checkpoints) (*memoryP
 	}
 
 	sequences, drafts := min(o.MaxNumSeqs, o.MaxNumBatchedTokens), o.Speculation.Tokens
-	p.logitRows = min(sequences*(drafts+1), o.MaxNumBatchedTokens)
+	p.logitRows = min(max(sequences*(drafts+1), minLogitRows), o.MaxNumBatchedTokens)
 	p.weights = p.addModel(dev, c.target.config, p.logitRows)
 	draftTokenBytes := int64(0)
 	if c.draft != nil {
@@ -101,8 +103,10 @@ func planMemory(dev device.Device, gpu bool, o Options, c checkpoints) (*memoryP
 	p.block = layBlocks(c.target.config.CacheShape(o.cacheType()).TokenBytes(), draftTokenBytes, o.BlockSize)
 
 	p.limits.LogitRows = p.logitRows
-	p.limits.Blocks = min(sequences*p.sequenceBlocks(), int(p.total/p.block.bytes))
+	// Sequences share blocks, so a batch's tables can name more than the arena has.
+	p.limits.Blocks = sequences * p.sequenceBlocks()
 	p.working += dev.ScratchBytes(p.limits) + 4*int64(slotsFor(o.MaxNumBatchedTokens))
+	p.working += device.RankedBytes * int64(ranksFor(o))
 	if gpu {
 		p.graphs = max(p.graphs, minGraphBytes)
 	}

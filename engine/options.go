@@ -18,12 +18,14 @@ const (
 	DefaultGPUMemoryUtilization = 0.9
 	DefaultSpeculativeTokens    = 5  // under the fixed policy
 	DefaultAdaptiveTokens       = 16 // under the adaptive policy
+	DefaultMaxLogprobs          = 20
 	DefaultLookupMin            = 2
 	DefaultLookupMax            = 4
 )
 
-// Limits on speculation. Memory for both grows with them, and no text repays more.
+// Memory grows with each of these, and no use repays more.
 const (
+	maxLogprobs          = 1024
 	maxSpeculativeTokens = 64
 	maxLookup            = 64
 )
@@ -66,7 +68,11 @@ type Options struct {
 	BlockSize int
 	// NumBlocks overrides the number of cache blocks, which the model shares with its draft model.
 	NumBlocks int
+	// NoPrefixCaching keeps requests from using what others computed for the same beginning.
+	NoPrefixCaching bool
 
+	// MaxLogprobs bounds the alternatives that a request may ask for at each position.
+	MaxLogprobs int
 	// Seed, if set, makes the seeds that are given to requests without one repeat from run to run.
 	Seed *int64
 	// Speculation is off unless its Model is set.
@@ -131,6 +137,7 @@ func (o Options) withDefaults() Options {
 	o.KVCacheDType = cmp.Or(o.KVCacheDType, "auto")
 	o.MaxNumSeqs = cmp.Or(o.MaxNumSeqs, DefaultMaxNumSeqs)
 	o.MaxNumBatchedTokens = cmp.Or(o.MaxNumBatchedTokens, DefaultMaxNumBatchedTokens)
+	o.MaxLogprobs = cmp.Or(o.MaxLogprobs, DefaultMaxLogprobs)
 	o.GPUMemoryUtilization = cmp.Or(o.GPUMemoryUtilization, DefaultGPUMemoryUtilization)
 
 	s := &o.Speculation
@@ -179,6 +186,8 @@ func (o Options) check() error {
 		return fmt.Errorf("--kv-cache-dtype %q is not supported: use auto, fp8 or fp8_e4m3", o.KVCacheDType)
 	case !(o.GPUMemoryUtilization > 0 && o.GPUMemoryUtilization <= 1):
 		return fmt.Errorf("--gpu-memory-utilization is %v: it must be above 0 and at most 1", o.GPUMemoryUtilization)
+	case o.MaxLogprobs < 0 || o.MaxLogprobs > maxLogprobs:
+		return fmt.Errorf("--max-logprobs is %d: it must be from 1 to %d", o.MaxLogprobs, maxLogprobs)
 	case o.MaxModelLen == 1:
 		return errors.New("--max-model-len is 1: it must be at least 2, for a token of prompt and one of output")
 	case o.BlockSize%device.TileTokens != 0:

@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"math"
 	"slices"
 	"testing"
 
 	"hunch/internal/device"
 	"hunch/internal/hub"
 	"hunch/internal/model"
+	"hunch/internal/model/modeltest"
 	"hunch/kernels/cpu"
 )
 
@@ -75,7 +77,7 @@ func (r *oracle) shortfalls(request Request, output []int32, candidates ...int32
 	text := slices.Concat(request.Prompt, output)
 	var scores []float64
 	for id, logit := range r.after(text) {
-		score := float64(logit)
+		score := adjusted(request, output, int32(id), float64(logit))
 		if request.Seed != nil {
 			noise := device.Noise(*request.Seed).With(uint64(request.Choice)).With(uint64(len(text))).With(0)
 			score += *request.Temperature * noise.Gumbel(int32(id))
@@ -86,6 +88,20 @@ func (r *oracle) shortfalls(request Request, output []int32, candidates ...int32
 		gaps = append(gaps, slices.Max(scores)-scores[id])
 	}
 	return gaps
+}
+
+// adjusted applies a request's bans, bias and penalties to a logit, from their definitions.
+func adjusted(r Request, output []int32, id int32, logit float64) float64 {
+	ends := slices.Contains(r.StopTokens, id) || id == modeltest.EndID && !r.IgnoreEOS
+	if r.AllowedTokens != nil && !slices.Contains(r.AllowedTokens, id) || ends && len(output) < r.MinTokens {
+		return math.Inf(-1)
+	}
+	logit += r.LogitBias[id]
+	count := len(output) - len(slices.DeleteFunc(slices.Clone(output), func(token int32) bool { return token == id }))
+	if penalty := valueOr(r.RepetitionPenalty, 1); count > 0 || slices.Contains(r.Prompt, id) {
+		logit *= math.Pow(penalty, -math.Copysign(1, logit))
+	}
+	return logit - r.PresencePenalty*float64(min(count, 1)) - r.FrequencyPenalty*float64(count)
 }
 
 // nearTie is the most by which rounding to half precision may put the loser of a draw ahead. An FP8 cache amplifies it:

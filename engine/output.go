@@ -25,8 +25,15 @@ type request struct {
 	endTokens []int32            // ascending
 	decoder   *tokenizer.Decoder // nil without a tokenizer
 	text      stopFilter
+	// minTokens of output come before a stop string counts.
+	minTokens int
+
+	logprobs, promptLogprobs wantedLogprobs
+	// spoiled is set if logits in the prompt were not finite.
+	spoiled bool
 
 	stream *Stream
+	begun  bool
 	// unwatch stops the watch on the caller's context.
 	unwatch func() bool
 	// usage.CompletionTokens have been sent.
@@ -52,6 +59,8 @@ func (s *sequence) push(token int32) {
 		return
 	}
 	s.tokens = append(s.tokens, token)
+	s.source.Count(token)
+	s.text.muted = len(s.tokens)-s.prompt <= s.minTokens
 	_, isEnd := slices.BinarySearch(s.endTokens, token)
 	if isEnd {
 		s.finish = FinishStop
@@ -72,7 +81,10 @@ func (s *sequence) push(token int32) {
 func (s *sequence) send() {
 	if fresh := s.tokens[s.prompt+s.usage.CompletionTokens:]; len(fresh) > 0 {
 		s.usage.CompletionTokens += len(fresh)
-		s.stream.send(fresh, s.text.take(s.ended()), s.steps, s.finish, s.usage)
+		s.stream.send(s.text.take(s.ended()), Delta{
+			Tokens: fresh, Finish: s.finish, Usage: s.usage, Steps: s.steps,
+			Logprobs: s.logprobs.take(), PromptLogprobs: s.promptLogprobs.take(),
+		})
 		s.steps = s.steps[:0]
 	}
 	if s.failure != nil {

@@ -29,6 +29,7 @@ func TestEndsOfOutputs(t *testing.T) {
 				"end token":          endsAtAnEndToken,
 				"rejected end token": outlivesARejectedEndToken,
 				"half a stop string": flushesHalfAStopString,
+				"min tokens":         outlastsMinTokens,
 				"split character":    cutsACharacter,
 			} {
 				t.Run(name, func(t *testing.T) {
@@ -129,6 +130,26 @@ func flushesHalfAStopString(t *testing.T, e *Engine) []Delta {
 	})...)
 	for i, output := range outputs {
 		requireOutput(t, output, alphabet[:i+2], alphabet[:i+2], FinishLength)
+	}
+	return outputs
+}
+
+func outlastsMinTokens(t *testing.T, e *Engine) []Delta {
+	// "23" is complete after 3, 8 and 13 tokens.
+	outputs := generate(t, e, each(12, func(i int) Request {
+		r := recite(phrase, 40)
+		r.Stop, r.MinTokens = []string{"23"}, i+1
+		return r
+	})...)
+	for i, output := range outputs {
+		end := 3 + 5*((i+3)/5)
+		requireOutput(t, output, recital(phrase, end), recital(phrase, end-2), FinishStop)
+	}
+	// The end token is the thirteenth. Where it is banned, the bias picks what stands in for it.
+	for minTokens, want := range map[int]string{12: sentence, 13: "abcdefghijkla" + sentence[1:]} {
+		r := recite(sentence, 40)
+		r.MinTokens, r.LogitBias = minTokens, map[int32]float64{'a': 1}
+		requireOutput(t, generate(t, e, r)[0], want, strings.TrimSuffix(want, "$"), FinishStop)
 	}
 	return outputs
 }

@@ -59,6 +59,9 @@ func (b bounds) allow(s *scheduler, p *plan) {
 			w.reason = governor.Length
 		default:
 			w.allowed = longest
+			if length < b.modelContext {
+				w.draft.adopt(s.pool, w.tokens)
+			}
 		}
 	}
 }

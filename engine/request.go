@@ -13,6 +13,8 @@ type Request struct {
 	Prompt []int32
 	// MaxTokens bounds the output. 0 stands for the rest of the context, or the checkpoint's max_new_tokens.
 	MaxTokens int
+	// MinTokens of output come before an end token can be drawn or a stop string counts.
+	MinTokens int
 
 	// Temperature 0 is greedy.
 	Temperature *float64
@@ -20,6 +22,15 @@ type Request struct {
 	TopK *int
 	// TopP is in (0, 1], and MinP in [0, 1].
 	TopP, MinP *float64
+	// RepetitionPenalty, above 0, shrinks the logits of tokens that are in the prompt or the output. 1 is off.
+	RepetitionPenalty *float64
+	// PresencePenalty is subtracted from the logit of each token that is in the output, and FrequencyPenalty once for
+	// each time. Both are from -2 to 2.
+	PresencePenalty, FrequencyPenalty float64
+	// LogitBias is added to logits, before penalties. Its values are clamped to ±100.
+	LogitBias map[int32]float64
+	// AllowedTokens, unless it is nil, lists the only ids that may be drawn.
+	AllowedTokens []int32
 	// Seed makes the output repeat, whatever else is running and however it is drafted.
 	Seed *int64
 	// Choice tells apart requests that share a seed and should differ, such as the choices of one completion.
@@ -36,11 +47,17 @@ type Request struct {
 	// KeepSpecialTokens spells out special tokens in the text.
 	KeepSpecialTokens bool
 
+	// Logprobs, if set, fills [Delta.Logprobs], with this many alternatives for each token, up to
+	// [Options.MaxLogprobs]. PromptLogprobs does so for the prompt, which is then read without the prefix cache.
+	Logprobs, PromptLogprobs *int
+
 	// SpeculativeTokens, if set, lowers the longest draft for this request. 0 turns its speculation off.
 	SpeculativeTokens *int
 	// Prediction is text that much of the output is expected to repeat, such as a file before an edit. Lookup drafts
 	// from it, so it changes the speed and never the output. It is unused where lookup is off.
 	Prediction []int32
+	// CacheSalt keeps apart the prefix caches of callers who must not learn of each other's prompts from timings.
+	CacheSalt string
 	// Trace fills [Delta.Steps].
 	Trace bool
 }
@@ -82,6 +99,10 @@ type Delta struct {
 	Finish FinishReason
 	// Usage covers the request so far.
 	Usage Usage
+	// Logprobs has an element for each of Tokens, if [Request.Logprobs] is set.
+	Logprobs []Logprobs
+	// PromptLogprobs has one for each token of the prompt but the first, in the first delta only.
+	PromptLogprobs []Logprobs
 	// Steps divides Tokens by the steps that gave them, if [Request.Trace] is set.
 	Steps []Step
 }
@@ -100,6 +121,8 @@ type Step struct {
 type Usage struct {
 	PromptTokens     int
 	CompletionTokens int
+	// CachedTokens of the prompt came from the prefix cache.
+	CachedTokens int
 	// DraftTokens were proposed, and AcceptedTokens of them passed verification.
 	DraftTokens    int
 	AcceptedTokens int

@@ -20,6 +20,8 @@ type rig struct {
 	sleep    func(time.Duration)
 	// owner runs functions on the goroutine that the device belongs to.
 	owner chan func()
+	// salt keeps a trial from finding its prompts, which are the same in all, in the prefix cache.
+	salt int
 }
 
 // newRig needs options with synthetic acceptance, and the adaptive policy or no proposer.
@@ -63,6 +65,8 @@ type load struct {
 	// joining, if set, is the length of one more prompt, which comes after a second. Speculation is off until it has
 	// been answered.
 	joining int
+	// again is set if the prompts may be found in the prefix cache, as those of the trial before.
+	again bool
 }
 
 func (l load) String() string {
@@ -128,6 +132,9 @@ func (r *rig) run(t testing.TB, l load, m mode) outcome {
 func (t *trial) run() error {
 	// Every mode meets the same luck, which is keyed by the request's seed and the position.
 	t.seedsUsed.Store(0)
+	if !t.again {
+		t.salt++
+	}
 	*t.options.Speculation.SyntheticAcceptance = t.acceptance
 	t.loop.policy, t.loop.stats = t.adaptive, newStats(t.info.SpeculativeTokens)
 	if t.mode > 0 {
@@ -185,6 +192,7 @@ func (t *trial) send() error {
 
 func (t *trial) launch(in, out int, sent time.Duration) error {
 	request := greedy(randomPrompt(t.sent, in), out)
+	request.CacheSalt = fmt.Sprint(t.salt)
 	if t.sent++; t.mode > 0 {
 		request.SpeculativeTokens = new(int(t.mode))
 	}

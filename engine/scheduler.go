@@ -10,6 +10,8 @@ type sequence struct {
 	// limit is the length at which the output ends.
 	limit         int
 	target, draft pages
+	// uncached is set if the target must compute every token of the prompt, whatever the prefix cache has.
+	uncached bool
 
 	// The scheduler never looks at this.
 	*request
@@ -32,8 +34,9 @@ type work struct {
 	// catchUp known tokens go through the draft model, from draft.valid on. Where it drafts, they are all it lacks.
 	catchUp int
 
-	// The scheduler never looks at this.
+	// The scheduler never looks at these.
 	decision
+	ranks ranking
 }
 
 // yields reports whether the step reaches the end of the known tokens, and so adds to them.
@@ -75,6 +78,8 @@ type scheduler struct {
 	pool             *pool
 	running, waiting []*sequence
 	plan             plan
+	// full is set if the plan left a sequence waiting for blocks.
+	full bool
 }
 
 func newScheduler(config schedulerConfig) *scheduler {
@@ -85,6 +90,7 @@ func (s *scheduler) idle() bool { return len(s.running)+len(s.waiting) == 0 }
 
 func (s *scheduler) add(seq *sequence) {
 	seq.target.blockTokens, seq.draft.blockTokens = s.blockTokens, s.draftBlockTokens
+	seq.draft.draft = true
 	s.waiting = append(s.waiting, seq)
 }
 
@@ -102,6 +108,7 @@ func (s *scheduler) remove(seq *sequence) {
 // schedule plans a step without drafts. The plan is valid until the next call, and empty only if the scheduler is idle.
 func (s *scheduler) schedule() *plan {
 	clear(s.plan.work)
+	s.full = false
 	s.plan = plan{work: s.plan.work[:0], rows: s.tokenBudget, draftRows: s.tokenBudget}
 	// Only the newest running sequence can be short of the end of its prompt, so a chunk never delays a decode.
 	for i := 0; s.plan.rows > 0 && (i < len(s.running) || s.admit()); i++ {
@@ -122,12 +129,16 @@ func (s *scheduler) admit() bool {
 	if len(s.waiting) == 0 || len(s.running) == s.sequences || s.plan.preempted > 0 {
 		return false
 	}
-	seq, obtainable := s.waiting[0], s.pool.available()
-	for _, other := range s.running {
-		obtainable += len(other.draft.blocks)
+	seq, found, held := s.waiting[0], 0, 0
+	if !seq.uncached {
+		found, held = seq.target.cached(s.pool, seq.tokens)
 	}
-	if seq.target.missing(len(seq.tokens)) > obtainable {
+	s.full = seq.target.missing(len(seq.tokens))-held > s.pool.available()+s.pool.lent
+	if s.full || !seq.uncached && s.plan.computing(seq, found) {
 		return false
+	}
+	if found > 0 {
+		seq.target.adopt(s.pool, seq.tokens)
 	}
 	s.waiting[0] = nil
 	s.waiting, s.running = s.waiting[1:], append(s.running, seq)
@@ -139,9 +150,9 @@ func (s *scheduler) admit() bool {
 func (s *scheduler) makeRoom(seq *sequence) bool {
 	needed := seq.target.missing(len(seq.tokens))
 	for i := len(s.running) - 1; i >= 0 && s.pool.available() < needed; i-- {
-		draft := &s.running[i].draft
-		kept := max(len(draft.blocks)-(needed-s.pool.available()), 0)
-		draft.trim(s.pool, kept*draft.blockTokens)
+		for draft := &s.running[i].draft; len(draft.blocks) > 0 && s.pool.available() < needed; {
+			draft.trim(s.pool, draft.capacity()-draft.blockTokens)
+		}
 	}
 	for s.pool.available() < needed {
 		if s.preemptNewest() == seq {
@@ -165,7 +176,7 @@ func (s *scheduler) preemptNewest() *sequence {
 // draft model before a catch-up had paid.
 func (s *scheduler) spareBlocks() int {
 	const soon = 64 // tokens
-	if len(s.waiting) > 0 && len(s.running) < s.sequences {
+	if s.full || s.plan.preempted > 0 {
 		return 0
 	}
 	spare := s.pool.available()
@@ -221,10 +232,10 @@ func (s *scheduler) draftRoom(w *work, wanted int) int {
 func (s *scheduler) advance(w *work) {
 	// Each model read known tokens and then drafts. They were right up to the newest token, which neither has read.
 	right := len(w.tokens) - 1
-	w.target.valid = min(w.target.valid+w.count+w.drafts, right)
+	w.target.extend(s.pool, w.tokens, min(w.target.valid+w.count+w.drafts, right))
 	w.target.trim(s.pool, len(w.tokens))
 	if w.catchUp > 0 {
-		w.draft.valid = min(w.draft.valid+w.catchUp+max(w.drafts-1, 0), right)
+		w.draft.extend(s.pool, w.tokens, min(w.draft.valid+w.catchUp+max(w.drafts-1, 0), right))
 		w.draft.trim(s.pool, len(w.tokens))
 	}
 }

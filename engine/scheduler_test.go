@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -16,10 +17,17 @@ func TestSchedulerKeepsItsInvariants(t *testing.T) {
 			blocks: between("blocks", 8, 30), blockTokens: 4, draftBlockTokens: between("draft block", 2, 12),
 		})
 		var arrived []*sequence
+		memory := arena{}
 		for left := between("requests", 1, 8); left > 0 || !s.idle(); {
 			if left > 0 && (s.idle() || between("arrival", 0, 2) == 0) {
 				prompt := between("prompt", 1, 20)
 				seq := &sequence{tokens: make([]int32, prompt), prompt: prompt, limit: between("limit", prompt+1, 32)}
+				for i := between("common", 0, prompt); i < prompt; i++ {
+					seq.tokens[i] = int32(between("token", 0, 1))
+				}
+				if between("cached", 0, 3) > 0 {
+					seq.cachePrefixes("")
+				}
 				arrived, left = append(arrived, seq), left-1
 				s.add(seq)
 			}
@@ -32,6 +40,9 @@ func TestSchedulerKeepsItsInvariants(t *testing.T) {
 				if w, wanted := &p.work[i], between("drafts", 0, 6); between("proposer", 0, 1) == 0 {
 					s.grantDrafts(w, wanted)
 				} else {
+					if w.decoding() {
+						w.draft.adopt(s.pool, w.tokens)
+					}
 					s.grantModelDrafts(w, wanted)
 				}
 			}
@@ -41,8 +52,14 @@ func TestSchedulerKeepsItsInvariants(t *testing.T) {
 			}
 			for i := range p.work {
 				w := &p.work[i]
+				// Every draft is 0, and the token after the accepted ones is 1.
+				text := append(slices.Clone(w.tokens), make([]int32, w.drafts)...)
+				memory.pass(t, &w.target, text, w.count+w.drafts)
+				if w.catchUp > 0 {
+					memory.pass(t, &w.draft, text, w.catchUp+max(w.drafts-1, 0))
+				}
 				if w.yields() {
-					w.tokens = append(w.tokens, make([]int32, 1+between("accepted", 0, w.drafts))...)
+					w.tokens = slices.Concat(text[:len(w.tokens)+between("accepted", 0, w.drafts)], []int32{1})
 				}
 				if s.advance(w); len(w.tokens) == w.limit {
 					s.remove(w.sequence)
@@ -73,11 +90,35 @@ func checkPlan(t *rapid.T, s *scheduler, p *plan) {
 	if rows == 0 || max(rows, draftRows) > s.tokenBudget || len(s.running) > s.sequences {
 		t.Fatalf("%d rows and %d draft rows for %d sequences", rows, draftRows, len(s.running))
 	}
-	blocks := slices.Clone(s.pool.free)
+	references, lent := map[int32]int32{}, map[int32]bool{}
 	for _, seq := range s.running {
-		blocks = slices.Concat(blocks, seq.target.blocks, seq.draft.blocks)
+		for i, id := range slices.Concat(seq.draft.blocks, seq.target.blocks) {
+			if references[id]++; i < len(seq.draft.blocks) {
+				lent[id] = true
+			}
+		}
 	}
-	if slices.Sort(blocks); len(blocks) != s.blocks || len(slices.Compact(blocks)) != s.blocks {
-		t.Fatalf("a block is lost or has two owners: %v", blocks)
+	for id, count := range references {
+		if s.pool.blocks[id].references != count {
+			t.Fatalf("block %d has %d holders: %+v", id, count, s.pool.blocks[id])
+		}
+	}
+	if s.pool.available() != s.blocks-len(references) || s.pool.lent != len(lent) {
+		t.Fatalf("%d blocks are held and %d lent: %+v", len(references), len(lent), s.pool)
+	}
+}
+
+// arena notes, for each place of each block, the model and the text that were computed into it.
+type arena map[[2]int]string
+
+// pass reads the valid part of a cache and writes some more tokens.
+func (a arena) pass(t *rapid.T, c *pages, text []int32, count int) {
+	for position := range c.valid + count {
+		place := [2]int{int(c.blocks[position/c.blockTokens]), position % c.blockTokens}
+		if want := fmt.Sprint(c.draft, text[:position+1]); position >= c.valid {
+			a[place] = want
+		} else if a[place] != want {
+			t.Fatalf("position %d holds %s, not %s", position, a[place], want)
+		}
 	}
 }

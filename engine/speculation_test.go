@@ -173,6 +173,8 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	base := tiny(t)
 	base.Speculation.LookupMin = 1
 	requests := mixed(6, 30)
+	requests[3].Prompt, requests[4].Prompt = requests[5].Prompt, requests[5].Prompt[:33]
+	base.NoPrefixCaching = true
 	want, j := generate(t, mustOpen(t, base), requests...), newJudge(t, base)
 	proposers := []string{
 		"", "ngram", base.Model, tinyDraft(t),
@@ -182,6 +184,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 		o := base.drafting(rapid.SampledFrom(proposers).Draw(t, "proposer"), rapid.IntRange(1, 8).Draw(t, "length"))
 		o.Speculation.Policy = rapid.SampledFrom([]string{"fixed", "adaptive"}).Draw(t, "policy")
 		o.MaxNumBatchedTokens = rapid.IntRange(1, 80).Draw(t, "chunk")
+		o.NoPrefixCaching = rapid.IntRange(0, 3).Draw(t, "prefix caching") == 0
 		o.MaxNumSeqs = rapid.IntRange(1, 6).Draw(t, "sequences")
 		o.BlockSize = 16 * rapid.IntRange(1, 3).Draw(t, "tiles")
 		o.NumBlocks = blocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
@@ -191,7 +194,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	if !exact {
 		cases = 8
 	}
-	var preemptions, accepted uint64
+	var preemptions, accepted, hits uint64
 	for seed := range cases {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			o := settings.Example(seed)
@@ -200,11 +203,12 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 				t.Logf("with %+v", o)
 			}
 			preemptions += e.Stats().Preemptions
+			hits += e.Stats().PrefixHits
 			accepted += e.Stats().Speculation.AcceptedTokens
 		})
 	}
-	if preemptions == 0 || accepted == 0 {
-		t.Errorf("the cases had %d preemptions and %d accepted tokens", preemptions, accepted)
+	if preemptions == 0 || accepted == 0 || hits == 0 {
+		t.Errorf("the cases had %d preemptions, %d accepted tokens and %d cached", preemptions, accepted, hits)
 	}
 }
 

@@ -63,7 +63,7 @@ type resident struct {
 // resources are what the loop has on the device.
 type resources struct {
 	target, draft resident // draft is zero without a draft model
-	tokens        device.Buffer
+	tokens, ranks device.Buffer
 }
 
 func allocate(ctx context.Context, dev device.Device, c checkpoints, memory *memoryPlan) (r resources, err error) {
@@ -75,6 +75,9 @@ func allocate(ctx context.Context, dev device.Device, c checkpoints, memory *mem
 		return r, fmt.Errorf("allocating the token buffer: %w", err)
 	}
 	dev.Write(r.tokens, 0, make([]byte, r.tokens.Bytes()))
+	if r.ranks, err = dev.Alloc(device.RankedBytes * int64(ranksFor(o))); err != nil {
+		return r, fmt.Errorf("allocating the buffer for log-probabilities: %w", err)
+	}
 	// The draft is the smaller, so a fault in it shows before the long wait for the target.
 	if c.draft != nil {
 		if r.draft, err = loadResident(ctx, dev, c.draft, o, memory.draftLogitRows); err != nil {
@@ -130,8 +133,9 @@ func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *lo
 			Tokens: r.tokens, Logits: r.target.logits, DraftLogits: r.draft.logits,
 			SyntheticAcceptance: s.SyntheticAcceptance,
 		}),
-		slots: slots{buffer: r.tokens, host: make([]int32, slotCount), draftRows: make([]int32, slotCount)},
-		stats: newStats(s.Tokens),
+		slots:  slots{buffer: r.tokens, host: make([]int32, slotCount), draftRows: make([]int32, slotCount)},
+		ranker: ranker{op: device.Rank{Logits: r.target.logits, Tokens: r.tokens, Out: r.ranks}},
+		stats:  newStats(s.Tokens),
 	}
 	if r.draft.Model != nil {
 		l.draft = proposer.NewDraft(dev, r.draft.Model, r.tokens, r.draft.logits)
@@ -156,7 +160,7 @@ func describe(dev device.Device, c checkpoints, memory *memoryPlan) Info {
 		MaxModelLen: memory.context, Vocabulary: c.target.drawable, HasTokenizer: !o.SkipTokenizerInit,
 		KVCacheDType: o.cacheType().String(), NumBlocks: memory.blocks, BlockSize: memory.block.tokens,
 		SpeculativeModel: o.Speculation.Model, SpeculativeTokens: o.Speculation.Tokens,
-		DummyWeights: o.dummy(),
+		PrefixCaching: !o.NoPrefixCaching, DummyWeights: o.dummy(),
 	}
 	if o.Speculation.enabled() {
 		info.SpeculativePolicy = o.Speculation.Policy

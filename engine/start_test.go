@@ -91,8 +91,8 @@ func TestBlocksServeBothModels(t *testing.T) {
 		target, draft := 128*rapid.Int64Range(1, 4096).Draw(t, "target"), 128*rapid.Int64Range(1, 4096).Draw(t, "draft")
 		b := layBlocks(target, draft, 0)
 		used, draftUsed := int64(b.tokens)*target, int64(b.draftTokens)*draft
-		if b.tokens%device.TileTokens != 0 || b.draftTokens%device.TileTokens != 0 || device.BlockBytesFor(used) != b.bytes ||
-			draftUsed > b.bytes || 8*draftUsed < 7*used {
+		if b.tokens%device.TileTokens != 0 || b.draftTokens%device.TileTokens != 0 ||
+			device.BlockBytesFor(used) != b.bytes || draftUsed > b.bytes || 8*draftUsed < 7*used {
 			t.Fatalf("%+v", b)
 		}
 	})

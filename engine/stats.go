@@ -16,6 +16,7 @@ type Info struct {
 	// KVCacheDType is "f16" or "fp8_e4m3". The cache has NumBlocks blocks of BlockSize tokens.
 	KVCacheDType         string
 	NumBlocks, BlockSize int
+	PrefixCaching        bool
 
 	// SpeculativeModel is "ngram", the draft model, or empty. SpeculativeTokens is the longest draft.
 	SpeculativeModel  string
@@ -33,7 +34,7 @@ type Info struct {
 type Stats struct {
 	// Running requests hold cache blocks. Waiting ones are new or were preempted.
 	Running, Waiting int
-	// CacheUsage is the share of cache blocks in use, from 0 to 1.
+	// CacheUsage is the share of cache blocks in use, from 0 to 1. Those that only the prefix cache keeps are not.
 	CacheUsage float64
 
 	Steps uint64
@@ -41,6 +42,8 @@ type Stats struct {
 	PromptTokens     uint64
 	GenerationTokens uint64
 	Preemptions      uint64
+	// PrefixQueries counts the prompt tokens that were looked for in the prefix cache, and PrefixHits those found.
+	PrefixQueries, PrefixHits uint64
 
 	Time        StepTimes
 	Finished    FinishedStats

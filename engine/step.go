@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"time"
 
 	"hunch/internal/device"
@@ -17,7 +18,7 @@ func (l *loop) step() error {
 	l.watch.Mark()
 	runs := l.score(plan)
 	l.watch.Mark()
-	if err := l.verify(runs); err != nil {
+	if err := l.verify(plan, runs); err != nil {
 		return err
 	}
 	l.commit(plan, runs)
@@ -73,6 +74,10 @@ func (l *loop) propose(p *plan) {
 		}
 		end := s.reserve(w.drafts)
 		s.ends = append(s.ends, end)
+		if !w.yields() {
+			// In place of a yield, the token that follows the chunk: its log-probability may be wanted.
+			s.put(w.tokens[w.target.valid+w.count:][:1])
+		}
 		if w.drafts > 0 && !w.modelDrafts() {
 			w.lookup.Propose(s.host[end:][:w.drafts], w.tokens)
 		}
@@ -88,8 +93,8 @@ func (l *loop) score(p *plan) []sampler.Run {
 	l.runs = l.runs[:0]
 	for i := range p.work {
 		w, end := &p.work[i], l.slots.ends[i]
-		if w.target.valid == 0 {
-			w.stream.begin()
+		if !w.begun {
+			l.begin(w.sequence)
 		}
 		batch := w.target.batch(w.count+w.drafts, end-w.count)
 		if !w.yields() {
@@ -110,14 +115,16 @@ func (l *loop) score(p *plan) []sampler.Run {
 }
 
 // verify has every scored row yield a token, and waits for those and the drafts.
-func (l *loop) verify(runs []sampler.Run) error {
+func (l *loop) verify(p *plan, runs []sampler.Run) error {
+	adjusted := l.sampler.Adjust(runs)
 	l.sampler.Sample(runs)
+	l.rank(p, runs, adjusted)
 	l.watch.Mark()
 	if err := l.device.Read(device.Bytes(l.slots.host[:l.slots.used]), l.slots.buffer, 0); err != nil {
 		return err
 	}
 	var laps [3]time.Duration
-	err := l.watch.Laps(laps[:])
+	err := errors.Join(l.watch.Laps(laps[:]), l.readRanks())
 	l.took = StepTimes{Propose: laps[0], Score: laps[1], Verify: laps[2]}
 	return err
 }
@@ -128,12 +135,15 @@ func (l *loop) commit(p *plan, runs []sampler.Run) {
 	l.stats.Preemptions += uint64(p.preempted)
 	for i := range p.work {
 		w := &p.work[i]
+		if w.ranks.promptRows > 0 && !w.promptLogprobs.add(l.ranker.host[w.ranks.prompt:], w.ranks.promptRows) {
+			w.spoiled = true
+		}
 		if w.yields() {
 			l.extend(w, l.sampler.Verdict(runs[0], l.slots.host))
 			runs = runs[1:]
 		}
-		if !w.ended() {
-			l.scheduler.advance(w)
+		if l.scheduler.advance(w); w.ended() {
+			l.scheduler.remove(w.sequence)
 		}
 	}
 	l.took.Plain = l.policy.learn(p, l.took)

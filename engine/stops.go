@@ -36,6 +36,8 @@ func (s *stopString) feed(b byte) {
 type stopFilter struct {
 	stops   []stopString
 	include bool
+	// While muted is set, a stop string that is completed is passed over.
+	muted bool
 	// The first taken bytes of text have been given out. Its last held bytes may begin a stop string.
 	text        []byte
 	taken, held int
@@ -58,6 +60,9 @@ func (f *stopFilter) write(text string) (stopped bool) {
 		for i := range f.stops {
 			stop := &f.stops[i]
 			stop.feed(b)
+			if f.muted && int(stop.matched) == len(stop.text) {
+				stop.matched = stop.border[stop.matched-1]
+			}
 			partial = max(partial, int(stop.matched))
 			if int(stop.matched) == len(stop.text) {
 				whole = max(whole, len(stop.text))

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -11,14 +12,12 @@ import (
 type Stream struct {
 	ready chan struct{} // holds a signal if there may be something to take
 
-	mu     sync.Mutex
-	tokens []int32
-	text   []byte
-	steps  []Step
-	finish FinishReason
-	usage  Usage
-	end    error // io.EOF or the failure, once nothing more will come
-	began  time.Time
+	mu sync.Mutex
+	// pending and text have yet to be taken.
+	pending Delta
+	text    []byte
+	end     error // io.EOF or the failure, once nothing more will come
+	began   time.Time
 }
 
 func newStream() *Stream {
@@ -42,7 +41,7 @@ func (s *Stream) Collect() (Delta, error) {
 		<-s.ready
 	}
 	delta, _ := s.take()
-	if s.finish != "" {
+	if errors.Is(s.end, io.EOF) {
 		return delta, nil
 	}
 	return delta, s.end
@@ -58,9 +57,7 @@ func (s *Stream) Scheduled() time.Time {
 func (s *Stream) begin() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.began.IsZero() {
-		s.began = time.Now()
-	}
+	s.began = time.Now()
 }
 
 func (s *Stream) ended() bool {
@@ -72,22 +69,23 @@ func (s *Stream) ended() bool {
 func (s *Stream) take() (Delta, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.tokens) == 0 {
+	if len(s.pending.Tokens) == 0 {
 		return Delta{}, s.end
 	}
-	delta := Delta{Tokens: s.tokens, Text: string(s.text), Finish: s.finish, Usage: s.usage, Steps: s.steps}
-	s.tokens, s.text, s.steps = nil, s.text[:0], nil
+	delta := s.pending
+	delta.Text = string(s.text)
+	s.pending, s.text = Delta{}, s.text[:0]
 	return delta, nil
 }
 
-// send adds at least one token, and copies what it is given.
-func (s *Stream) send(tokens []int32, text []byte, steps []Step, finish FinishReason, usage Usage) {
+// send adds at least one token, and copies the slices that it is given.
+func (s *Stream) send(text []byte, d Delta) {
 	s.mu.Lock()
-	s.tokens = append(s.tokens, tokens...)
-	s.text = append(s.text, text...)
-	s.steps = append(s.steps, steps...)
-	s.finish, s.usage = finish, usage
-	if finish != "" {
+	p := &s.pending
+	s.text, p.Tokens, p.Steps = append(s.text, text...), append(p.Tokens, d.Tokens...), append(p.Steps, d.Steps...)
+	p.Logprobs, p.PromptLogprobs = append(p.Logprobs, d.Logprobs...), append(p.PromptLogprobs, d.PromptLogprobs...)
+	p.Finish, p.Usage = d.Finish, d.Usage
+	if d.Finish != "" {
 		s.end = io.EOF
 	}
 	s.mu.Unlock()

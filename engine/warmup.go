@@ -37,6 +37,7 @@ func (e *Engine) warmUp(l *loop) error {
 		seq, err := e.newSequence(Request{
 			Prompt: []int32{0}, MaxTokens: min(tokens, e.info.MaxModelLen-1), IgnoreEOS: true,
 			Temperature: &temperature, TopK: new(e.info.Vocabulary / 2), TopP: new(0.9),
+			PresencePenalty: temperature, Logprobs: new(1),
 		})
 		if err != nil {
 			return err

@@ -116,6 +116,7 @@ var (
 	waveStreams   = flag.Int("waves.streams", 8, "requests that a one-stream cell of BenchmarkWaves averages")
 	waveModel     = flag.String("waves.model", "../testdata/shapes/llama-3.3-70b-awq", "the target's configuration")
 	waveDraft     = flag.String("waves.draft", "../testdata/shapes/llama-3.2-3b-awq", "the draft's; empty loads none")
+	waveUncached  = flag.Bool("waves.uncached", false, "turn prefix caching off")
 	waveSimulated = flag.Bool("waves.simulated", false, "run on a simulated H100, and not on HUNCH_TEST_DEVICE")
 )
 
@@ -133,7 +134,7 @@ func BenchmarkWaves(b *testing.B) {
 		o := Options{
 			Model: *waveModel, Device: modeltest.DeviceName(), LoadFormat: "dummy", SkipTokenizerInit: true,
 			KVCacheDType: "fp8", MaxModelLen: 32768, GPUMemoryUtilization: 0.8, Seed: new(int64(1)),
-			Speculation: Speculation{Model: *waveDraft, SyntheticAcceptance: new(0.0)},
+			NoPrefixCaching: *waveUncached, Speculation: Speculation{Model: *waveDraft, SyntheticAcceptance: new(0.0)},
 		}
 		r = newRig(b, o, backendFor(o))
 	}
@@ -162,6 +163,15 @@ func BenchmarkWaves(b *testing.B) {
 			})
 		}
 	}
+	b.Run("second-turn", func(b *testing.B) {
+		for b.Loop() {
+			turn := load{in: 8000, out: 2, atOnce: 1, requests: 1}
+			cold := r.run(b, turn, off)
+			turn.in, turn.again = 8100, true
+			b.ReportMetric(cold.ttft.Seconds()*1e3, "cold-ttft-ms")
+			b.ReportMetric(r.run(b, turn, off).ttft.Seconds()*1e3, "ttft-ms")
+		}
+	})
 }
 
 func (o outcome) report(b *testing.B, plain outcome) {

@@ -1,6 +1,8 @@
 package proposer
 
 import (
+	"slices"
+
 	"hunch/internal/device"
 	"hunch/internal/model"
 )
@@ -8,6 +10,7 @@ import (
 // Source says how the draft at a position of a sequence is drawn.
 type Source interface {
 	DraftDraw(position int) (device.Filter, device.Noise)
+	Adjustment(position, rows int) (run device.AdjustRun, needed bool)
 }
 
 // Job is one sequence's work for a [Draft].
@@ -19,6 +22,8 @@ type Job struct {
 	// its draft is drawn from.
 	Rows   []int32
 	Source Source
+	// drawn counts the drafts so far.
+	drawn int
 }
 
 // Draft proposes with a small model. Its drafts stay on the device: each pass reads what the one before drew, and the
@@ -27,6 +32,7 @@ type Draft struct {
 	device device.Device
 	model  *model.Model
 	sample device.Sample
+	adjust device.Adjust
 
 	jobs      []Job
 	sequences []device.Sequence
@@ -36,7 +42,10 @@ type Draft struct {
 // NewDraft returns a proposer for a model that is bound to tokens. Every draft of a step keeps its row of logits,
 // because rejection sampling needs the distribution that it came from.
 func NewDraft(dev device.Device, m *model.Model, tokens device.Buffer, logits device.Logits) *Draft {
-	return &Draft{device: dev, model: m, sample: device.Sample{Logits: logits, Tokens: tokens}}
+	return &Draft{
+		device: dev, model: m,
+		sample: device.Sample{Logits: logits, Tokens: tokens}, adjust: device.Adjust{Logits: logits, Tokens: tokens},
+	}
 }
 
 // Add puts a job in the next Propose.
@@ -49,6 +58,9 @@ func (d *Draft) Propose() {
 		d.model.Forward(d.sequences)
 		if len(d.lastRows) > 0 {
 			d.model.Logits(d.lastRows, d.sample.Logits.Buffer, logitRows)
+			if len(d.adjust.Runs) > 0 {
+				d.device.Adjust(d.adjust)
+			}
 			d.device.Sample(d.sample)
 		}
 	}
@@ -57,6 +69,7 @@ func (d *Draft) Propose() {
 // plan lists the work of one pass, and leaves in jobs what remains after it.
 func (d *Draft) plan(firstLogitRow int) {
 	d.sequences, d.lastRows, d.sample.Draws = d.sequences[:0], d.lastRows[:0], d.sample.Draws[:0]
+	d.adjust.Runs = d.adjust.Runs[:0]
 	remaining, rows := d.jobs[:0], 0
 	for _, job := range d.jobs {
 		d.sequences = append(d.sequences, job.Sequence)
@@ -69,8 +82,14 @@ func (d *Draft) plan(firstLogitRow int) {
 		draw.Filter, draw.Noise = job.Source.DraftDraw(position)
 		d.sample.Draws = append(d.sample.Draws, draw)
 		d.lastRows = append(d.lastRows, int32(rows-1))
+		// A draft under the request's own penalties and bans is likelier to pass. Any draft would be correct, so those
+		// that name an id which this model lacks are left out.
+		if run, needed := job.Source.Adjustment(position, 1); needed && !slices.ContainsFunc(run.Edits, d.lacks) {
+			run.Row, run.DraftSlot, run.Drafts = draw.Row, int32(slot-job.drawn), int32(job.drawn)
+			d.adjust.Runs = append(d.adjust.Runs, run)
+		}
 
-		job.Rows[0] = draw.Row
+		job.Rows[0], job.drawn = draw.Row, job.drawn+1
 		job.Start, job.Count, job.Slot, job.Rows = position, 1, slot, job.Rows[1:]
 		if len(job.Rows) > 0 {
 			remaining = append(remaining, job)
@@ -79,3 +98,5 @@ func (d *Draft) plan(firstLogitRow int) {
 	clear(d.jobs[len(remaining):])
 	d.jobs = remaining
 }
+
+func (d *Draft) lacks(e device.Edit) bool { return int(e.ID) >= d.sample.Logits.Drawable }

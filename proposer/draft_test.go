@@ -21,6 +21,8 @@ func (n noisy) DraftDraw(position int) (device.Filter, device.Noise) {
 	return device.Filter{Temperature: 1, TopP: 1}, device.Noise(n).With(uint64(position))
 }
 
+func (noisy) Adjustment(int, int) (run device.AdjustRun, needed bool) { return run, false }
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

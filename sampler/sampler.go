@@ -25,6 +25,7 @@ type Run struct {
 //     rule accepts more.
 type Sampler struct {
 	device    device.Device
+	adjust    device.Adjust
 	op        device.Sample
 	synthetic *float64
 }
@@ -42,9 +43,26 @@ type Config struct {
 func New(dev device.Device, config Config) *Sampler {
 	return &Sampler{
 		device:    dev,
+		adjust:    device.Adjust{Tokens: config.Tokens, Logits: config.Logits},
 		op:        device.Sample{Tokens: config.Tokens, Logits: config.Logits, DraftLogits: config.DraftLogits},
 		synthetic: config.SyntheticAcceptance,
 	}
+}
+
+// Adjust enqueues the runs' biases, penalties and bans, and reports whether that changes any logits.
+func (s *Sampler) Adjust(runs []Run) bool {
+	s.adjust.Runs = s.adjust.Runs[:0]
+	for _, run := range runs {
+		if a, needed := run.Source.Adjustment(run.Position, run.Drafts+1); needed {
+			a.Row, a.DraftSlot = int32(run.Row), int32(run.DraftSlot)
+			s.adjust.Runs = append(s.adjust.Runs, a)
+		}
+	}
+	if len(s.adjust.Runs) == 0 {
+		return false
+	}
+	s.device.Adjust(s.adjust)
+	return true
 }
 
 // Sample enqueues the yield of every row.

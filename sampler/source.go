@@ -14,13 +14,14 @@ const (
 	forSynthetic
 )
 
-// Source is all the randomness of one request. It has no state: a draw depends on the position alone, not on the
-// batch, on rejected drafts or on preemption.
+// Source is how one request's tokens are drawn. A draw depends on the position and the text before it alone, not on
+// the batch, on rejected drafts or on preemption.
 type Source struct {
 	filter device.Filter
 	noise  device.Noise
 	// matching is set where the text must not depend on the drafts.
 	matching bool
+	adjuster *adjuster // nil if logits are left as they are
 }
 
 // Seed is where a request's noise comes from.

@@ -25,6 +25,9 @@ func New(target *model.Model, logits device.Buffer) *Scorer {
 
 // Add puts a sequence in the next pass. Its last scored tokens get logits, in the rows from the one returned.
 func (s *Scorer) Add(sequence device.Sequence, scored int) (firstRow int) {
+	if len(s.sequences) == 0 {
+		s.scored = s.scored[:0]
+	}
 	firstRow = len(s.scored)
 	s.sequences = append(s.sequences, sequence)
 	s.rows += sequence.Count
@@ -37,6 +40,12 @@ func (s *Scorer) Add(sequence device.Sequence, scored int) (firstRow int) {
 // Score enqueues the pass over the sequences that were added, and forgets them.
 func (s *Scorer) Score() {
 	s.model.Forward(s.sequences)
-	s.model.Logits(s.scored, s.logits, 0)
-	s.sequences, s.scored, s.rows = s.sequences[:0], s.scored[:0], 0
+	s.Logits(s.scored)
+	s.sequences, s.rows = s.sequences[:0], 0
 }
+
+// Restore enqueues the logits of the latest Score again, after they were changed. That is cheaper than keeping a copy.
+func (s *Scorer) Restore() { s.Logits(s.scored) }
+
+// Logits enqueues the head for any rows of the latest pass, into the first rows of the logits.
+func (s *Scorer) Logits(rows []int32) { s.model.Logits(rows, s.logits, 0) }

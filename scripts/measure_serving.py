@@ -160,7 +160,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--temperature", float, 0.0, "0 is greedy"),
         ("--top-p", float, 1.0, "1 is off"),
         ("--speculative-tokens", int, None, "lowers the longest draft; 0 turns speculation off"),
-        ("--seed", int, 0, "seed of the prompts"),
+        ("--seed", int, None, "seed of the prompts; a server that has seen them may have them cached"),
         ("--vocab-size", int, 32000, "prompts draw ids below this"),
         ("--warmup", int, 1, "short untimed requests to send first"),
         ("--wait", float, 300.0, "seconds to wait for /health"),

@@ -16,6 +16,7 @@ import json
 import statistics
 import sys
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ def chat(args: argparse.Namespace, prompt: str, speculate: bool) -> Reply:
         "max_tokens": args.max_tokens,
         "temperature": 0,
         "num_speculative_tokens": None if speculate else 0,
+        # Each prompt comes several times, and must be read anew.
+        "cache_salt": uuid.uuid4().hex,
         "stream": True,
         "stream_options": {"include_usage": True},
     }
