@@ -13,15 +13,22 @@ func testAdjust(s *suite) {
 		{1, 1, 4, 1},
 		{7, 7, limits.LogitRows, 7},
 		{320, 301, pick(s, limits.LogitRows, 64), 301},
-		{limits.Vocabulary, 128000, pick(s, 40, 12), 5000},
+		{50304, 50257, 1, 300},
+		{4099, 4099, 3, 4099},
+		{limits.Vocabulary, 128000, pick(s, 40, 6), 5000},
 	} {
-		s.tryAdjust(c.width, c.drawable, c.rows, c.edits)
+		s.tryAdjust(c.width, c.drawable, c.rows, []int{c.edits, 0, 3, 40})
+	}
+	if !s.short {
+		// Over 8 MB of edits, more than a back end may send in one piece.
+		s.tryAdjust(limits.Vocabulary, limits.Vocabulary, 48, []int{limits.Vocabulary})
 	}
 	s.tryAdjustNonFinite()
 }
 
-// tryAdjust covers the rows with runs of every kind, and leaves gaps that must stay as they are.
-func (s *suite) tryAdjust(width, drawable, rows, mostEdits int) {
+// tryAdjust covers the rows with runs of every kind, and leaves gaps that must stay as they are. The runs
+// take their numbers of edits from the list in turn.
+func (s *suite) tryAdjust(width, drawable, rows int, edits []int) {
 	// Drafts come from a few ids, so that they repeat and meet edits. The last two are not drawable.
 	likely := []int32{0, int32(drawable / 2), int32(drawable / 3), int32(drawable - 1), int32(drawable), device.Invalid}
 	tokens := make([]int32, tokenSlots)
@@ -40,8 +47,8 @@ func (s *suite) tryAdjust(width, drawable, rows, mostEdits int) {
 		Tokens: s.upload(device.Bytes(tokens)),
 	}
 	for row := 0; row < rows; row += 1 + s.random.IntN(2) {
-		run := s.randomRun(min(1+s.random.IntN(6), rows-row), drawable, mostEdits, likely[:2])
-		run.Row, run.Only = int32(row), len(op.Runs)%4 == 2
+		run := s.randomRun(min(1+s.random.IntN(6), rows-row), drawable, edits[len(op.Runs)%len(edits)], likely[:2])
+		run.Row, run.Only = int32(row), len(op.Runs)%3 == 2
 		for i := range int(run.Rows) {
 			want[row+i] = adjusted(logits[row+i], run, i, tokens[run.DraftSlot:][:int(run.Drafts)+i])
 		}
@@ -61,15 +68,15 @@ func (s *suite) tryAdjust(width, drawable, rows, mostEdits int) {
 	t.expect(fmt.Sprintf("Adjust of %d runs, %d drawable of %d", len(op.Runs), drawable, width), rows, want)
 }
 
-// randomRun has no edits, a few or very many. With any, it edits the favoured ids.
-func (s *suite) randomRun(rows, drawable, mostEdits int, favoured []int32) device.AdjustRun {
+// randomRun has up to that many edits, of the favoured ids first.
+func (s *suite) randomRun(rows, drawable, edits int, favoured []int32) device.AdjustRun {
 	run := device.AdjustRun{
 		Rows: int32(rows), DraftSlot: s.random.Int32N(tokenSlots - 16), Drafts: s.random.Int32N(4),
 		Repetition: []float32{1, 1.3, 0.7}[s.random.IntN(3)],
 		Presence:   float32(s.random.IntN(5)-2) * 0.7, Frequency: float32(s.random.IntN(5)-2) * 0.3,
 	}
-	count, seen := []int{0, 3, 40, mostEdits}[s.random.IntN(4)], map[int32]bool{}
-	for i := range count {
+	seen := map[int32]bool{}
+	for i := range edits {
 		id := s.random.Int32N(int32(drawable))
 		if i < len(favoured) {
 			id = favoured[i]

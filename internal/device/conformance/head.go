@@ -8,7 +8,7 @@ import (
 )
 
 func testHead(s *suite) {
-	counts := pick(s, []int{1, 6, 17, 64, 130, limits.LogitRows}, []int{1, 6, 130})
+	counts := pick(s, []int{1, 2, 6, 8, 9, 17, 64, 130, limits.LogitRows}, []int{1, 6, 130})
 	for _, c := range []matrixCase{
 		dense(96, 1001, device.F32), dense(576, 259, device.BF16), dense(64, 1, device.F16),
 		int4(256, 1000, 128, device.F16), int4(96, 264, 32, device.F16),

@@ -188,7 +188,7 @@ func firstBlocks(n int) []int32 {
 }
 
 func testDense(s *suite) {
-	counts := pick(s, []int{1, 2, 6, 8, 17, 64, 129, 300}, []int{1, 6, 40})
+	counts := pick(s, []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 64, 129, 300}, []int{1, 6, 40})
 	for _, t := range []device.DType{device.F32, device.F16, device.BF16} {
 		s.sweepBoth(dense(96, 160, t), counts, true, 33, 64)
 		s.sweepBoth(pick(s, dense(576, 960, t), dense(256, 128, t)), counts, true)

@@ -9,20 +9,30 @@ import (
 )
 
 func testRank(s *suite) {
-	for _, c := range []struct{ width, drawable, rows int }{
-		{1, 1, 9},
-		{7, 7, limits.LogitRows},
-		{320, 301, pick(s, limits.LogitRows, 45)},
-		{limits.Vocabulary, 128000, pick(s, 45, 9)},
+	for _, c := range []struct {
+		width, drawable int
+		counts          []int
+	}{
+		{1, 1, []int{9}},
+		{7, 7, []int{1, limits.LogitRows}},
+		{320, 301, []int{2, pick(s, limits.LogitRows, 45)}},
+		{50304, 50257, pick(s, []int{1, 1, 3, 17, 70}, []int{3})},
+		// A GPU shares each of a few rows among several multiprocessors.
+		{limits.Vocabulary, limits.Vocabulary, pick(s, []int{1, 1, 1, 2, 6, 9, 33, 200}, []int{1, 9})},
 	} {
-		s.tryRank(s.newLogits(c.width, s.logitRows(c.drawable)...), c.rows)
+		logits := s.newLogits(c.width, s.logitRows(c.drawable)...)
+		for _, rows := range c.counts {
+			s.tryRank(logits, rows)
+		}
 	}
 }
 
 func (s *suite) tryRank(logits logitTable, n int) {
 	const first = 2
 	op, tokens, elements := device.Rank{Logits: logits.Logits, First: first}, make([]int32, n), first
+	turn := s.random.IntN(45)
 	for i, slot := range s.random.Perm(n) {
+		i += turn
 		drawable := int32(logits.Drawable)
 		row := device.RankRow{
 			Row: int32(i % len(logits.rows)), Slot: int32(slot), Top: min([]int32{0, 1, 5, 20, 100}[i%5], drawable),
@@ -44,9 +54,10 @@ func (s *suite) tryRank(logits logitTable, n int) {
 	}
 
 	got = got[first:]
+	logprobs := make([]func(int32) bounded, len(logits.rows))
+	parallel(len(logprobs), func(r int) { logprobs[r] = logits.rows[r].logSoftmax() })
 	for _, r := range rows {
-		row := logits.rows[r.Row]
-		logprob := row.logSoftmax()
+		row, logprob := logits.rows[r.Row], logprobs[r.Row]
 		for i, ranked := range got[:1+r.Top] {
 			place := i - 1
 			if i == 0 {

@@ -87,6 +87,8 @@ func testSample(s *suite) {
 		{7, 7, 7, 7, pick(s, 4, 1), limits.LogitRows},
 		{320, 301, 288, 283, pick(s, 8, 1), limits.LogitRows},
 		{4099, 4099, 4224, 4099, pick(s, 3, 1), pick(s, limits.LogitRows, 48)},
+		// A GPU shares each of a few rows among several multiprocessors.
+		{32003, 32001, 32000, 32000, pick(s, 40, 4), 2},
 		{50304, 50257, 50257, 50257, pick(s, 1, 0), 64},
 		{limits.Vocabulary, limits.Vocabulary, limits.Vocabulary, 128000, pick(s, 2, 1), pick(s, 54, 6)},
 	} {
