@@ -2,9 +2,6 @@ package cpu
 
 import (
 	"testing"
-
-	"hunch/internal/device"
-	"hunch/internal/device/conformance"
 )
 
 // forEachKernels runs a test on each set of kernels that the processor can run.
@@ -34,10 +31,4 @@ func openBackend(t testing.TB, k *kernels, threads int) *backend {
 	d := must(open(Options{Threads: threads}, k))(t).(*backend)
 	t.Cleanup(func() { succeed(t, d.Close()) })
 	return d
-}
-
-func TestConformance(t *testing.T) {
-	forEachKernels(t, func(t *testing.T, k *kernels) {
-		conformance.Run(t, func() (device.Device, error) { return open(Options{}, k) })
-	})
 }

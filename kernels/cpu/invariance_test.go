@@ -128,3 +128,36 @@ func TestAssemblyKernelsAgreeToTheBit(t *testing.T) {
 		}
 	}
 }
+
+func TestTokensAndRanksDoNotDependOnThreads(t *testing.T) {
+	const rows, top = 64, 3
+	results := func(threads int) []byte {
+		d := openBackend(t, fastestKernels(), threads)
+		d.pool.minCost = 0
+		r := invarianceCases[0].rig(t, d, 16)
+		r.step([]device.Sequence{{Count: rows + 1, Blocks: r.takeBlocks(rows + 1)}}, 0, rows+1)
+		logits := device.Logits{Buffer: r.logits, Width: r.Config().Vocabulary, Drawable: r.Config().Vocabulary}
+		sample := device.Sample{Logits: logits, DraftLogits: logits, Tokens: r.tokens}
+		out := make([]byte, rows*(1+top)*device.RankedBytes)
+		rank := device.Rank{Logits: logits, Tokens: r.tokens, Out: must(d.Alloc(int64(len(out))))(t)}
+		for i := range int32(rows) {
+			filter := device.Filter{Temperature: 1, TopK: i, TopP: 0.9}
+			if draw := (device.Draw{Row: i, Slot: i, Filter: filter, Noise: device.Noise(i)}); i%2 == 0 {
+				sample.Draws = append(sample.Draws, draw)
+			} else {
+				sample.Checks = append(sample.Checks, device.Check{Draw: draw, DraftRow: rows, DraftSlot: rows + i})
+			}
+			rank.Rows = append(rank.Rows, device.RankRow{Row: i, Slot: i, Top: top})
+		}
+		d.Sample(sample)
+		d.Rank(rank)
+		succeed(t, d.Read(out, rank.Out, 0))
+		if slices.Contains(view[int32](out), device.Invalid) {
+			t.Fatal("some row has no token")
+		}
+		return out
+	}
+	if !bytes.Equal(results(1), results(5)) {
+		t.Error("one thread and five gave different tokens or ranks")
+	}
+}

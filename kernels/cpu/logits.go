@@ -44,8 +44,8 @@ func adjustRow(row []float32, run device.AdjustRun, index int32, drafts []int32)
 	for id, count := range unlisted {
 		row[id] = adjusted(row[id], run, device.Edit{Count: count}, false)
 	}
-	if run.Only {
-		for id, logit := range row {
+	for id, logit := range row {
+		if run.Only || logit < device.Banned {
 			row[id] = device.Banned + 0*logit
 		}
 	}
@@ -87,25 +87,23 @@ func (d *backend) Rank(op device.Rank) {
 		return
 	}
 	ranks := make([][]device.Ranked, len(op.Rows))
-	const tokenCost = 32
-	d.pool.run(len(op.Rows), len(op.Rows)*all.drawable*tokenCost, func(_, i int) {
-		r := op.Rows[i]
-		ranks[i] = rankRow(all.row(r.Row), tokens[r.Slot], int(r.Top))
+	const tokenCost = 8
+	d.pool.run(len(op.Rows), len(op.Rows)*all.drawable*tokenCost, func(thread, i int) {
+		r, s := op.Rows[i], sampler{d.kernels, &d.scratch.threads[thread]}
+		ranks[i] = s.rankRow(all.row(r.Row), tokens[r.Slot], int(r.Top))
 	})
 	copy(out[op.First*device.RankedBytes:], device.Bytes(slices.Concat(ranks...)))
 }
 
-func rankRow(row []float32, token int32, top int) []device.Ranked {
+func (s sampler) rankRow(row []float32, token int32, top int) []device.Ranked {
 	ranks := slices.Repeat([]device.Ranked{{ID: device.Invalid}}, 1+top)
-	peak, sum := float64(slices.Max(row)), 0.0
-	for _, logit := range row {
-		sum += math.Exp(float64(logit)-peak) + float64(0*logit)
-	}
-	if math.IsNaN(sum) {
+	weights := s.filter(s.target, row, device.Filter{Temperature: 1, TopP: 1})
+	if weights == nil {
 		return ranks
 	}
+	peak, logSum := float64(s.peak(row)), math.Log(total(weights))
 	ranked := func(id int32, rank int) device.Ranked {
-		return device.Ranked{ID: id, Rank: int32(rank), Logprob: float32(float64(row[id]) - peak - math.Log(sum))}
+		return device.Ranked{ID: id, Rank: int32(rank), Logprob: float32(float64(row[id]) - peak - logSum)}
 	}
 	for i, id := range likeliest(row, top) {
 		ranks[1+i] = ranked(id, 1+i)

@@ -34,7 +34,7 @@ func newRig(t testing.TB, d *backend, c model.Config, o rigOptions) *rig {
 		logits: must(d.Alloc(int64(4 * o.logitRows * c.Vocabulary)))(t),
 	}
 	cache := device.Cache{CacheShape: c.CacheShape(o.cache), BlockTokens: o.blockTokens}
-	cache.BlockBytes = int64(o.blockTokens) * cache.TokenBytes()
+	cache.BlockBytes = device.BlockBytesFor(int64(o.blockTokens) * cache.TokenBytes())
 	cache.Arena = must(d.Alloc(int64(limits.Blocks) * cache.BlockBytes))(t)
 	succeed(t, r.Bind(cache, r.tokens))
 

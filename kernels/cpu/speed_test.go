@@ -66,7 +66,7 @@ func BenchmarkAttend(b *testing.B) {
 			b.Run(fmt.Sprintf("%v/rows=%d", t, rows), func(b *testing.B) {
 				d := openBackend(b, fastestKernels(), 0)
 				cache := device.Cache{CacheShape: smolLM2(device.F16, nil).CacheShape(t), BlockTokens: blockTokens}
-				cache.BlockBytes = blockTokens * cache.TokenBytes()
+				cache.BlockBytes = device.BlockBytesFor(blockTokens * cache.TokenBytes())
 				width, blocks := cache.QueryHeads*cache.HeadSize, make([]int32, context/blockTokens)
 				for i := range blocks {
 					blocks[i] = int32(i * 7 % len(blocks))
@@ -77,7 +77,7 @@ func BenchmarkAttend(b *testing.B) {
 					fill(own.(*buffer).data, 0x30) // a modest number in every type
 					return own
 				}
-				cache.Arena = filled(context * int(cache.TokenBytes()))
+				cache.Arena = filled(len(blocks) * int(cache.BlockBytes))
 				queries, out := filled(4*rows*width), filled(4*rows*width)
 				op := device.Attend{Rows: rows, Cache: cache, Queries: queries, Out: out}
 				sequence := device.Sequence{Start: context - rows, Count: rows, Blocks: blocks}

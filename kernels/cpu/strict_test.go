@@ -134,6 +134,8 @@ func TestRecordRefusesWhatAGraphCannotHold(t *testing.T) {
 		"Alloc":    func(f *fixture) { _, _ = f.Alloc(4) },
 		"Head":     func(f *fixture) { f.Head(f.head) },
 		"Sample":   func(f *fixture) { f.Sample(f.sample) },
+		"Adjust":   func(f *fixture) { f.Adjust(device.Adjust{}) },
+		"Rank":     func(f *fixture) { f.Rank(device.Rank{}) },
 		"Sync":     func(f *fixture) { _ = f.Sync() },
 		"Record":   func(f *fixture) { _, _ = f.Record(f.layers) },
 		"in a graph of 4 rows": func(f *fixture) {
