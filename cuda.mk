@@ -10,7 +10,7 @@ CUDA := kernels/cuda
 FAMILIES := $(basename $(notdir $(wildcard $(CUDA)/src/*.cu)))
 FATBINS := $(foreach variant,hopper portable,$(FAMILIES:%=$(CUDA)/build/%.$(variant).fatbin))
 
-NVCC_FLAGS := -ccbin $(CXX) -std=c++17 -MMD -MP -fatbin -Xfatbin -compress-all -Xptxas -warn-spills
+NVCC_FLAGS := -ccbin $(CXX) -std=c++17 -MMD -MP -fatbin -Xfatbin -compress-all
 HOPPER_CODE := -gencode arch=compute_90a,code=sm_90a
 # sm_90 lets an H100 test these kernels; newer cards compile the PTX.
 PORTABLE_CODE := -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
@@ -20,7 +20,7 @@ CUDA_GO := CGO_ENABLED=1 \
 	CGO_CFLAGS='-O2 -Wno-deprecated-declarations -I$(CURDIR)/$(CUDA)/compat -I$(TOOLKIT_TARGET)/include -I$(TOOLKIT)/include' \
 	CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/compat -rdynamic -Wl,--unresolved-symbols=ignore-all,-z,lazy -Wl,-rpath,$(TOOLKIT_TARGET)/lib'
 CUDA_GO_FLAGS := -tags cuda -trimpath -ldflags '-s -w'
-GPU_TESTED := kernels/cuda internal/model engine
+GPU_TESTED := kernels/cuda internal/model proposer engine
 
 .PHONY: kernels cuda gpu-tests lint-cuda
 

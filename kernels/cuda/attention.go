@@ -65,15 +65,15 @@ func (d *gpu) Attend(op device.Attend) {
 		cache:    d.cacheView(c, op.Layer),
 		queries:  address(d.array(op.Queries, device.F16, elements)),
 		out:      address(d.array(op.Out, device.F16, elements)),
-		partials: address(d.scratch.partials), early: i32(tune("early", 1)), depth: i32(tune("depth", 4)),
+		partials: address(d.scratch.partials),
 	}
 	launch(d, cacheKernel("attend", c), grid{
 		x: c.KVHeads, y: d.attendWorkers(c.CacheShape),
 		threads: C.ATTEND_THREADS, sharedBytes: c.HeadSize * C.ATTEND_SHARED_PER_DIM,
 	}, params)
 
-	// A row has work for a few blocks at most, and the card holds four on each multiprocessor.
-	blocks := min(op.Rows*c.QueryHeads/c.KVHeads, ceilDiv(tune("mergeblocks", 4)*d.multiprocessors, c.KVHeads))
+	// A query has work for one block at most, and the card holds four on each multiprocessor.
+	blocks := min(op.Rows*c.QueryHeads/c.KVHeads, ceilDiv(4*d.multiprocessors, c.KVHeads))
 	launch(d, kernel{"attend", fmt.Sprintf("merge_%d", c.HeadSize)},
 		grid{x: c.KVHeads, y: blocks, threads: C.ROW_THREADS}, params)
 }

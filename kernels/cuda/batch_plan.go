@@ -20,6 +20,8 @@ const (
 	itemOverhead = 2
 	// minStages keeps a short context from being cut finer than merging its parts can repay.
 	minStages = 2
+	// narrowQueries is the most that one warp takes: the height of an mma.
+	narrowQueries = 16
 )
 
 // batchPlan turns a batch into the one buffer that the kernels read. It keeps its slices from step to step.
@@ -44,7 +46,7 @@ type workerLoad struct {
 func (h hardware) attendBlocks() int {
 	each := min(2, h.sharedBytes>>16)
 	if h.hopper {
-		each = tune("each", 3)
+		each = 3
 	}
 	return each * h.multiprocessors
 }
@@ -122,10 +124,12 @@ func (p *batchPlan) divide(workers int, group int32) {
 	for _, item := range p.whole {
 		total += item.cost()
 	}
-	if narrow := !slices.ContainsFunc(p.whole, func(i attendItem) bool { return i.queries > 16 }); narrow && len(p.whole)*2 <= workers && tune("few", 0) == 1 {
-		workers = ceilDiv(workers*2, 3)
+	// A few decodes are bound by memory with two blocks in three, and then have fewer parts to merge.
+	wide := func(item attendItem) bool { return item.queries > narrowQueries }
+	if 2*len(p.whole) <= workers && !slices.ContainsFunc(p.whole, wide) {
+		workers = ceilDiv(2*workers, 3)
 	}
-	share := itemOverhead + max(tune("minstages", minStages), ceilDiv(total, workers)+tune("slack", 0))
+	share := itemOverhead + max(minStages, ceilDiv(total, workers))
 	for range workers {
 		p.loads = append(p.loads, workerLoad{room: share, last: -1})
 	}

@@ -2,6 +2,9 @@
 
 package cuda
 
+// #include "params.h"
+import "C"
+
 import (
 	"errors"
 	"fmt"
@@ -24,7 +27,7 @@ func (s passShape) accepts(o passShape) bool {
 type recording struct {
 	shape       passShape
 	work        []func()
-	lastProduct *productLaunch
+	lastProduct *C.ProductParams
 }
 
 type graph struct {

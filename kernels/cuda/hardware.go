@@ -8,7 +8,7 @@ const (
 	groupBytes      = tileOutputs * 5 / 2
 	fineGroups      = 4
 	productThreads  = 256
-	maxStages       = 12
+	maxStages       = 8
 	attendQueries   = 64
 	attendKeys      = 64
 )

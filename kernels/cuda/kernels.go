@@ -98,13 +98,7 @@ func launch[P any](d *gpu, k kernel, g grid, params *P) {
 	if d.fail(err) {
 		return
 	}
-	d.enqueue(k.name, func() error {
-		if traceAt != 0 { // TRACE
-			*(*uint64)(unsafe.Pointer(params)) = traceAt + uint64(len(traced))*32768 // TRACE
-			traced = append(traced, k.name)                                          // TRACE
-		} // TRACE
-		return launchKernel(f, d.stream, g, d.hopper && tune("pdl", 1) == 1, unsafe.Pointer(params))
-	})
+	d.enqueue(k.name, func() error { return launchKernel(f, d.stream, g, d.hopper, unsafe.Pointer(params)) })
 }
 
 // i32 and address convert to the field types of params.h.

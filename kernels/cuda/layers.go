@@ -14,7 +14,7 @@ import (
 
 // rowGrid slices rows until the card is full, or until each thread has only four columns.
 func (d *gpu) rowGrid(rows, columns int) grid {
-	blocksEach := tune("rowblocks", 4) // of 256 threads with 64 registers
+	const blocksEach = 4 // of 256 threads with 64 registers
 	slices := min(ceilDiv(columns, 4*C.ROW_THREADS), max(1, blocksEach*d.multiprocessors/rows))
 	return grid{x: rows, y: slices, threads: C.ROW_THREADS}
 }
@@ -22,7 +22,7 @@ func (d *gpu) rowGrid(rows, columns int) grid {
 // normGrid is for kernels that sum over a row, whose slices must form a cluster.
 func (d *gpu) normGrid(rows, columns int) grid {
 	g := d.rowGrid(rows, columns)
-	g.y = min(g.y, tune("cluster", C.MAX_CLUSTER))
+	g.y = min(g.y, C.MAX_CLUSTER)
 	if !d.hopper {
 		g.y = 1
 	}

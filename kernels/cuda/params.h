@@ -20,7 +20,7 @@ enum {
   FINE_GROUPS = 4,                     // sets of scales in a unit when groups are smaller than it
 
   PRODUCT_THREADS = 256,  // that multiply; Hopper adds some that only load
-  MAX_STAGES = 12,        // of a product's ring in shared memory
+  MAX_STAGES = 8,         // of a product's ring: with few rows that leaves room for a block of attention
   // Kernels between products stay this small so that they fit on a multiprocessor beside one.
   ROW_THREADS = 256,
   MAX_CLUSTER = 8,  // the largest cluster that needs no opt-in
@@ -28,6 +28,7 @@ enum {
   DENSE_ROWS = 8,  // the two sides of an mma
   DENSE_OUTPUTS = 16,
   DENSE_THREADS = 128,
+  DENSE_STAGES = 3,         // 72 KB a block, so that three fit
   DENSE_TURN_INPUTS = 128,  // two lines of each output, so that a block reads a whole page of memory at a time
 
   ATTEND_THREADS = 128,  // one warpgroup
@@ -92,28 +93,23 @@ typedef struct {
 } Sums;
 
 typedef struct {
-  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const uint8_t) weights;
   DEVICE(const uint16_t) in;  // [rows, inputs]
   DEVICE(uint16_t) gated;     // [rows, outputs / 2], or null: tiles that one worker has whole are activated in place
   Sums sums;
   int32_t rows, inputs, outputs, units;
   int32_t stages;
-  // The next product's first weights, which this one asks L2 for so that memory never idles between the two.
-  DEVICE(const uint8_t) ahead;
-  int64_t aheadTotal;
-  int32_t aheadStride, aheadBytes;
-  int32_t inFlight, nap, early;
+  // The next product's weights. Each worker asks L2 for one first unit, so that memory does not idle between the two.
+  DEVICE(const uint8_t) next;
+  int32_t nextWorkers, nextWorkerBytes;
 } ProductParams;
 
 typedef struct {
-  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const uint16_t) weights;
   DEVICE(const uint16_t) in;  // [rows, inputs]
   DEVICE(float) out;          // [rows, outputs]
   DEVICE(uint16_t) gated;     // [rows, outputs / 2] in place of out, or null
   int32_t rows, inputs, outputs;
-  int32_t early;
 } DenseParams;
 
 typedef struct {
@@ -146,7 +142,6 @@ typedef struct {
 // ---- Rows ----
 
 typedef struct {
-  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const BatchHeader) batch;
   DEVICE(const float) weight;
   DEVICE(float) residual;
@@ -168,7 +163,6 @@ typedef struct {
 } ResidualParams;
 
 typedef struct {
-  DEVICE(uint64_t) trace;  // TRACE
   Sums sums;
   DEVICE(uint16_t) out;
   int32_t outputs;    // of the product
@@ -191,7 +185,6 @@ typedef struct {
 // ---- Attention ----
 
 typedef struct {
-  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const BatchHeader) batch;
   Sums sums;
   CacheView cache;
@@ -204,13 +197,11 @@ typedef struct {
 } RotateParams;
 
 typedef struct {
-  DEVICE(uint64_t) trace;  // TRACE
   DEVICE(const BatchHeader) batch;
   CacheView cache;
   DEVICE(const uint16_t) queries;
   DEVICE(uint16_t) out;
   DEVICE(float) partials;  // [partial, kvHeads, ATTEND_QUERIES, head size + PARTIAL_EXTRA]
-  int32_t early, depth;
 } AttendParams;
 
 enum { PARTIAL_EXTRA = 4 };  // the largest score and the sum of weights, padded to keep rows 16-byte aligned

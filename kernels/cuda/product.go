@@ -57,14 +57,16 @@ func (d *gpu) multiply(in device.Buffer, rows int, m *matrix, gatedOut cu.Device
 
 // multiplyDense reports whether it wrote activations to gatedOut, which may be 0, in place of sums.
 func (d *gpu) multiplyDense(p denseProduct, gatedOut cu.DevicePtr) bool {
-	if p.rows > tune("dense", C.DENSE_ROWS) {
+	if p.rows > C.DENSE_ROWS {
 		d.multiplyByBlas(p)
 		return false
 	}
-	g := grid{x: ceilDiv(p.outputs, C.DENSE_OUTPUTS), y: 1, threads: C.DENSE_THREADS, sharedBytes: max(tune("ds", 3)*24, tune("densekb", 0)) << 10}
-	launch(d, kernel{"dense", fmt.Sprint("dense", tune("ds", 3))}, g, &C.DenseParams{
+	const stageBytes = C.DENSE_THREADS / 32 * (C.DENSE_OUTPUTS + C.DENSE_ROWS) * C.DENSE_TURN_INPUTS * 2
+	launch(d, kernel{"dense", "dense"}, grid{
+		x: ceilDiv(p.outputs, C.DENSE_OUTPUTS), y: 1, threads: C.DENSE_THREADS, sharedBytes: C.DENSE_STAGES * stageBytes,
+	}, &C.DenseParams{
 		weights: address(p.weights), in: address(p.in), out: address(p.out), gated: address(gatedOut),
-		rows: i32(p.rows), inputs: i32(p.inputs), outputs: i32(p.outputs), early: i32(tune("dearly", 0)),
+		rows: i32(p.rows), inputs: i32(p.inputs), outputs: i32(p.outputs),
 	})
 	return gatedOut != 0
 }
@@ -90,8 +92,6 @@ func (d *gpu) multiplyUnpacked(whole denseProduct, l int4Layout) {
 	}
 }
 
-type productLaunch = C.ProductParams
-
 func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.DevicePtr) product {
 	l := layoutOf(m.shape)
 	plan := d.planProduct(rows, l)
@@ -102,7 +102,7 @@ func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.Dev
 			tileUnits: i32(l.tileUnits), workerUnits: i32(plan.workerUnits),
 		},
 		rows: i32(rows), inputs: i32(m.shape.In), outputs: i32(m.shape.Out), units: i32(l.units()),
-		stages: i32(plan.stages), inFlight: i32(min(plan.stages, tune("fl", 2))), nap: i32(tune("nap", 0)), early: i32(tune("rel", 1)),
+		stages: i32(plan.stages),
 	}
 	g := grid{x: plan.teams, y: plan.workers, threads: plan.threads, sharedBytes: plan.sharedBytes}
 	if d.hopper {
@@ -110,16 +110,11 @@ func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.Dev
 	}
 	if r := d.recording; r != nil {
 		if previous := r.lastProduct; previous != nil && plan.teams == 1 {
-			previous.ahead, previous.aheadTotal = params.weights, C.int64_t(l.bytes())
-			previous.aheadStride = i32(plan.workerUnits * l.unitBytes())
-			previous.aheadBytes = i32(min(plan.workerUnits, tune("ahead", 1)) * l.unitBytes())
+			previous.next, previous.nextWorkers = params.weights, i32(plan.workers)
+			previous.nextWorkerBytes = i32(plan.workerUnits * l.unitBytes())
 		}
 		r.lastProduct = params
 	}
-	name := "product"
-	if d.hopper && plan.blockRows <= tune("mma", 8) && l.unitGroups == 1 {
-		name = "productm"
-	}
-	launch(d, kernel{"product", fmt.Sprintf("%s_%d_%d", name, plan.blockRows, l.unitGroups)}, g, params)
+	launch(d, kernel{"product", fmt.Sprintf("product_%d_%d", plan.blockRows, l.unitGroups)}, g, params)
 	return product{sums: params.sums, activated: gatedOut != 0, complete: gatedOut != 0 && !plan.splitsTiles(l)}
 }

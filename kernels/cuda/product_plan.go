@@ -75,11 +75,12 @@ func (h hardware) planProduct(rows int, l int4Layout) productPlan {
 		p.workerUnits = ceilDiv(l.units(), max(1, h.multiprocessors/p.teams))
 		// Whole tiles leave no parts to add up, which is worth a little imbalance.
 		// With few rows memory is the limit, and it is kept busy by five multiprocessors out of six.
-		imbalance := 4
-		if rows <= tune("wholerows", 32) {
-			imbalance = tune("whole", 20)
+		imbalancePercent := 4
+		if rows <= 32 {
+			imbalancePercent = 20
 		}
-		if whole := roundUp(p.workerUnits, l.tileUnits); (whole-p.workerUnits)*100 <= p.workerUnits*imbalance {
+		whole := roundUp(p.workerUnits, l.tileUnits)
+		if (whole-p.workerUnits)*100 <= p.workerUnits*imbalancePercent {
 			p.workerUnits = whole
 		}
 		p.workers = ceilDiv(l.units(), p.workerUnits)
@@ -107,8 +108,9 @@ func (h hardware) sizeBlock(p *productPlan, l int4Layout) {
 	if p.blockRows > 64 {
 		p.threads = productThreads + 128
 	}
-	p.stages = min(tune("stages", 8), (h.sharedBytes-barrierBytes)/stageBytes)
-	p.sharedBytes = max(p.stages*stageBytes+barrierBytes, tune("minkb", 116)*1024)
+	p.stages = min(maxStages, (h.sharedBytes-barrierBytes)/stageBytes)
+	// This is over half of shared memory, so a product that starts early cannot put two blocks on a multiprocessor.
+	p.sharedBytes = p.stages*stageBytes + barrierBytes
 }
 
 // splitsTiles reports whether some tile's sums come in parts.

@@ -34,8 +34,6 @@ template <class Layout>
 INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory) {
   using Queries = WarpQueries<Layout::HEAD>;
   TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM> ring(p, item, copies, memory);
-stamp(p.trace, 1);  // TRACE
-  if (!p.early) releaseNext();
   Queries state(p, item, 0);
   for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS) {
     const uint8_t* tile = ring.front(key);
@@ -44,12 +42,12 @@ stamp(p.trace, 1);  // TRACE
         tile, [&](int i, uint32_t b0, uint32_t b1) { mma(scores + i % 2 * 4, state.q[i / 2], b0, b1); });
     uint32_t weights[1][4];
     state.weigh(scores, key + warpIndex() * TILE_TOKENS, weights);
-    eachFragment<Layout::VALUE, Layout::FRAGMENTS>(
-        tile + Layout::KEY_BYTES, [&](int i, uint32_t b0, uint32_t b1) { mma(state.sums.out + 4 * i, weights[0], b0, b1); });
+    eachFragment<Layout::VALUE, Layout::FRAGMENTS>(tile + Layout::KEY_BYTES, [&](int i, uint32_t b0, uint32_t b1) {
+      mma(state.sums.out + 4 * i, weights[0], b0, b1);
+    });
     ring.refill();
   }
 
-stamp(p.trace, 2);  // TRACE
   float4* spilled = reinterpret_cast<float4*>(memory);
   __syncthreads();
   state.sums.spill(spilled + warpIndex() * Queries::Sums::SPILL_VECTORS);
@@ -90,7 +88,8 @@ struct WideStage {
     pinRegisters(scores);
 #else
     for (float& score : scores) score = 0;
-    eachFragment<2, WARPS * FRAGMENTS>(keys, [&](int i, uint32_t b0, uint32_t b1) { mma(scores + i % 8 * 4, q[i / 8], b0, b1); });
+    eachFragment<2, WARPS * FRAGMENTS>(
+        keys, [&](int i, uint32_t b0, uint32_t b1) { mma(scores + i % 8 * 4, q[i / 8], b0, b1); });
 #endif
   }
 
@@ -124,7 +123,8 @@ struct WideStage {
         *reinterpret_cast<uint4*>(to + i * PAIR_STRIDE + laneBytes()) = row;
       } else {
         const uint2 a = widen(row.x), b = widen(row.y), c = widen(row.z), d = widen(row.w);
-        uint4* out = reinterpret_cast<uint4*>(to + (2 * i + lane / 16) * PAIR_STRIDE + lane / 8 % 2 * FRAGMENT_BYTES) + lane % 8;
+        uint8_t* fragment = to + (2 * i + lane / 16) * PAIR_STRIDE + lane / 8 % 2 * FRAGMENT_BYTES;
+        uint4* out = reinterpret_cast<uint4*>(fragment) + lane % 8;
         out[0] = {a.x, b.x, c.x, d.x};
         out[8] = {a.y, b.y, c.y, d.y};
       }
@@ -146,8 +146,6 @@ INLINE void attendWide(const AttendParams& p, const AttendItem& item, TileCopies
   const Stage stage{memory};
   TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM - Stage::BYTES> ring(p, item, copies, memory + Stage::BYTES);
   WarpQueries<Layout::HEAD> state(p, item, warpIndex() * WARP_QUERIES);
-stamp(p.trace, 1);  // TRACE
-  if (!p.early) releaseNext();
   for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS) {
     const uint8_t* tile = ring.front(key);
     __syncthreads();  // all have finished with the stage before
@@ -168,9 +166,8 @@ template <class Layout>
 INLINE void attend(const AttendParams& p) {
   extern __shared__ __align__(128) uint8_t memory[];
   if (blockIdx.y >= p.batch->workers) return;
-  if (p.early) releaseNext();
+  releaseNext();
   const AttendItem* items = reinterpret_cast<const AttendItem*>(p.batch + 1);
-stamp(p.trace, 0);  // TRACE
   TileCopies copies;
   for (int index = blockIdx.y; index >= 0; index = items[index].next) {
     const AttendItem& item = items[index];
@@ -184,7 +181,6 @@ stamp(p.trace, 0);  // TRACE
     fenceAsyncReaders();
 #endif
     __syncthreads();  // the next item lays shared memory out anew
-stamp(p.trace, 3);  // TRACE
   }
 }
 
@@ -200,7 +196,6 @@ FOR_EACH_CACHE_LAYOUT(ATTEND)
 template <int HEAD>
 INLINE void merge(const AttendParams& p) {
   constexpr int SLICES = HEAD / 16, BLOCK_WARPS = ROW_THREADS / WARP, PART_LANES = 8, IN_FLIGHT = 7;
-stamp(p.trace, 0);  // TRACE
   releaseNext();
   const MergeItem* items = reinterpret_cast<const MergeItem*>(batchWords(p.batch) + p.batch->mergeOffset);
   const int lane = threadIdx.x % WARP, kvHead = blockIdx.x, jobs = p.batch->merges * SLICES;
@@ -208,11 +203,11 @@ stamp(p.trace, 0);  // TRACE
     const MergeItem item = items[job / SLICES];
     const int dim = job % SLICES * 16 + lane % 4 * 4;
     awaitPrevious();
-stamp(p.trace, 1);  // TRACE
     float largest = NO_SCORE, total = 0;
     float4 out = {};
     const auto add = [&](float2 weight, float4 values) {
-      const float raised = fmaxf(largest, weight.x), mine = fastExp2(largest - raised), theirs = fastExp2(weight.x - raised);
+      const float raised = fmaxf(largest, weight.x);
+      const float mine = fastExp2(largest - raised), theirs = fastExp2(weight.x - raised);
       largest = raised;
       total = total * mine + weight.y * theirs;
       out = out * mine + values * theirs;
@@ -236,7 +231,6 @@ stamp(p.trace, 1);  // TRACE
     }
     const int head = kvHead * (p.cache.queryHeads / p.cache.kvHeads) + item.head;
     if (lane < 4) storeHalves(p.out + (int64_t(item.row) * p.cache.queryHeads + head) * HEAD + dim, out * (1 / total));
-stamp(p.trace, 3);  // TRACE
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end
 }

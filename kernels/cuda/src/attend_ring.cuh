@@ -6,7 +6,8 @@
 
 constexpr int WARPS = ATTEND_THREADS / WARP;
 constexpr int WARP_BYTES = WARP * 16;  // one 16-byte access by every lane
-constexpr int DEEPEST_RING = 4;
+// On Hopper more than this in flight only lengthens the queues that the kernels before and after wait in.
+constexpr int DEEPEST_RING = HOPPER ? 2 : 4;
 
 INLINE int warpIndex() { return threadIdx.x / WARP; }
 INLINE int laneBytes() { return threadIdx.x % WARP * 16; }
@@ -75,9 +76,9 @@ class TileRing {
   INLINE TileRing(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory)
       : p(p), item(item), copies(copies), memory(memory + warpIndex() * STAGES * Layout::TILE_BYTES),
         nextKey(item.firstKey), endKey(item.endKey) {
-    copies.readOnce = item.firstQuery == 0 && item.queries < ATTEND_QUERIES;  // else other items read these keys too
+    copies.readOnce = item.firstQuery == 0 && item.queries < ATTEND_QUERIES;  // else other items share the keys
 #pragma unroll 1
-    for (int i = 0; i < depth(); i++) {
+    for (int i = 0; i < STAGES; i++) {
       if (nextKey < endKey && nextKey + ATTEND_KEYS > item.start) awaitPrevious();
       refill();
     }
@@ -106,14 +107,13 @@ class TileRing {
     } else {
       copies.skip();
     }
-    if (++stage == depth()) stage = 0;
+    stage = (stage + 1) % STAGES;
   }
 
  private:
-  static constexpr int STAGES = BYTES / (WARPS * Layout::TILE_BYTES);
+  static constexpr int FITTING = BYTES / (WARPS * Layout::TILE_BYTES);
+  static constexpr int STAGES = FITTING < DEEPEST_RING ? FITTING : DEEPEST_RING;
   static constexpr int LINE = 128;  // divides every tile's offset, which so fits 32 bits in an arena of up to 512 GiB
-  INLINE int depth() const { return HOPPER ? min(STAGES, p.depth) : STAGES; }
-  static_assert(STAGES <= DEEPEST_RING);
 
   // Each lane finds the tile of one of the next 32 turns: under load a trip to the block table takes several turns.
   INLINE void lookUp() {

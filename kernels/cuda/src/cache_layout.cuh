@@ -5,7 +5,7 @@
 //   tile      keys   [16 dims][8 tokens] fragments: n is the token, k the dim
 //             values [8 dims] fragments:            n is the dim, k the token
 //   fragment  8 n x 16 k. fp16: [half of k][n][8 k], which is wgmma's unswizzled layout.
-//                         fp8:  [n][t][k = 2t, 2t+1, 2t+8, 2t+9], so that word t of row g is all that lane 4g + t needs.
+//                         fp8:  [n][t][k = 2t, 2t+1, 2t+8, 2t+9], so lane 4g + t needs only word t of row g.
 //
 // A weight of zero would not hide a NaN, so stored values are finite, and attention clears the unused values of its
 // copy of a last tile. Keys need no such care: their scores are replaced, not multiplied.
@@ -37,7 +37,9 @@ struct CacheLayout {
   static INLINE void keepValues(uint8_t* tile, int tokens) {
     const int lane = threadIdx.x % WARP;
     const auto pair = [&](int k) { return uint32_t((1ull << 8 * VALUE * max(0, min(tokens - k, 2))) - 1); };
-    const auto word = [&](int t) { return VALUE == 1 ? pair(2 * t) | pair(2 * t + 8) << 16 : pair((lane & 8) + 2 * t); };
+    const auto word = [&](int t) {
+      return VALUE == 1 ? pair(2 * t) | pair(2 * t + 8) << 16 : pair((lane & 8) + 2 * t);
+    };
     const uint4 mask = {word(0), word(1), word(2), word(3)};
     uint4* rows = reinterpret_cast<uint4*>(tile + KEY_BYTES) + lane;
 #pragma unroll

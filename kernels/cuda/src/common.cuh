@@ -70,4 +70,3 @@ INLINE const int32_t* batchWords(const BatchHeader* batch) { return reinterpret_
 INLINE BatchRow batchRow(const BatchHeader* batch, int row) {
   return reinterpret_cast<const BatchRow*>(batchWords(batch) + batch->rowOffset)[row];
 }
-INLINE void stamp(uint64_t* t, int k, int thread = 0) { if (t && threadIdx.x == thread) { uint64_t v; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(v) :: "memory"); t[(blockIdx.y * gridDim.x + blockIdx.x) % 1024 * 4 + k] = v; } }  // TRACE

@@ -76,7 +76,8 @@ INLINE uint64_t cachePolicy(bool readOnce) {
 }
 
 INLINE void copyBulk(uint32_t to, const void* from, int bytes, Barrier& done, uint64_t policy) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1], %2, [%3], %4;"
                ::"r"(to), "l"(from), "r"(bytes), "r"(sharedAddress(&done)), "l"(policy) : "memory");
 }
 
@@ -91,7 +92,8 @@ struct alignas(64) TensorMap {
   INLINE void prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this)); }
   // Whatever lies outside the matrix arrives as zeros.
   INLINE void copyBox(uint32_t to, int column, int row, Barrier& done) const {
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3}], [%4];"
                  ::"r"(to), "l"(this), "r"(column), "r"(row), "r"(sharedAddress(&done)) : "memory");
   }
 };

@@ -24,7 +24,8 @@ INLINE void copyTurn(uint32_t to, const uint16_t* matrix, int rows, int inputs, 
 #pragma unroll
   for (int base = 0; base < ROWS; base += WARP / ROW_PIECES) {
     const int row = base + lane / ROW_PIECES;
-    if (row < rows) copy16(to + pieceOffset(row, piece), matrix + row * inputs + min(input, inputs - 8), input < inputs);
+    const uint16_t* from = matrix + row * inputs + min(input, inputs - 8);
+    if (row < rows) copy16(to + pieceOffset(row, piece), from, input < inputs);
   }
 }
 
@@ -65,12 +66,12 @@ INLINE void store(const DenseParams& p, const float (&sums)[4]) {
   }
 }
 
-template <int DENSE_STAGES>
-INLINE void dense(const DenseParams& p) {
+KERNEL __launch_bounds__(DENSE_THREADS) dense(const DenseParams p) {
   extern __shared__ __align__(128) uint8_t rings[];
   const int warp = threadIdx.x / WARP, firstOutput = blockIdx.x * DENSE_OUTPUTS;
   const uint16_t* weights = p.weights + int64_t(firstOutput) * p.inputs;
-  const auto stage = [&](int turn) { return sharedAddress(rings) + (turn % DENSE_STAGES * WARPS + warp) * STAGE_BYTES; };
+  const uint32_t ring = sharedAddress(rings) + warp * DENSE_STAGES * STAGE_BYTES;
+  const auto stage = [&](int turn) { return ring + turn % DENSE_STAGES * STAGE_BYTES; };
   const auto copyWeights = [&](int turn) {
     copyTurn<DENSE_OUTPUTS>(stage(turn), weights, p.outputs - firstOutput, p.inputs, turn);
   };
@@ -79,10 +80,9 @@ INLINE void dense(const DenseParams& p) {
     commitCopies();  // even if empty, so that awaitCopies counts turns
   };
 
-  if (p.early) releaseNext();
+  releaseNext();
   for (int turn = 0; turn < DENSE_STAGES; turn++) copyWeights(turn);
   awaitPrevious();
-  releaseNext();
   for (int turn = 0; turn < DENSE_STAGES; turn++) copyActivations(turn);
 
   float sums[4] = {};
@@ -96,7 +96,3 @@ INLINE void dense(const DenseParams& p) {
   }
   store(p, sums);
 }
-
-KERNEL __launch_bounds__(DENSE_THREADS) dense2(const DenseParams p) { dense<2>(p); }
-KERNEL __launch_bounds__(DENSE_THREADS) dense3(const DenseParams p) { dense<3>(p); }
-KERNEL __launch_bounds__(DENSE_THREADS) dense4(const DenseParams p) { dense<4>(p); }

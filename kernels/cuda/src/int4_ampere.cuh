@@ -39,7 +39,8 @@ INLINE void product(const ProductParams& p) {
 
   int copyStage = 0, nextUnit = range.begin, nextInput = range.begin % p.sums.tileUnits * UNIT_INPUTS;
   const auto copyNext = [&] {
-    if (nextUnit < range.end) copyUnit<ROWS, GROUPS>(p, nextUnit, nextInput, sharedAddress(ring) + copyStage * STAGE_BYTES);
+    const uint32_t to = sharedAddress(ring) + copyStage * STAGE_BYTES;
+    if (nextUnit < range.end) copyUnit<ROWS, GROUPS>(p, nextUnit, nextInput, to);
     commitCopies();  // even if empty, so that awaitCopies counts units
     nextUnit++;
     nextInput = nextInput + UNIT_INPUTS < p.inputs ? nextInput + UNIT_INPUTS : 0;
@@ -59,8 +60,10 @@ INLINE void product(const ProductParams& p) {
   });
 }
 
-#define PRODUCT(ROWS, GROUPS) \
-  KERNEL __launch_bounds__(PRODUCT_THREADS, 1) product_##ROWS##_##GROUPS(const ProductParams p) { product<ROWS, GROUPS>(p); }
+#define PRODUCT(ROWS, GROUPS)                                                                     \
+  KERNEL __launch_bounds__(PRODUCT_THREADS, 1) product_##ROWS##_##GROUPS(const ProductParams p) { \
+    product<ROWS, GROUPS>(p);                                                                     \
+  }
 
 PRODUCT(8, 1) PRODUCT(16, 1) PRODUCT(24, 1) PRODUCT(32, 1) PRODUCT(40, 1) PRODUCT(48, 1) PRODUCT(56, 1) PRODUCT(64, 1)
 PRODUCT(8, 4) PRODUCT(16, 4) PRODUCT(32, 4)

@@ -5,8 +5,8 @@
 #include "copy.cuh"
 #include "int4_tile.cuh"
 
-// A ninth warp caps all threads at 168 registers. Beyond this many rows the sums need more, so the loaders become a
-// whole warpgroup that hands its registers over.
+// A third warp on a scheduler caps all threads at 168 registers. Beyond this many rows the sums need more, so the
+// loaders become a whole warpgroup that hands its registers over.
 template <int ROWS>
 constexpr bool BORROWS_REGISTERS = ROWS > 64;
 
@@ -46,27 +46,25 @@ struct Ring {
 // and every load on the card waits behind whatever has been asked of memory, so few units are in flight at a time.
 template <int ROWS, int GROUPS>
 INLINE void loadWeights(const ProductParams& p, Ring<ROWS, GROUPS> ring) {
-  constexpr int BYTES = unitBytes(GROUPS);
+  // 4.5 MB over the card: twice what its bandwidth and latency need, so that one unit's end leaves no gap.
+  constexpr int IN_FLIGHT = 2, BYTES = unitBytes(GROUPS);
   const UnitRange range(p);
   const uint64_t policy = cachePolicy(gridDim.x == 1);
   Ring<ROWS, GROUPS> oldest = ring;
-  int inFlight = 0;
-  const auto pace = [&] {
+  const auto pace = [&](int unit) {
+    if (unit < range.begin + IN_FLIGHT) return;
     oldest.weighted().await(oldest.phase);
     oldest.advance();
   };
   for (int unit = range.begin; unit < range.end; unit++, ring.advance()) {
-    if (inFlight == p.inFlight) pace(); else inFlight++;
+    pace(unit);
     ring.drained().await(ring.phase ^ 1);
     ring.weighted().arriveExpecting(BYTES);
     copyBulk(sharedAddress(ring.unit()), p.weights + int64_t(unit) * BYTES, BYTES, ring.weighted(), policy);
   }
-
-  const int64_t ahead = int64_t(blockIdx.y * gridDim.x + blockIdx.x) * p.aheadStride;
-  const int bytes = min(int64_t(p.aheadBytes), p.aheadTotal - ahead);
-  for (int done = 0; done < bytes; done += unitBytes(1)) {
-    if (inFlight-- > 0) pace(); else if (p.nap) __nanosleep(p.nap);
-    prefetchBulk(p.ahead + ahead + done, min(unitBytes(1), bytes - done), policy);
+  if (blockIdx.y < p.nextWorkers) {
+    pace(range.end);
+    prefetchBulk(p.next + int64_t(blockIdx.y) * p.nextWorkerBytes, unitBytes(1), policy);
   }
 }
 
@@ -76,8 +74,7 @@ INLINE void loadActivations(const ProductParams& p, const TensorMap& in, Ring<RO
   in.prefetch();
   int input = range.begin % p.sums.tileUnits * UNIT_INPUTS;
   awaitPrevious();
-stamp(p.trace, 1, 288);  // TRACE
-  if (p.early) releaseNext();
+  releaseNext();
   for (int unit = range.begin; unit < range.end; unit++, ring.advance()) {
     ring.drained().await(ring.phase ^ 1);
     ring.filled().arriveExpecting(ACTIVATION_BYTES<ROWS>);
@@ -85,7 +82,6 @@ stamp(p.trace, 1, 288);  // TRACE
     in.copyBox(ring.activations() + ROWS * BOX_ROW_BYTES, input + BOX_INPUTS, blockIdx.x * ROWS, ring.filled());
     input = input + UNIT_INPUTS < p.inputs ? input + UNIT_INPUTS : 0;
   }
-  releaseNext();
 }
 
 // One lane arrives for its warp, to keep 256 arrivals a unit off shared memory.
@@ -124,9 +120,9 @@ INLINE void multiplyByWarpgroups(TileSums<ROWS>& sums, Ring<ROWS, GROUPS>& ring,
       wgmmaBegin();
 #pragma unroll
       for (int step = 0; step < STEPS; step++) {
-        const int offset = activationOffset<ROWS>(0, chunk * 4 + step * 2);
+        const uint64_t operand = activations + activationOffset<ROWS>(0, chunk * 4 + step * 2) / 16;
 #pragma unroll
-        for (int strip = 0; strip < STRIPS; strip++) wgmma<ROWS>(sums.c[strip], a[step][strip], activations + offset / 16);
+        for (int strip = 0; strip < STRIPS; strip++) wgmma<ROWS>(sums.c[strip], a[step][strip], operand);
       }
       wgmmaCommit();
       wgmmaAwait<1>();
@@ -139,11 +135,10 @@ INLINE void multiplyByWarpgroups(TileSums<ROWS>& sums, Ring<ROWS, GROUPS>& ring,
   previous->arriveIf(speaksForWarp());
 }
 
-template <int ROWS, int GROUPS, bool WG>
+template <int ROWS, int GROUPS>
 INLINE void product(const ProductParams& p, const TensorMap& in) {
   extern __shared__ __align__(1024) uint8_t memory[];
   Ring<ROWS, GROUPS> ring{memory, p.stages};
-stamp(p.trace, 0);  // TRACE
   if (threadIdx.x < p.stages) {
     ring.barriers().weighted[threadIdx.x].init(1);
     ring.barriers().filled[threadIdx.x].init(1);
@@ -160,30 +155,22 @@ stamp(p.trace, 0);  // TRACE
     if (threadIdx.x == PRODUCT_THREADS + WARP) loadActivations(p, in, ring);
   } else {
     if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-if (p.trace) { ring.filled().await(0); stamp(p.trace, 2); }  // TRACE
     // These threads need no awaitPrevious: they write only what they computed from activations loaded after it.
     eachTile<ROWS>(p, UnitRange(p), [&](TileSums<ROWS>& sums, int count) {
-      if constexpr (WG) {
+      if constexpr (ROWS > 8) {  // one mma wide, a warp is quicker on its own
         multiplyByWarpgroups(sums, ring, count);
       } else {
         multiplyByWarps(sums, ring, count);
       }
     });
-stamp(p.trace, 3);  // TRACE
   }
 }
 
-#define PRODUCT(ROWS, GROUPS)                                               \
-  KERNEL __launch_bounds__(THREADS<ROWS>, 1) product_##ROWS##_##GROUPS(     \
-      const ProductParams p, const __grid_constant__ TensorMap in) {        \
-    product<ROWS, GROUPS, true>(p, in);                                           \
+#define PRODUCT(ROWS, GROUPS)                                           \
+  KERNEL __launch_bounds__(THREADS<ROWS>, 1) product_##ROWS##_##GROUPS( \
+      const ProductParams p, const __grid_constant__ TensorMap in) {    \
+    product<ROWS, GROUPS>(p, in);                                       \
   }
-#define PRODUCTM(ROWS, GROUPS)                                               \
-  KERNEL __launch_bounds__(THREADS<ROWS>, 1) productm_##ROWS##_##GROUPS(     \
-      const ProductParams p, const __grid_constant__ TensorMap in) {        \
-    product<ROWS, GROUPS, false>(p, in);                                           \
-  }
-PRODUCTM(8, 1) PRODUCTM(16, 1)
 
 PRODUCT(8, 1) PRODUCT(16, 1) PRODUCT(24, 1) PRODUCT(32, 1) PRODUCT(40, 1) PRODUCT(48, 1) PRODUCT(56, 1) PRODUCT(64, 1)
 PRODUCT(72, 1) PRODUCT(80, 1) PRODUCT(88, 1) PRODUCT(96, 1) PRODUCT(104, 1) PRODUCT(112, 1) PRODUCT(120, 1)

@@ -67,7 +67,8 @@ struct TileSums {
       uint32_t* out = reinterpret_cast<uint32_t*>(p.gated) + (int64_t(firstRow) * p.outputs + output) / 4;
       eachRow(p.rows - firstRow, [&](int row, float4 sums) { out[row * (p.outputs / 4)] = activate(sums); });
     } else {
-      float* out = p.sums.data + int64_t(tile + blockIdx.y) * p.sums.slotStride + firstRow * TILE_OUTPUTS + threadOutput();
+      float* slot = p.sums.data + int64_t(tile + blockIdx.y) * p.sums.slotStride;
+      float* out = slot + firstRow * TILE_OUTPUTS + threadOutput();
       eachRow(p.rows - firstRow,
               [&](int row, float4 sums) { *reinterpret_cast<float4*>(out + row * TILE_OUTPUTS) = sums; });
     }

@@ -57,8 +57,8 @@ INLINE void pinRegisters(uint32_t (&a)[N]) {
   for (uint32_t& value : a) asm volatile("" : "+r"(value)::"memory");
 }
 
-// C[64, N] = A[64, 16] x B[16, N] + (accumulate ? C : 0) over a warpgroup. Each warp has 16 rows of A, and of C as N / 8
-// mma results in a row. The instruction lists its registers, so each N needs its own text.
+// C[64, N] = A[64, 16] x B[16, N] + (accumulate ? C : 0) over a warpgroup. Each warp has 16 rows of A, and of C as
+// N / 8 mma results in a row. The instruction lists its registers, so each N needs its own text.
 template <int N>
 INLINE void wgmma(float (&c)[N / 2], const uint32_t (&a)[4], uint64_t b, int accumulate = 1);
 
@@ -106,7 +106,6 @@ INLINE void wgmma(float (&c)[N / 2], const uint32_t (&a)[4], uint64_t b, int acc
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(accumulate));                   \
   }
 
-WGMMA(8, "{%4,%5,%6,%7}, %8", "%9")
 WGMMA(16, "{%8,%9,%10,%11}, %12", "%13")
 WGMMA(24, "{%12,%13,%14,%15}, %16", "%17")
 WGMMA(32, "{%16,%17,%18,%19}, %20", "%21")

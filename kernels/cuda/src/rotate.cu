@@ -45,7 +45,6 @@ template <class Layout>
 INLINE void rotate(const RotateParams& p) {
   constexpr int HEAD = Layout::HEAD;
   releaseNext();
-stamp(p.trace, 0);  // TRACE
   if (blockIdx.x >= p.batch->liveRows) return;
   const BatchRow row = batchRow(p.batch, blockIdx.x);
   const int token = row.position % TILE_TOKENS, tileInBlock = row.position / TILE_TOKENS % p.cache.blockTiles;
@@ -60,7 +59,6 @@ stamp(p.trace, 0);  // TRACE
     const SumsReader sums(p.sums, blockIdx.x, column);
     const float4 bias = p.bias ? load4(p.bias + column) : float4{};
     awaitPrevious();
-stamp(p.trace, 1);  // TRACE
     const float4 plain = sums.read() + bias;
 
     float4 normed = plain;
@@ -79,7 +77,6 @@ stamp(p.trace, 1);  // TRACE
     } else if (wanted < heads) {
       storeValue<Layout>(Layout::tile(p.cache, row.block, head - firstValue, tileInBlock), token, dim, plain);
     }
-stamp(p.trace, 3);  // TRACE
   }
 }
 

@@ -13,11 +13,9 @@ class RowSum {
   INLINE RowSum() {
 #if HOPPER
     if (gridDim.y == 1) return;
-    if (threadIdx.x == 0) {
-      arrived().init(1);
-      arrived().arriveExpecting(gridDim.y * WARPS * sizeof(float));
-    }
+    if (threadIdx.x == 0) arrived().init(1);
     syncCluster();  // a block may send to another only once that one's barrier is ready
+    if (threadIdx.x == 0) arrived().arriveExpecting(gridDim.y * WARPS * sizeof(float));
 #endif
   }
 
@@ -54,7 +52,6 @@ class RowSum {
 // returns a function that does, and gives the four new values.
 template <class Prepare>
 INLINE void writeNormed(const NormParams& p, Prepare prepare) {
-stamp(p.trace, 0);  // TRACE
   const RowSum rowSum;
   float* residual = p.residual + int64_t(blockIdx.x) * p.width;
   uint16_t* out = p.out + int64_t(blockIdx.x) * p.width;
@@ -65,10 +62,8 @@ stamp(p.trace, 0);  // TRACE
   const auto computeFirst = prepare(first);
   const float4 firstWeights = busy ? load4(p.weight + first) : float4{};
   awaitPrevious();
-stamp(p.trace, 1);  // TRACE
   const float4 firstValues = busy ? computeFirst() : float4{};
   float squares = sumOfSquares(firstValues);
-if (squares != -1) stamp(p.trace, 2);  // TRACE
   for (int column = first + columnStride(); column < p.width; column += columnStride()) {
     const float4 values = prepare(column)();
     *reinterpret_cast<float4*>(residual + column) = values;
@@ -79,7 +74,6 @@ if (squares != -1) stamp(p.trace, 2);  // TRACE
   if (!busy) return;
   storeHalves(out + first, firstValues * scale * firstWeights);
   *reinterpret_cast<float4*>(residual + first) = firstValues;
-stamp(p.trace, 3);  // TRACE
   for (int column = first + columnStride(); column < p.width; column += columnStride()) {
     storeHalves(out + column, load4(residual + column) * scale * load4(p.weight + column));
   }
@@ -113,15 +107,12 @@ KERNEL __launch_bounds__(ROW_THREADS) residual(const ResidualParams p) {
 }
 
 KERNEL __launch_bounds__(ROW_THREADS) gate(const GateParams p) {
-stamp(p.trace, 0);  // TRACE
   releaseNext();
   uint32_t* out = reinterpret_cast<uint32_t*>(p.out) + int64_t(blockIdx.x) * (p.outputs / 4);
   for (int column = firstColumn(); column < p.outputs; column += columnStride()) {
     const SumsReader sums(p.sums, blockIdx.x, column);
     awaitPrevious();
-stamp(p.trace, 1);  // TRACE
     if (!p.skipWhole || !sums.whole()) out[column / 4] = activate(sums.read());
-stamp(p.trace, 3);  // TRACE
   }
 }
 

@@ -98,7 +98,8 @@ KERNEL __launch_bounds__(PRODUCT_THREADS) unpack(const UnpackParams p) {
     for (int step = 0; step < STEPS; step++) {
       for (int strip = 0; strip < STRIPS; strip++) {
         for (int i = 0; i < 4; i++) {
-          staged[threadOutput() + 2 * strip + i % 2][operandInput(chunk, step, i) / 2 % CHUNK_INPUTS] = a[step][strip][i];
+          const int word = operandInput(chunk, step, i) / 2 % CHUNK_INPUTS;
+          staged[threadOutput() + 2 * strip + i % 2][word] = a[step][strip][i];
         }
       }
     }
@@ -117,5 +118,6 @@ KERNEL __launch_bounds__(PRODUCT_THREADS) unpack(const UnpackParams p) {
 KERNEL __launch_bounds__(ROW_THREADS) convert(const ConvertParams p) {
   awaitPrevious();
   half* out = reinterpret_cast<half*>(p.out) + int64_t(blockIdx.x) * p.outStride;
-  for (int i = threadIdx.x; i < p.width; i += ROW_THREADS) out[i] = toHalf(p.in, int64_t(blockIdx.x) * p.width + i, p.inType);
+  const int64_t first = int64_t(blockIdx.x) * p.width;
+  for (int i = threadIdx.x; i < p.width; i += ROW_THREADS) out[i] = toHalf(p.in, first + i, p.inType);
 }

@@ -1,0 +1,120 @@
+package cuda
+
+import (
+	"cmp"
+	"slices"
+	"testing"
+	"unsafe"
+
+	"pgregory.net/rapid"
+
+	"hunch/internal/device"
+)
+
+func recordsAt[T record](words []int32, offset, count int32) []T {
+	if count == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&words[offset])), count)
+}
+
+func drawBatch(t *rapid.T) device.Batch {
+	kvHeads := rapid.SampledFrom([]int{1, 3, 8, 32}).Draw(t, "key heads")
+	b := device.Batch{Cache: device.Cache{
+		CacheShape:  device.CacheShape{KVHeads: kvHeads, QueryHeads: kvHeads * rapid.IntRange(1, 16).Draw(t, "group")},
+		BlockTokens: 16 * rapid.IntRange(1, 5).Draw(t, "tiles"),
+	}}
+	block := int32(0)
+	for range rapid.IntRange(1, 120).Draw(t, "sequences") {
+		s := device.Sequence{
+			Start: rapid.IntRange(0, 9000).Draw(t, "start"),
+			Count: rapid.SampledFrom([]int{1, 1, 1, 2, 6, 9, 130}).Draw(t, "count"),
+		}
+		for range b.Cache.BlocksFor(s.Start + s.Count) {
+			s.Blocks, block = append(s.Blocks, block), block+1
+		}
+		b.Sequences = append(b.Sequences, s)
+	}
+	b.Rows = b.LiveRows()
+	return b
+}
+
+type query struct{ row, head int32 }
+
+// walk follows the workers' chains as the kernel does, and returns the items that each query is in.
+func walk(words []int32, group int32) map[query][]attendItem {
+	header := recordsAt[batchHeader](words, 0, 1)[0]
+	first := int32(wordsOf[batchHeader](1))
+	items := recordsAt[attendItem](words, first, (header.rowOffset-first)/int32(wordsOf[attendItem](1)))
+	seen := map[query][]attendItem{}
+	for worker := range header.workers {
+		for i := worker; i >= 0; i = items[i].next {
+			for q := items[i].firstQuery; q < items[i].firstQuery+items[i].queries; q++ {
+				key := query{items[i].row + q/group, q % group}
+				seen[key] = append(seen[key], items[i])
+			}
+		}
+	}
+	return seen
+}
+
+func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
+	var plan batchPlan
+	rapid.Check(t, func(t *rapid.T) {
+		card, b := rapid.SampledFrom(cards).Draw(t, "card"), drawBatch(t)
+		workers, group := card.attendWorkers(b.Cache.CacheShape), int32(b.Cache.QueryHeads/b.Cache.KVHeads)
+		words := plan.pack(b, workers)
+		header := recordsAt[batchHeader](words, 0, 1)[0]
+		limits := device.Limits{Rows: b.Rows, QueryWidth: 64 * b.Cache.QueryHeads}
+		for _, s := range b.Sequences {
+			limits.Blocks += len(s.Blocks)
+		}
+		if int(header.workers) > workers || int64(4*len(words)) > card.batchBytes(limits) {
+			t.Fatalf("%+v in %d words exceeds %d workers or %d bytes", header, len(words), workers, card.batchBytes(limits))
+		}
+
+		merges := map[query]mergeItem{}
+		for _, m := range recordsAt[mergeItem](words, header.mergeOffset, header.merges) {
+			merges[query{m.row, m.head}] = m
+		}
+		seen, row := walk(words, group), int32(0)
+		for _, s := range b.Sequences {
+			for position := s.Start; position < s.Start+s.Count; position, row = position+1, row+1 {
+				for head := range group {
+					checkPieces(t, seen[query{row, head}], merges[query{row, head}], position, workers)
+				}
+				if table := seen[query{row, 0}][0].table; !slices.Equal(words[table:][:len(s.Blocks)], s.Blocks) {
+					t.Fatalf("row %d has another sequence's blocks", row)
+				}
+			}
+		}
+	})
+}
+
+func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, position, workers int) {
+	slices.SortFunc(pieces, func(a, b attendItem) int { return cmp.Compare(a.firstKey, b.firstKey) })
+	next := int32(0)
+	for i, piece := range pieces {
+		partial := int32(-1)
+		if len(pieces) > 1 {
+			partial = merge.firstPartial + int32(i)
+		}
+		if piece.firstKey != next || next%attendKeys != 0 || piece.partial != partial || int(partial) >= 2*workers {
+			t.Fatalf("position %d has the pieces %+v and the merge %+v", position, pieces, merge)
+		}
+		next = piece.endKey
+	}
+	if int(next) <= position || max(1, int(merge.partials)) != len(pieces) {
+		t.Fatalf("position %d has the pieces %+v and the merge %+v", position, pieces, merge)
+	}
+}
+
+func TestEqualSequencesAreMostlyLeftUncut(t *testing.T) {
+	b := device.Batch{Cache: device.Cache{CacheShape: device.CacheShape{KVHeads: 8, QueryHeads: 64}, BlockTokens: 2048}}
+	b.Sequences = slices.Repeat([]device.Sequence{{Start: 1088, Count: 1, Blocks: []int32{0}}}, 100)
+	words := new(batchPlan).pack(b, 49)
+	// 49 workers take two each, which leaves two sequences of eight queries.
+	if merges := recordsAt[batchHeader](words, 0, 1)[0].merges; merges != 2*8 {
+		t.Errorf("%d queries are merged, not 16", merges)
+	}
+}

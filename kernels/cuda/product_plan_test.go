@@ -1,0 +1,44 @@
+package cuda
+
+import (
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"hunch/internal/device"
+)
+
+// cards are the H100 SXM and PCIe, the A100, the A10 and the L4.
+var cards = []hardware{
+	{true, 132, 227 << 10}, {true, 114, 227 << 10}, {false, 108, 163 << 10}, {false, 72, 99 << 10}, {false, 58, 99 << 10},
+}
+
+func TestProductPlansCoverTheMatrixWithinTheCard(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		card := rapid.SampledFrom(cards).Draw(t, "card")
+		rows := rapid.IntRange(1, 8192).Draw(t, "rows")
+		shape := device.MatrixShape{
+			In: 128 * rapid.IntRange(1, 224).Draw(t, "units"), Out: 8 * rapid.IntRange(1, 16032).Draw(t, "words"),
+			Group: rapid.SampledFrom([]int{32, 64, 128}).Draw(t, "group"),
+		}
+		l := layoutOf(shape)
+		p := card.planProduct(rows, l)
+
+		if p.teams*p.blockRows < rows || (p.teams-1)*p.blockRows >= rows {
+			t.Errorf("%+v does not take exactly %d rows", p, rows)
+		}
+		if p.workers*p.workerUnits < l.units() || (p.workers-1)*p.workerUnits >= l.units() {
+			t.Errorf("%+v does not take exactly %d units", p, l.units())
+		}
+		if p.workers > 1 && p.teams*p.workers > card.multiprocessors {
+			t.Errorf("%+v needs a second wave", p)
+		}
+		if p.sharedBytes > card.sharedBytes || p.stages < 3 || card.hopper && 2*p.sharedBytes <= card.sharedBytes {
+			t.Errorf("%+v has the wrong size for %d bytes of shared memory", p, card.sharedBytes)
+		}
+		slots := l.tiles + p.workers - 1
+		if used := int64(slots) * int64(rows) * tileOutputs * 4; used > card.sumsBytes(rows, shape.Out) {
+			t.Errorf("%+v writes %d bytes of sums into %d", p, used, card.sumsBytes(rows, shape.Out))
+		}
+	})
+}
