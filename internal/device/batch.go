@@ -58,7 +58,9 @@ type CacheShape struct {
 	Layers     int
 	QueryHeads int // a multiple of KVHeads
 	KVHeads    int
-	HeadSize   int // 64 or 128
+	HeadSize   int // 64, 80, 96 or 128
+	// Window, if not 0, is how many positions a row attends to, its own included. Earlier ones keep their blocks.
+	Window int
 	// Keys and Values are FP8 and FP8, F16 and FP8, or F16 and F16. Storing rounds to nearest even and saturates.
 	Keys, Values DType
 }
@@ -71,8 +73,10 @@ func (s CacheShape) TokenBytes() int64 {
 // Check reports whether every back end can attend over the shape.
 func (s CacheShape) Check() error {
 	switch {
-	case s.HeadSize != 64 && s.HeadSize != 128:
-		return fmt.Errorf("attention heads of size %d: they must be 64 or 128 wide", s.HeadSize)
+	case s.HeadSize != 64 && s.HeadSize != 80 && s.HeadSize != 96 && s.HeadSize != 128:
+		return fmt.Errorf("attention heads of size %d: they must be 64, 80, 96 or 128 wide", s.HeadSize)
+	case s.Window < 0:
+		return fmt.Errorf("an attention window of %d positions: it cannot be negative", s.Window)
 	case s.Layers <= 0 || s.KVHeads <= 0 || s.QueryHeads <= 0 || s.QueryHeads%s.KVHeads != 0:
 		return fmt.Errorf("%d layers of %d query heads over %d key heads: key heads must divide query heads",
 			s.Layers, s.QueryHeads, s.KVHeads)

@@ -49,7 +49,7 @@ func TestBatchCheck(t *testing.T) {
 		"half a tile":           {func(b *Batch) { b.Cache.BlockTokens = 8 }, "cannot hold 8 tokens"},
 		"a small block":         {func(b *Batch) { b.Cache.BlockBytes -= BlockAlignment }, "cannot hold"},
 		"an unaligned block":    {func(b *Batch) { b.Cache.BlockBytes += 64 }, "cannot hold"},
-		"heads of 80":           {func(b *Batch) { b.Cache.HeadSize = 80 }, "size 80"},
+		"heads of 72":           {func(b *Batch) { b.Cache.HeadSize = 72 }, "size 72"},
 		"uneven groups":         {func(b *Batch) { b.Cache.KVHeads = 3 }, "must divide"},
 		"no key heads":          {func(b *Batch) { b.Cache.KVHeads = 0 }, "must divide"},
 		"only keys in FP8":      {func(b *Batch) { b.Cache.Values = F16 }, "fp8_e4m3 keys and f16 values"},
@@ -73,7 +73,7 @@ func TestBatchCheck(t *testing.T) {
 }
 
 func TestUnionTakesTheLargerOfEachLimit(t *testing.T) {
-	a, b, want := Limits{1, 20, 3, 40, 5, 60}, Limits{10, 2, 30, 4, 50, 6}, Limits{10, 20, 30, 40, 50, 60}
+	a, b, want := Limits{1, 20, 3, 40, 5, 60, 7}, Limits{10, 2, 30, 4, 50, 6, 70}, Limits{10, 20, 30, 40, 50, 60, 70}
 	if a.Union(b) != want || b.Union(a) != want {
 		t.Errorf("got %+v and %+v, want %+v", a.Union(b), b.Union(a), want)
 	}

@@ -96,6 +96,8 @@ type Limits struct {
 	Width      int // In or Out of any matrix; a head's Out does not count
 	Vocabulary int // Out of a head
 	QueryWidth int // query heads × head size
+	// ReorderedWidth is the largest In of a Reordered matrix.
+	ReorderedWidth int
 }
 
 // Union returns the smallest limits that cover both l and o.
@@ -107,5 +109,7 @@ func (l Limits) Union(o Limits) Limits {
 		Width:      max(l.Width, o.Width),
 		Vocabulary: max(l.Vocabulary, o.Vocabulary),
 		QueryWidth: max(l.QueryWidth, o.QueryWidth),
+
+		ReorderedWidth: max(l.ReorderedWidth, o.ReorderedWidth),
 	}
 }

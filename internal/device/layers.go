@@ -1,5 +1,7 @@
 package device
 
+import "cmp"
+
 // The operations below are fused as far as the fastest kernels need: each product is joined to whatever reads its
 // sums, so those never pass through a buffer of the model's. Sums and the residual stream are F32. "Activation" is
 // Info.Activation. Buffers are row-major and hold at least Rows rows.
@@ -7,25 +9,35 @@ package device
 // Rows is always the Batch.Rows of the batch that the operation runs on, and Cache its Batch.Cache. They are repeated
 // because a recording is made before its batches exist.
 
-// Norm is RMS normalisation: x / sqrt(mean(x²) + Epsilon) × Weight.
+// Norm is x / sqrt(mean(x²) + Epsilon) × Weight + Bias.
 type Norm struct {
 	Weight  Buffer // F32 [width]
+	Bias    Buffer // F32 [width], or nil
 	Epsilon float32
+	// Centred first subtracts the mean from x, which makes a LayerNorm.
+	Centred bool
 }
 
-// Embed starts a pass: Residual = Table[id], Out = Norm(Residual). An id outside the table, such as Invalid, reads
-// row 0.
+// Embed starts a pass: Residual = Table[id] + Positions[position], Out = Norm(Residual). An id outside the table, such
+// as Invalid, reads row 0.
 type Embed struct {
-	Rows     int
-	Tokens   Buffer // int32, indexed from Sequence.Slot
-	Table    Matrix // dense, with Out = vocabulary and In = hidden, so that it can also be the head
-	Norm     Norm
-	Residual Buffer // F32 [Rows, hidden]
-	Out      Buffer // activation [Rows, hidden]
+	Rows      int
+	Tokens    Buffer // int32, indexed from Sequence.Slot
+	Table     Matrix // dense, with Out = vocabulary and In = hidden, so that it can also be the head
+	Positions Buffer // F32 [any, hidden], or nil; later positions read its last row
+	Norm      Norm   // with no Weight, Out = Residual
+	Residual  Buffer // F32 [Rows, hidden]
+	Out       Buffer // activation [Rows, hidden]
 }
 
-// ProjectQKV computes In × Weight + Bias, norms and rotates the query and key heads, writes the queries to Queries,
-// and stores the keys and values in the cache.
+// Scale is a factor whose zero value stands for 1.
+type Scale float32
+
+// Factor is the number to multiply by.
+func (s Scale) Factor() float32 { return cmp.Or(float32(s), 1) }
+
+// ProjectQKV computes In × Weight + Bias, norms and rotates the query and key heads, scales all heads, writes the
+// queries to Queries, and stores the keys and values in the cache.
 //
 // Rotation pairs element i of a head with element i + HeadSize/2, by the angle float32(position) × Frequencies[i],
 // itself rounded to F32.
@@ -34,22 +46,26 @@ type ProjectQKV struct {
 	In                 Buffer // activation [Rows, Weight.In]
 	Weight             Matrix // outputs: all query heads, then key heads, then value heads
 	Bias               Buffer // F32 [Weight.Out], or nil
-	QueryNorm, KeyNorm Norm   // over one head; both or neither have a Weight
-	Frequencies        Buffer // F32 [HeadSize/2]
-	Cache              Cache
-	Layer              int
-	Queries            Buffer // activation [Rows, QueryHeads, HeadSize]
+	QueryNorm, KeyNorm Norm   // over one head; both or neither have a Weight; no Bias, not Centred
+	Frequencies        Buffer // F32 [HeadSize/2]; zeros leave heads as they are
+
+	QueryScale, KeyScale, ValueScale Scale
+
+	Cache   Cache
+	Layer   int
+	Queries Buffer // activation [Rows, QueryHeads, HeadSize]
 }
 
 // Attend is causal attention with scores scaled by 1/√HeadSize. Query head h reads key head
 // h / (QueryHeads/KVHeads). Every key and value comes from the cache, the batch's own too, so that the result does
 // not depend on how a prompt was cut into chunks. A row is not affected by later rows, even non-finite ones.
 type Attend struct {
-	Rows    int
-	Queries Buffer // activation [Rows, QueryHeads, HeadSize]
-	Cache   Cache
-	Layer   int
-	Out     Buffer // activation [Rows, QueryHeads, HeadSize]
+	Rows     int
+	Queries  Buffer // activation [Rows, QueryHeads, HeadSize]
+	Cache    Cache
+	Layer    int
+	OutScale Scale
+	Out      Buffer // activation [Rows, QueryHeads, HeadSize]
 }
 
 // ProjectGated computes Out = SiLU(In × gate) × (In × up).
@@ -60,14 +76,26 @@ type ProjectGated struct {
 	Out    Buffer // activation [Rows, Weight.Out/2]
 }
 
-// ProjectResidual computes Residual += In × Weight, then Out = Norm(Residual) for the block that follows.
+// ProjectRectified computes Out = max(In × Weight + Bias, 0). NaN stays NaN.
+type ProjectRectified struct {
+	Rows   int
+	In     Buffer // activation [Rows, Weight.In]
+	Weight Matrix // Out is a multiple of 32
+	Bias   Buffer // F32 [Weight.Out], or nil
+	Out    Buffer // activation [Rows, Weight.Out]; not In
+}
+
+// ProjectResidual computes Residual += In × Weight + Bias, then Out = Norm(Residual) for the block that follows.
 type ProjectResidual struct {
-	Rows     int
-	In       Buffer // activation [Rows, Weight.In]
-	Weight   Matrix // Out is a multiple of 32
-	Norm     Norm
-	Residual Buffer // F32 [Rows, Weight.Out]
-	Out      Buffer // activation [Rows, Weight.Out]; not In
+	Rows   int
+	In     Buffer // activation [Rows, Weight.In]
+	Weight Matrix // Out is a multiple of 32
+	Bias   Buffer // F32 [Weight.Out], or nil
+	Norm   Norm
+	// NormsResidual leaves the normed values in Residual too, for models that norm after each block.
+	NormsResidual bool
+	Residual      Buffer // F32 [Rows, Weight.Out]
+	Out           Buffer // activation [Rows, Weight.Out]; not In
 }
 
 // Head computes logits: row First + i of Out is row Rows[i] of In times Weight.

@@ -3,6 +3,7 @@ package device
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Matrix is a weight matrix in its back end's own layout.
@@ -19,6 +20,8 @@ type MatrixShape struct {
 	// Group is the number of consecutive inputs that share an int4 scale and zero: 32, 64, a multiple of 128, or In.
 	// It is 0 for a dense matrix.
 	Group int
+	// Reordered says that an int4 matrix has a HostMatrix.Order.
+	Reordered bool
 }
 
 // Int4 reports whether the weights are quantised.
@@ -31,6 +34,8 @@ func (s MatrixShape) Check() error {
 		return fmt.Errorf("a matrix of %d inputs and %d outputs: inputs must be a multiple of 32", s.In, s.Out)
 	case s.Type != F32 && s.Type != F16 && s.Type != BF16:
 		return fmt.Errorf("a matrix of type %v: it must be f32, f16 or bf16", s.Type)
+	case !s.Int4() && s.Reordered:
+		return errors.New("only an int4 matrix can have its inputs reordered")
 	case !s.Int4():
 		return nil
 	case s.Out%8 != 0:
@@ -52,6 +57,8 @@ type HostMatrix struct {
 	Weights []byte // dense: Type [Out, In]; int4: uint32 [In, Out/8]
 	Zeros   []byte // int4: uint32 [In/Group, Out/8]
 	Scales  []byte // int4: Type [In/Group, Out]
+	// Order is set if Reordered: input i of the weights takes activation Order[i]. It lets a group be any inputs.
+	Order []int32
 }
 
 // Check reports whether the shape is usable and the data has its size.
@@ -68,6 +75,10 @@ func (m HostMatrix) Check() error {
 		return fmt.Errorf("a matrix of %d inputs and %d outputs has %d, %d and %d bytes of weights, zeros and scales, "+
 			"not %d, %d and %d", m.In, m.Out, len(m.Weights), len(m.Zeros), len(m.Scales), weights, zeros, scales)
 	}
+	outside := func(input int32) bool { return input < 0 || int(input) >= m.In }
+	if m.Reordered != (m.Order != nil) || m.Reordered && len(m.Order) != m.In || slices.ContainsFunc(m.Order, outside) {
+		return fmt.Errorf("a matrix of %d inputs has an order that does not fit them", m.In)
+	}
 	return nil
 }
 
@@ -82,7 +93,8 @@ func JoinedShape(parts ...HostMatrix) (MatrixShape, error) {
 		if err := part.Check(); err != nil {
 			return MatrixShape{}, err
 		}
-		if part.In != joined.In || part.Type != joined.Type || part.Group != joined.Group {
+		if part.In != joined.In || part.Type != joined.Type || part.Group != joined.Group ||
+			!slices.Equal(part.Order, parts[0].Order) {
 			return MatrixShape{}, fmt.Errorf("matrices %+v and %+v cannot be joined: only their outputs may differ",
 				parts[0].MatrixShape, part.MatrixShape)
 		}

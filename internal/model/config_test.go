@@ -114,7 +114,7 @@ func TestReadConfigRefusesByName(t *testing.T) {
 		"partial_rotary_factor":  {"partial_rotary_factor": 0.5},
 		"rms_norm_eps":           {"rms_norm_eps": -1},
 		`dtype "float8_e4m3fn"`:  {"torch_dtype": "float8_e4m3fn"},
-		"heads of size 80":       {"head_dim": 80},
+		"heads of size 72":       {"head_dim": 72},
 		"num_key_value_heads":    {"num_key_value_heads": 3},
 		"num_attention_heads":    {"num_attention_heads": 0},
 		"num_hidden_layers":      {"num_hidden_layers": 1 << 40},
