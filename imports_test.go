@@ -11,7 +11,9 @@ import (
 // layers orders the packages from the top. A package may import only from the layers below its own.
 var layers = [][]string{
 	{"cmd/hunch", "examples/generate", "examples/mount"},
-	{"internal/bench"},
+	{"internal/bench/kernels", "internal/bench/result"},
+	{"internal/bench/load"},
+	{"internal/bench/dataset"},
 	{"server"},
 	{"internal/metrics", "internal/turn"},
 	{"engine"},
@@ -29,8 +31,8 @@ var onlyImportedBy = map[string][]string{
 	"proposer":     {"engine"},
 	"scorer":       {"engine"},
 	"sampler":      {"engine"},
-	"kernels/cpu":  {"engine", "internal/bench"},
-	"kernels/cuda": {"engine", "internal/bench"},
+	"kernels/cpu":  {"engine", "internal/bench/kernels"},
+	"kernels/cuda": {"engine", "internal/bench/kernels"},
 }
 
 // onlyImports narrows them from the other side.

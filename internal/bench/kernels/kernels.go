@@ -1,5 +1,5 @@
-// Package bench measures Hunch's kernels through the device seam, so what it times is what serving runs.
-package bench
+// Package kernels measures Hunch's kernels through the device seam, so what it times is what serving runs.
+package kernels
 
 import (
 	"context"
@@ -60,7 +60,7 @@ func (o Options) wants(operations ...string) bool {
 	return slices.ContainsFunc(operations, func(name string) bool { return slices.Contains(o.Operations, name) })
 }
 
-// Check reports what Kernels would refuse.
+// Check reports what Time would refuse.
 func (o Options) Check() error {
 	for _, name := range o.Operations {
 		if !slices.Contains(Operations, name) {
@@ -78,9 +78,9 @@ func (o Options) Check() error {
 	return nil
 }
 
-// Kernels times operations on the shapes of a model, and reports each result as soon as it has it. The device must be
+// Time times operations on the shapes of a model, and reports each result as soon as it has it. The device must be
 // fresh.
-func Kernels(ctx context.Context, dev device.Device, c model.Config, o Options, report func(Result)) error {
+func Time(ctx context.Context, dev device.Device, c model.Config, o Options, report func(Result)) error {
 	if err := o.Check(); err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hunch/internal/bench"
+	"hunch/internal/bench/kernels"
 	"hunch/internal/device"
 	"hunch/internal/hub"
 	"hunch/internal/model"
@@ -47,7 +47,7 @@ the same operation with 16-bit weights, which on CUDA is cuBLAS.`,
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.StringSliceVar(&f.only, "only", bench.Operations, "operations to time")
+	set.StringSliceVar(&f.only, "only", kernels.Operations, "operations to time")
 	set.StringSliceVar(&f.rows, "rows", []string{"1", "6", "16", "32", "64", "128", "256", "2048"},
 		"rows of products, as N, FIRST-LAST or FIRST-LAST/STEP; the head and sampling take those up to 256")
 	set.StringSliceVar(&f.decodes, "decode", []string{"1x1024", "100x1088", "1x32768"}, "decodes, as SEQUENCESxTOKENS")
@@ -77,21 +77,21 @@ func (f *kernelFlags) run(cmd *cobra.Command, name string) (err error) {
 	if err != nil {
 		return err
 	}
-	dev, err := bench.Open(f.device, f.portable)
+	dev, err := kernels.Open(f.device, f.portable)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
-	if options.Peak == (bench.Peak{}) {
-		options.Peak = bench.KnownPeak(dev.Info().Name)
+	if options.Peak == (kernels.Peak{}) {
+		options.Peak = kernels.KnownPeak(dev.Info().Name)
 	}
 
-	report := bench.Report{
-		Format: bench.Format, Model: name, Device: dev.Info().Name, PortableKernels: f.portable,
+	report := kernels.Report{
+		Format: kernels.Format, Model: name, Device: dev.Info().Name, PortableKernels: f.portable,
 		CacheType: options.CacheType.String(), Peak: options.Peak,
 	}
 	report.PrintHeading(cmd.OutOrStdout())
-	err = bench.Kernels(cmd.Context(), dev, config, options, func(r bench.Result) {
+	err = kernels.Time(cmd.Context(), dev, config, options, func(r kernels.Result) {
 		r.Print(cmd.OutOrStdout())
 		report.Results = append(report.Results, r)
 	})
@@ -105,10 +105,10 @@ func (f *kernelFlags) run(cmd *cobra.Command, name string) (err error) {
 	return os.WriteFile(f.jsonPath, append(text, '\n'), 0o666)
 }
 
-func (f *kernelFlags) options() (bench.Options, error) {
-	o := bench.Options{
+func (f *kernelFlags) options() (kernels.Options, error) {
+	o := kernels.Options{
 		Operations: f.only, Baseline: f.baseline,
-		Peak: bench.Peak{BytesPerSecond: f.terabytes * 1e12, FLOPsPerSecond: f.teraflops * 1e12},
+		Peak: kernels.Peak{BytesPerSecond: f.terabytes * 1e12, FLOPsPerSecond: f.teraflops * 1e12},
 	}
 	var errs [6]error
 	o.Rows, errs[0] = parseCounts("--rows", f.rows)
@@ -167,8 +167,8 @@ func parseCounts(flag string, items []string) (counts []int, err error) {
 	return counts, nil
 }
 
-func parseLoads(flag string, items []string) ([]bench.Load, error) {
-	loads := make([]bench.Load, len(items))
+func parseLoads(flag string, items []string) ([]kernels.Load, error) {
+	loads := make([]kernels.Load, len(items))
 	for i, item := range items {
 		l := &loads[i]
 		if !scanCounts(strings.ToLower(item), "%dx%d", &l.Sequences, &l.Tokens) || l.Sequences*l.Tokens > 16*maxCount {

@@ -1,6 +1,6 @@
 //go:build cuda
 
-package bench
+package kernels
 
 import (
 	"hunch/internal/device"

@@ -1,4 +1,4 @@
-package bench
+package kernels
 
 import (
 	"context"
@@ -24,9 +24,9 @@ var tiny = model.Config{
 	Type: device.F16, AWQ: &model.AWQ{Group: 128},
 }
 
-func TestKernelsCountTheWorkOfEveryOperation(t *testing.T) {
+func TestTimeCountsTheWorkOfEveryOperation(t *testing.T) {
 	results := map[string]Result{}
-	err := Kernels(t.Context(), modeltest.OpenDevice(t), tiny, small, func(r Result) {
+	err := Time(t.Context(), modeltest.OpenDevice(t), tiny, small, func(r Result) {
 		results[fmt.Sprintf("%s %s %d", r.Operation, r.Case, r.Rows)] = r
 		product := slices.Contains([]string{Linear, QKV, Output, GateUp, Down}, r.Operation)
 		if !(r.Seconds > 0) || product != (r.BaselineSeconds > 0) {
@@ -57,11 +57,11 @@ func TestKernelsCountTheWorkOfEveryOperation(t *testing.T) {
 	}
 }
 
-func TestKernelsStopWhenCancelled(t *testing.T) {
+func TestTimeStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	results := 0
-	err := Kernels(ctx, modeltest.OpenDevice(t), tiny, small, func(Result) {
+	err := Time(ctx, modeltest.OpenDevice(t), tiny, small, func(Result) {
 		results++
 		cancel()
 	})
@@ -85,13 +85,13 @@ func (d *cramped) Alloc(bytes int64) (device.Buffer, error) {
 	return d.Device.Alloc(bytes)
 }
 
-func TestKernelsReportAFullDevice(t *testing.T) {
+func TestTimeReportsAFullDevice(t *testing.T) {
 	for _, operation := range []string{Down, Decode, Head, Sample} {
 		for left := range 2 {
 			t.Run(operation, func(t *testing.T) {
 				o, dev := small, &cramped{modeltest.OpenDevice(t), left}
 				o.Operations = []string{operation}
-				err := Kernels(t.Context(), dev, tiny, o, func(r Result) { t.Errorf("a result: %+v", r) })
+				err := Time(t.Context(), dev, tiny, o, func(r Result) { t.Errorf("a result: %+v", r) })
 				if !errors.Is(err, errFull) {
 					t.Errorf("error %v, want %v", err, errFull)
 				}
