@@ -37,7 +37,8 @@ func requireKey(c *client, flag string, keys ...string) error {
 // withCORS opens every route but the admin's to the allowed origins.
 func (s *server) withCORS() http.Handler {
 	open := cors.New(cors.Options{
-		AllowedOrigins: s.options.AllowedOrigins, AllowedHeaders: []string{"*"}, ExposedHeaders: []string{requestIDHeader},
+		AllowedOrigins: s.options.AllowedOrigins, AllowedHeaders: []string{"*"},
+		ExposedHeaders: []string{requestIDHeader},
 	}).Handler(s)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == speculationPath {

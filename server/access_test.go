@@ -11,7 +11,9 @@ const authorization = "Authorization"
 
 func TestAPIKeys(t *testing.T) {
 	s := newSite(t, tinyModel(t), server.Options{APIKeys: []string{"first", "second", ""}})
-	for _, path := range []string{completions, chats, "/v1/models", "/tokenize", "/detokenize", "/version", "/v1/%6dodels"} {
+	for _, path := range []string{
+		completions, chats, "/v1/models", "/tokenize", "/detokenize", "/version", "/v1/%6dodels",
+	} {
 		for _, wrong := range []string{"", "Bearer", "Bearer firs", "Bearer first2", "Basic first", "first"} {
 			s.send(t, http.MethodPost, path, greedy, authorization, wrong).
 				expectError(t, http.StatusUnauthorized, "", "--api-key")

@@ -59,7 +59,8 @@ func (f chatFormat) split(c *choice, text string, first bool) *message {
 		m.Content = &piece.Content
 	}
 	for _, call := range piece.Calls {
-		m.ToolCalls = append(m.ToolCalls, toolCall{ID: "call_" + rand.Text(), Type: "function", Function: function(call)})
+		id := "call_" + rand.Text()
+		m.ToolCalls = append(m.ToolCalls, toolCall{ID: id, Type: "function", Function: function(call)})
 		if f.oneCall {
 			break
 		}

@@ -90,7 +90,8 @@ func TestTruncation(t *testing.T) {
 	}
 	got := s.whole(t, chats, fields{"messages": userSays("Q"), "max_tokens": 1, "truncate_prompt_tokens": 1})
 	expect(t, "a chat", got.Prompt, spell("\n"))
-	expect(t, "a short prompt", s.whole(t, completions, with(greedy, fields{"truncate_prompt_tokens": 9})).Prompt, spell("Q"))
+	got = s.whole(t, completions, with(greedy, fields{"truncate_prompt_tokens": 9}))
+	expect(t, "a short prompt", got.Prompt, spell("Q"))
 }
 
 func TestLimitsOfARequest(t *testing.T) {

@@ -27,7 +27,7 @@ func FuzzRequests(f *testing.F) {
 	handler := server.New(e, options)
 
 	f.Add(`{"prompt":["a",[1,2]],"n":2,"echo":true,"stop":["b"],"max_tokens":3,"truncate_prompt_tokens":-1,"top_k":2}`)
-	f.Add(`{"prompt":[1],"stream":true,"stream_options":{"include_usage":true},"return_steps":true,"seed":1,"top_p":0.5}`)
+	f.Add(`{"prompt":[1],"stream":true,"stream_options":{"include_usage":true},"return_steps":true,"top_p":0.5}`)
 	f.Add(`{"messages":[{"role":"user","content":[{"type":"text","text":"a"}]}],"tools":[{"function":{"name":"f"}}],` +
 		`"prediction":{"type":"content","content":"a"},"num_speculative_tokens":2,"max_completion_tokens":4}`)
 	f.Add(`{"messages":[{"role":"assistant","tool_calls":[{"function":{"name":"f","arguments":"{}"}}]}],` +

@@ -113,7 +113,8 @@ func TestBadInputIsNamed(t *testing.T) {
 		`[{"role":"user","contents":"A"}]`:  "messages[0].contents",
 		`[{"role":"user","content":["A"]}]`: "messages[0].content[0]",
 
-		`[{"role":"assistant","tool_calls":[{"id":"1"}]}]`:                           "messages[0].tool_calls[0].function",
+		`[{"role":"assistant","tool_calls":[{"id":"1"}]}]`: "messages[0].tool_calls[0].function",
+
 		`[{"role":"user","content":[{"type":"text"}]}]`:                              "messages[0].content[0].text",
 		`[{"role":"user","content":[{"type":"image_url","image_url":{"url":"x"}}]}]`: "messages[0].content[0].type",
 	} {
@@ -176,7 +177,8 @@ func TestNonFiniteLogitsFailOnlyTheirRequest(t *testing.T) {
 	options := tinyModel(t)
 	options.Model = modeltest.Write(t, "llama", modeltest.Options{Edit: func(tensors map[string]modeltest.Tensor) {
 		embedding := tensors["model.embed_tokens.weight"]
-		binary.LittleEndian.PutUint32(embedding.Data[poison*embedding.Shape[1]*4:], math.Float32bits(float32(math.NaN())))
+		binary.LittleEndian.PutUint32(embedding.Data[poison*embedding.Shape[1]*4:],
+			math.Float32bits(float32(math.NaN())))
 	}})
 	s := newSite(t, options, server.Options{})
 	poisoned := with(greedy, fields{"prompt": []int{poison}})

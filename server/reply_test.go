@@ -71,7 +71,8 @@ func TestWireFormat(t *testing.T) {
 			expect(t, "usage", *whole.Usage, usage{whole.Usage.Prompt, 9, whole.Usage.Prompt + 9})
 
 			request["stream"] = true
-			events := s.post(t, route.path, with(request, fields{"max_tokens": 1})).text(t, http.StatusOK, "text/event-stream")
+			events := s.post(t, route.path, with(request, fields{"max_tokens": 1})).
+				text(t, http.StatusOK, "text/event-stream")
 			checkKeys(strings.TrimSuffix(strings.TrimPrefix(events, "data: "), "data: [DONE]\n\n"), route.chunkKey)
 
 			chunks := s.post(t, route.path, with(request, fields{"max_tokens": 200})).chunks(t)
@@ -136,10 +137,12 @@ func TestChatPrompts(t *testing.T) {
 		{`{"messages":[{"role":"user","content":"A"}],"chat_template_kwargs":{"mood":3}}`, "3^USER:A$^"},
 		{`{"messages":[{"role":"user","content":"A"}],"chat_template_kwargs":{"mood":{"Z":1.0,"A":"<"}}}`,
 			"{'Z': 1.0, 'A': '<'}^USER:A$^"},
-		{`{"messages":[{"role":"user","content":"A"},{"role":"assistant","content":"B "}],"continue_final_message":true}`,
+		{`{"messages":[{"role":"user","content":"A"},{"role":"assistant","content":"B "}],` +
+			`"continue_final_message":true}`,
 			"^USER:A$^ASSISTANT:B "},
 		{`{"messages":[{"role":"developer","content":"A"},{"role":"system","content":"B"}]}`, "^SYSTEM:A$^SYSTEM:B$^"},
-		{`{"messages":[{"role":"user","content":[{"type":"text","text":"A"},{"type":"text","text":"B"}]}]}`, "^USER:A\nB$^"},
+		{`{"messages":[{"role":"user","content":[{"type":"text","text":"A"},{"type":"text","text":"B"}]}]}`,
+			"^USER:A\nB$^"},
 		{`{"messages":[{"role":"assistant","content":null,"tool_calls":[],"refusal":null}]}`, "^ASSISTANT:$^"},
 	} {
 		got := join(s.post(t, chats, `{"max_tokens":1,"return_token_ids":true,`+c.body[1:]).reply(t, http.StatusOK))

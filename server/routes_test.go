@@ -28,7 +28,8 @@ func TestTokenizeAndDetokenize(t *testing.T) {
 		fields{"prompt": text})
 
 	s.post(t, "/tokenize", fields{}).expectError(t, http.StatusBadRequest, "prompt", "missing")
-	s.post(t, "/tokenize", fields{"prompt": "A", "messages": userSays("Q")}).expectError(t, http.StatusBadRequest, "prompt")
+	s.post(t, "/tokenize", fields{"prompt": "A", "messages": userSays("Q")}).
+		expectError(t, http.StatusBadRequest, "prompt")
 	s.post(t, "/tokenize", fields{"prompt": "A", "model": "other"}).expectError(t, http.StatusNotFound, "model")
 	s.post(t, "/detokenize", fields{}).expectError(t, http.StatusBadRequest, "tokens", "missing")
 	s.post(t, "/detokenize", fields{"tokens": []int{320}}).expectError(t, http.StatusBadRequest, "tokens", "320")
@@ -41,12 +42,14 @@ func TestRequestID(t *testing.T) {
 		[]string{"abc", "cmpl-abc"})
 	r = s.send(t, http.MethodPost, completions, "{", "X-Request-Id", "abc")
 	expect(t, "beside an error", r.header.Get("X-Request-Id"), "abc")
-	expect(t, "from the body", s.post(t, completions, with(greedy, fields{"request_id": "b"})).reply(t, http.StatusOK).ID,
+	expect(t, "from the body",
+		s.post(t, completions, with(greedy, fields{"request_id": "b"})).reply(t, http.StatusOK).ID,
 		"cmpl-b")
 }
 
 func TestVersion(t *testing.T) {
 	s := newSite(t, tinyModel(t), server.Options{})
-	got := decode[map[string]string](t, s.send(t, http.MethodGet, "/version", "").text(t, http.StatusOK, "application/json"))
+	body := s.send(t, http.MethodGet, "/version", "").text(t, http.StatusOK, "application/json")
+	got := decode[map[string]string](t, body)
 	expect(t, "there is a version", got["version"] != "", true)
 }

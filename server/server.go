@@ -60,7 +60,9 @@ func New(e *engine.Engine, options Options) http.Handler {
 		"/health":              {admitAnyone, methods{http.MethodGet: s.health}},
 		"/metrics":             {admitAnyone, methods{http.MethodGet: s.scrape}},
 
-		speculationPath: {s.admitAdmin, methods{http.MethodGet: s.showSpeculation, http.MethodPost: s.switchSpeculation}},
+		speculationPath: {s.admitAdmin, methods{
+			http.MethodGet: s.showSpeculation, http.MethodPost: s.switchSpeculation,
+		}},
 	}
 	if len(options.AllowedOrigins) == 0 {
 		return s

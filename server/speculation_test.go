@@ -25,7 +25,7 @@ func TestSwitch(t *testing.T) {
 	for _, enabled := range []bool{false, true} {
 		state := fields{"enabled": enabled, "model": options.Model, "policy": "fixed", "num_speculative_tokens": 3.0}
 		expect(t, "the reply", s.switchTo(t, enabled), state)
-		expect(t, "the state", decode[fields](t, s.send(t, http.MethodGet, admin, "").text(t, http.StatusOK, "")), state)
+		expect(t, "GET", decode[fields](t, s.send(t, http.MethodGet, admin, "").text(t, http.StatusOK, "")), state)
 
 		before := s.metrics(t)
 		expect(t, "output", s.whole(t, completions, greedy), want)
@@ -151,6 +151,7 @@ func TestPrediction(t *testing.T) {
 		`{"type":"content","content":7}`:                                   "prediction.content",
 		`{"type":"content","content":"` + strings.Repeat("A", 1025) + `"}`: "prediction",
 	} {
-		s.post(t, completions, `{"prompt":"Q","prediction":`+prediction+`}`).expectError(t, http.StatusBadRequest, param, param)
+		s.post(t, completions, `{"prompt":"Q","prediction":`+prediction+`}`).
+			expectError(t, http.StatusBadRequest, param, param)
 	}
 }

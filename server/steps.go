@@ -71,7 +71,8 @@ func (m *speculationMetrics) add(step engine.Step) {
 	m.AcceptanceLength = 1 + float64(m.Accepted)/float64(m.Steps)
 	m.AcceptedShare = float64(m.Accepted) / float64(m.Drafted)
 	if m.PerStepAccepted != nil {
-		m.PerStepAccepted, m.PerStepDrafted = append(m.PerStepAccepted, step.Accepted), append(m.PerStepDrafted, step.Drafted)
+		m.PerStepAccepted = append(m.PerStepAccepted, step.Accepted)
+		m.PerStepDrafted = append(m.PerStepDrafted, step.Drafted)
 	}
 }
 

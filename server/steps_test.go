@@ -32,17 +32,20 @@ func TestRequestMetrics(t *testing.T) {
 	options := ownDraft(parrot(t, sixWords...), 3)
 	options.Speculation.Model = forgetfulParrot(t, 3, sixWords...).Model
 	summary := fields{
-		"mean_acceptance_length": 3.5, "draft_acceptance_rate": 5.0 / 6, "acceptance_histogram": []any{0.0, 0.0, 1.0, 1.0},
-		"num_spec_steps": 2.0, "num_accepted_draft_tokens": 5.0, "num_draft_tokens": 6.0,
+		"mean_acceptance_length": 3.5, "draft_acceptance_rate": 5.0 / 6,
+		"acceptance_histogram": []any{0.0, 0.0, 1.0, 1.0},
+		"num_spec_steps":       2.0, "num_accepted_draft_tokens": 5.0, "num_draft_tokens": 6.0,
 	}
 	for detail, want := range map[server.MetricsDetail]fields{
-		server.NoMetrics:       nil,
-		server.SummaryMetrics:  summary,
-		server.DetailedMetrics: with(summary, fields{"per_step_accepted": []any{2.0, 3.0}, "per_step_drafted": []any{3.0, 3.0}}),
+		server.NoMetrics:      nil,
+		server.SummaryMetrics: summary,
+		server.DetailedMetrics: with(summary, fields{
+			"per_step_accepted": []any{2.0, 3.0}, "per_step_drafted": []any{3.0, 3.0},
+		}),
 	} {
 		s := newSite(t, options, server.Options{RequestMetrics: detail})
-		chunks := s.post(t, completions, with(recite, fields{"stream": true, "stream_options": fields{"include_usage": true}})).
-			chunks(t)
+		streamed := with(recite, fields{"stream": true, "stream_options": fields{"include_usage": true}})
+		chunks := s.post(t, completions, streamed).chunks(t)
 		expect(t, "text", join(chunks...).Text, strings.Join(sixWords, ""))
 		for _, r := range []reply{chunks[len(chunks)-1], s.post(t, completions, recite).reply(t, http.StatusOK)} {
 			got := r.Metrics.Speculation

@@ -52,7 +52,8 @@ func takeTools(o object) json.RawMessage {
 func takeToolCalls(m object) json.RawMessage {
 	return takeFunctions(m, "tool_calls", func(function object) {
 		var arguments string
-		if json.Unmarshal(function.take("arguments"), &arguments) == nil && arguments != "" && !json.Valid([]byte(arguments)) {
+		isText := json.Unmarshal(function.take("arguments"), &arguments) == nil
+		if isText && arguments != "" && !json.Valid([]byte(arguments)) {
 			function.refuse("arguments", "must hold JSON")
 		}
 	})
@@ -62,7 +63,8 @@ func takeToolCalls(m object) json.RawMessage {
 func (s *server) takeToolChoice(o object, chat engine.Chat) turn.Form {
 	const name = "tool_choice"
 	choice := "auto"
-	if data := o.take(name); data != nil && (json.Unmarshal(data, &choice) != nil || choice != "auto" && choice != "none") {
+	data := o.take(name)
+	if data != nil && (json.Unmarshal(data, &choice) != nil || choice != "auto" && choice != "none") {
 		o.refuse(name, `is supported only as "auto" or "none": a call cannot be forced`)
 	}
 	if choice == "none" || chat.Tools == nil {
@@ -79,6 +81,6 @@ func (s *server) takeToolChoice(o object, chat engine.Chat) turn.Form {
 func checkToolsAreShown(o object, tools json.RawMessage, prompt string) {
 	var list []struct{ Function struct{ Name string } }
 	if json.Unmarshal(tools, &list) == nil && !strings.Contains(prompt, list[0].Function.Name) {
-		o.refuse("tools", "are left out by this model's chat template: start the server with a --chat-template that has them")
+		o.refuse("tools", "are left out by this model's chat template: the server needs another --chat-template")
 	}
 }

@@ -95,7 +95,8 @@ func TestBadToolsAreNamed(t *testing.T) {
 		`{"messages":[{"role":"assistant","tool_calls":[{"function":{"name":"f","arguments":"{"}}]}]}`: "" +
 			"messages[0].tool_calls[0].function.arguments",
 	} {
-		s.post(t, chats, with(withTools, decode[fields](t, changes))).expectError(t, http.StatusBadRequest, param, param)
+		s.post(t, chats, with(withTools, decode[fields](t, changes))).
+			expectError(t, http.StatusBadRequest, param, param)
 	}
 	newSite(t, parrot(t), server.Options{}).post(t, chats, withTools).
 		expectError(t, http.StatusBadRequest, "tools", "--tool-call-parser")

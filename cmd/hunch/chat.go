@@ -176,5 +176,6 @@ func (t *tally) String() string {
 	if t.drafted == 0 {
 		return text + ", no drafts"
 	}
-	return text + fmt.Sprintf(", %d of %d drafted tokens accepted (%d%%)", t.accepted, t.drafted, 100*t.accepted/t.drafted)
+	return text + fmt.Sprintf(", %d of %d drafted tokens accepted (%d%%)",
+		t.accepted, t.drafted, 100*t.accepted/t.drafted)
 }

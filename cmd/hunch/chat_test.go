@@ -33,7 +33,8 @@ func TestChatWithAServer(t *testing.T) {
 	if err != nil || !summary.MatchString(out) {
 		t.Errorf("got %q, %v", out, err)
 	}
-	if _, err := chat(t, "Q\n", "--url", p.url, "--api-key=wrong"); err == nil || !strings.Contains(err.Error(), "--api-key") {
+	_, err = chat(t, "Q\n", "--url", p.url, "--api-key=wrong")
+	if err == nil || !strings.Contains(err.Error(), "--api-key") {
 		t.Errorf("with a wrong key: %v", err)
 	}
 	p.stop(t)

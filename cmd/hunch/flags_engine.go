@@ -95,7 +95,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (engine.Options, error) {
 	case f.noSpeculation:
 		s.Model = ""
 	case set.Changed("num-speculative-tokens") && s.Tokens == 0:
-		err = errors.New("--num-speculative-tokens is 0: it must be at least 1; to draft nothing, pass --no-speculation")
+		err = errors.New("--num-speculative-tokens is 0: give at least 1, or to draft nothing pass --no-speculation")
 	}
 	return o, cmp.Or(err, requirePositive(set, "max-model-len", "max-num-seqs", "max-num-batched-tokens",
 		"gpu-memory-utilization", "block-size", "num-gpu-blocks-override", "speculative-max-model-len",
@@ -115,7 +115,8 @@ func (c *tokenCount) Set(text string) error {
 		text = text[:last]
 	}
 	count, err := strconv.ParseFloat(text, 64)
-	if count *= max(unit, 1); err != nil || !(math.Abs(count) <= math.MaxInt32) || !hasUnit && count != math.Trunc(count) {
+	count *= max(unit, 1)
+	if err != nil || !(math.Abs(count) <= math.MaxInt32) || !hasUnit && count != math.Trunc(count) {
 		return errors.New("it must be a whole number, such as 32768 or 32K")
 	}
 	*c = tokenCount(math.Round(count))

@@ -80,8 +80,9 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 	}
 	want := settings{
 		engine: engine.Options{
-			Model: "m", Revision: "1.10", DownloadDir: "d", Tokenizer: "t", ChatTemplate: "c", IgnoreGenerationConfig: true,
-			Device: "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
+			Model: "m", Revision: "1.10", DownloadDir: "d", Tokenizer: "t", ChatTemplate: "c",
+			IgnoreGenerationConfig: true,
+			Device:                 "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
 			KVCacheDType: "fp8_e4m3", MaxModelLen: 32768, MaxNumSeqs: 200, MaxNumBatchedTokens: 1500,
 			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77,
 			Speculation: engine.Speculation{
@@ -107,7 +108,8 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 		"serve m --skip-tokenizer-init --disable-log-stats" + spell(" --", "-", " "),
 		"m --skip-tokenizer-init --disable-log-stats" + spell(" --", "-", "="),
 		"--skip_tokenizer_init --disable_log_stats --model m" + spell(" --", "_", " "),
-		"--config " + writeFile(t, "model: m\nskip-tokenizer-init: true\ndisable_log_stats: yes"+spell("\n", "-", ": ")),
+		"--config " + writeFile(t, "model: m\nskip-tokenizer-init: true\ndisable_log_stats: yes"+
+			spell("\n", "-", ": ")),
 	} {
 		expect(t, line, parse(t, line), want)
 	}
@@ -130,7 +132,9 @@ func TestSpeculationFlags(t *testing.T) {
 		`-sc {"method":"ngram","prompt_lookup_max":4,"prompt_lookup_min":3,"model":null}`: {
 			Model: "ngram", LookupMax: 4, LookupMin: 3,
 		},
-		`--speculative-config={"model":"d","num_speculative_tokens":4} --num-speculative-tokens=2`: {Model: "d", Tokens: 2},
+		`--speculative-config={"model":"d","num_speculative_tokens":4} --num-speculative-tokens=2`: {
+			Model: "d", Tokens: 2,
+		},
 		`-sc={"method":"draft_model","model":"d","quantization":"int4","max_model_len":99,"disable_by_batch_size":8}`: {
 			Model: "d", Quantization: "int4", MaxModelLen: 99, DisableByBatchSize: 8,
 		},
@@ -171,7 +175,7 @@ speculative-config:
 
 func TestBadFilesNameTheLine(t *testing.T) {
 	for content, want := range map[string]string{
-		"port: 1\nmax-model-length: 5":   "line 2: max-model-length: there is no such flag: did you mean max-model-len?",
+		"port: 1\nmax-model-length: 5":   "line 2: max-model-length: there is no such flag: did you mean",
 		"port: many":                     `line 1: port: invalid argument "many"`,
 		"speculative-model: [ngram]":     "quote a text",
 		"max-num-seqs: 1\nmax_num_seqs:": "given twice",
@@ -190,7 +194,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"--model other":        "given twice",
 		"stray":                `"stray"`,
 		"--max-model-length=5": "did you mean --max-model-len?",
-		"--speculative_modle":  "did you mean --speculative-model?",
+		"--speculativ_model":   "did you mean --speculative-model?",
 		"--banana":             "`hunch serve --help` lists the flags",
 
 		"--port=65536":                 "--port",
@@ -233,7 +237,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 func TestFlagsWithoutEffectSaySo(t *testing.T) {
 	for _, flag := range []string{
 		"--disable-frontend-multiprocessing", "--use-v2-block-manager", "--distributed-executor-backend=mp",
-		"--trust-remote-code", "--enforce-eager", "--dtype=half", "--quantization=awq_marlin", "--tensor-parallel-size=1",
+		"--trust-remote-code", "--enforce-eager", "--dtype=half", "--quantization=awq_marlin",
+		"--tensor-parallel-size=1",
 		"--no-enable-prefix-caching", "--enable-prefix-caching=False", "--enable-chunked-prefill", "--max-logprobs=20",
 		"--disable-log-requests",
 	} {

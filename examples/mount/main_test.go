@@ -11,7 +11,8 @@ import (
 )
 
 func TestRoutes(t *testing.T) {
-	e, err := engine.Open(t.Context(), engine.Options{Model: modeltest.Write(t, "llama", modeltest.Options{}), Device: "cpu"})
+	model := modeltest.Write(t, "llama", modeltest.Options{})
+	e, err := engine.Open(t.Context(), engine.Options{Model: model, Device: "cpu"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -42,7 +42,7 @@ type Options struct {
 	AddGenerationPrompt bool
 	// ContinueFinalMessage ends the prompt with the last message's content, so that the model writes on from there.
 	ContinueFinalMessage bool
-	// Tools is a JSON array of tool definitions, or empty. It stays JSON because the order of its keys reaches the prompt.
+	// Tools is a JSON array of tool definitions, or empty. It stays JSON: the order of its keys reaches the prompt.
 	Tools json.RawMessage
 	// Kwargs is a JSON object of further variables, such as enable_thinking, or empty.
 	Kwargs json.RawMessage

@@ -62,7 +62,8 @@ func TestFaultsAreErrors(t *testing.T) {
 		{"a", Options{Kwargs: json.RawMessage(`{"messages":[]}`)}, "must not set messages"},
 		{"a", Options{ContinueFinalMessage: true}, "cannot be continued"},
 	} {
-		if _, err := loadSource(t, c.source).Render(question, c.options); err == nil || !strings.Contains(err.Error(), c.want) {
+		_, err := loadSource(t, c.source).Render(question, c.options)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: got the error %v, want %q", c.source, err, c.want)
 		}
 	}

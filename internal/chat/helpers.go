@@ -97,7 +97,9 @@ func callables(functions map[string]func(call) (jinja.Value, error)) map[string]
 	values := make(map[string]jinja.Value, len(functions))
 	for name, function := range functions {
 		shown := strings.TrimPrefix(strings.TrimPrefix(name, filterPrefix), methodPrefix)
-		values[name] = jinja.NewCallable(shown, func(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error) {
+		values[name] = jinja.NewCallable(shown, func(args []jinja.Value, kwargs map[string]jinja.Value) (
+			jinja.Value, error,
+		) {
 			result, err := function(call{args, kwargs})
 			if err != nil {
 				err = fmt.Errorf("%s: %w", shown, err)

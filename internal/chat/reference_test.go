@@ -100,8 +100,9 @@ func TestEqualsTransformers(t *testing.T) {
 	for _, c := range referenceCases(t) {
 		t.Run(cmp.Or(c.Model, c.File)+"/"+c.Name, func(t *testing.T) {
 			got, err := c.template(t).Render(c.Messages, Options{
-				AddGenerationPrompt: c.AddGenerationPrompt, Tools: c.Tools, ContinueFinalMessage: c.ContinueFinalMessage,
-				Kwargs: c.Kwargs, Now: referenceTime,
+				AddGenerationPrompt: c.AddGenerationPrompt, Tools: c.Tools,
+				ContinueFinalMessage: c.ContinueFinalMessage,
+				Kwargs:               c.Kwargs, Now: referenceTime,
 			})
 			if c.Error != "" {
 				if err == nil || !strings.Contains(err.Error(), c.Error) {

@@ -81,7 +81,9 @@ func (c *client) list(ctx context.Context, commit string) (listing, error) {
 		}
 		for _, f := range page {
 			if f.Type == "file" {
-				files[f.Path] = entry{Size: f.Size, GitHash: f.OID, SHA256: f.LFS.OID, LFSSize: f.LFS.Size, XetHash: f.XetHash}
+				files[f.Path] = entry{
+					Size: f.Size, GitHash: f.OID, SHA256: f.LFS.OID, LFSSize: f.LFS.Size, XetHash: f.XetHash,
+				}
 			}
 		}
 		if next == "" {
@@ -123,7 +125,9 @@ func (c *client) open(ctx context.Context, commit, name string, offset int64) (*
 }
 
 // get returns a successful response. It fails, also while the body is read, once the server is silent for patience.
-func (c *client) get(ctx context.Context, address string, offset int64, patience time.Duration) (*http.Response, error) {
+func (c *client) get(
+	ctx context.Context, address string, offset int64, patience time.Duration,
+) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	watch := &watchedBody{cancel: cancel, patience: patience}
 	watch.timer = time.AfterFunc(patience, func() { cancel(fmt.Errorf("no answer for %s", patience)) })

@@ -106,8 +106,8 @@ func TestFailedUpdateKeepsThePreviousCopyAndItsProgress(t *testing.T) {
 	// A server asks for the settings first and for the weights later.
 	resolve(t, Options{SkipWeights: true})
 	expect(t, "folder", resolve(t, Options{}), previous)
-	err := expectFailure(t, repo, Options{CacheDir: t.TempDir()}, ErrOffline, weightsFile, "502")
-	expect(t, "the signed address is in the error", strings.Contains(err.Error(), "signature"), false)
+	message := expectFailure(t, repo, Options{CacheDir: t.TempDir()}, ErrOffline, weightsFile, "502")
+	expect(t, "the signed address is in the error", strings.Contains(message, "signature"), false)
 
 	h.overrideStorage(nil)
 	h.taken()

@@ -75,7 +75,8 @@ func localFolder(path string) (string, error) {
 	info, err := os.Stat(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", fmt.Errorf("%w: there is no folder %s, and a Hugging Face name looks like owner/model", ErrNotFound, dir)
+		return "", fmt.Errorf("%w: there is no folder %s, and a Hugging Face name looks like owner/model",
+			ErrNotFound, dir)
 	case err != nil:
 		return "", err
 	case !info.IsDir():
@@ -114,7 +115,7 @@ func resolveName(ctx context.Context, name string, opts Options) (string, error)
 		return "", ctx.Err()
 	case incomplete == nil:
 		if opts.Progress != nil {
-			_, _ = fmt.Fprintf(opts.Progress, "Using the cached copy of %s, which could not be updated: %v\n", name, err)
+			fmt.Fprintf(opts.Progress, "Using the cached copy of %s, which could not be updated: %v\n", name, err)
 		}
 		return cached, nil
 	case errors.Is(err, ErrOffline):

@@ -35,7 +35,7 @@ func resolve(t *testing.T, opts Options) string {
 }
 
 // expectFailure checks the kind of the error, unless kind is nil, and its words.
-func expectFailure(t *testing.T, name string, opts Options, kind error, words ...string) error {
+func expectFailure(t *testing.T, name string, opts Options, kind error, words ...string) (message string) {
 	t.Helper()
 	_, err := Resolve(t.Context(), name, opts)
 	if err == nil || kind != nil && !errors.Is(err, kind) {
@@ -46,7 +46,7 @@ func expectFailure(t *testing.T, name string, opts Options, kind error, words ..
 			t.Errorf("%q is not in the error %q", word, err)
 		}
 	}
-	return err
+	return err.Error()
 }
 
 func read(t *testing.T, path ...string) string {
@@ -121,7 +121,8 @@ func TestCacheFolderPrecedence(t *testing.T) {
 		t.Setenv(c.variable, c.value)
 		expect(t, c.variable, resolve(t, Options{}), filepath.Join(root, c.want, repoFolder, "snapshots", first))
 	}
-	expect(t, "CacheDir", resolve(t, Options{CacheDir: "~/own"}), filepath.Join(root, "own", repoFolder, "snapshots", first))
+	expect(t, "CacheDir", resolve(t, Options{CacheDir: "~/own"}),
+		filepath.Join(root, "own", repoFolder, "snapshots", first))
 }
 
 func TestFolders(t *testing.T) {
@@ -185,7 +186,9 @@ func TestShards(t *testing.T) {
 }
 
 func TestRepositoriesOfOtherFormats(t *testing.T) {
-	for missing, advice := range map[string]string{configFile: "transformers format", weightsFile: "safetensors format"} {
+	for missing, advice := range map[string]string{
+		configFile: "transformers format", weightsFile: "safetensors format",
+	} {
 		h := newMockHub(t)
 		h.change(func() { delete(h.commits[first], missing) })
 		expectFailure(t, repo, Options{}, nil, missing, advice)
@@ -231,7 +234,9 @@ func TestCacheServesWhenTheHubDoesNot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newMockHub(t)
 			dir := resolve(t, Options{})
-			h.change(func() { h.onHub = func(w http.ResponseWriter, r *http.Request) bool { answer(w, r); return true } })
+			h.change(func() {
+				h.onHub = func(w http.ResponseWriter, r *http.Request) bool { answer(w, r); return true }
+			})
 			if name == "silent" {
 				t.Setenv("HF_HUB_ETAG_TIMEOUT", "0.05")
 			}
@@ -295,6 +300,6 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 
 	refuseFiles("")
 	t.Setenv("HF_TOKEN", "expired")
-	err := expectFailure(t, repo, Options{}, ErrDenied, "check that your token")
-	expect(t, "the token is in the error", strings.Contains(err.Error(), "expired"), false)
+	message := expectFailure(t, repo, Options{}, ErrDenied, "check that your token")
+	expect(t, "the token is in the error", strings.Contains(message, "expired"), false)
 }

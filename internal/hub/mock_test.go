@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"bytes"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/json"
@@ -62,7 +61,8 @@ func TestMain(m *testing.M) {
 func newMockHub(t *testing.T) *mockHub {
 	t.Helper()
 	h := &mockHub{
-		home: t.TempDir(), commits: map[string]contents{first: checkpoint()}, branches: map[string]string{"main": first},
+		home: t.TempDir(), commits: map[string]contents{first: checkpoint()},
+		branches: map[string]string{"main": first},
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/api/models/"+repo+"/revision/{revision}", h.revision)
@@ -158,7 +158,8 @@ func (h *mockHub) resolve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *mockHub) content(w http.ResponseWriter, r *http.Request) {
-	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader([]byte(h.commits[r.PathValue("commit")][r.PathValue("name")])))
+	content := h.commits[r.PathValue("commit")][r.PathValue("name")]
+	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
 }
 
 // taken returns the requests since it was last called.

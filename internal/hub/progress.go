@@ -95,7 +95,8 @@ type lineMeter struct {
 func (m *lineMeter) set(have int64) {
 	if time.Since(m.shown) >= lineInterval {
 		m.shown = time.Now()
-		m.log.note(fmt.Sprintf("Downloading %s: %d%% of % .1f", m.name, 100*have/max(m.total, 1), decor.SizeB1000(m.total)))
+		m.log.note(fmt.Sprintf("Downloading %s: %d%% of % .1f",
+			m.name, 100*have/max(m.total, 1), decor.SizeB1000(m.total)))
 	}
 }
 

@@ -26,7 +26,8 @@ type settings struct {
 func readSettings(cacheDir string) (settings, error) {
 	cacheHome := cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache")
 	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cacheHome, "huggingface"))
-	cacheDir = cmp.Or(cacheDir, os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub"))
+	cacheDir = cmp.Or(cacheDir, os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"),
+		filepath.Join(home, "hub"))
 	expanded, err := homedir.Expand(cacheDir)
 	if err != nil {
 		return settings{}, fmt.Errorf("cannot locate the cache %s (%w): set HF_HOME to a full path", cacheDir, err)

@@ -29,7 +29,8 @@ type Metrics struct {
 // New labels the series with modelName.
 func New(source Source, modelName string) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A name can be a path, and a path need not be UTF-8 as a label must.
 	labels := prometheus.Labels{"model_name": strings.ToValidUTF8(modelName, "\uFFFD"), "engine": "0"}
 	labelled := prometheus.WrapRegistererWith(labels, registry)
@@ -68,7 +69,7 @@ func (s scrape) settings(info engine.Info) {
 	})
 	s.gauge("hunch_dummy_weights", "1 if the weights are random.", oneIf(info.DummyWeights), nil)
 	if info.SyntheticAcceptance != nil {
-		s.gauge("hunch_synthetic_acceptance", "The probability that replaces the verdict on drafts; absent if none does.",
+		s.gauge("hunch_synthetic_acceptance", "The probability that replaces the verdict on drafts.",
 			*info.SyntheticAcceptance, nil)
 	}
 }

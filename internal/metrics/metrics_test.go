@@ -172,8 +172,10 @@ func TestLogCoversEachBusyInterval(t *testing.T) {
 	later.Speculation.Lengths, later.Speculation.Undrafted.Load = []uint64{46, 0, 0, 10}, 11
 	later.Time.Score, later.Time.Plain = 8*time.Second, 12*time.Second
 	const (
-		first  = `{"level":"info","prompt_tokens_per_s":70,"output_tokens_per_s":9,"running":3,"waiting":4,"cache_usage":0.25,`
-		second = `{"level":"info","prompt_tokens_per_s":0,"output_tokens_per_s":1,"running":1,"waiting":4,"cache_usage":0.25,`
+		first = `{"level":"info","prompt_tokens_per_s":70,"output_tokens_per_s":9,` +
+			`"running":3,"waiting":4,"cache_usage":0.25,`
+		second = `{"level":"info","prompt_tokens_per_s":0,"output_tokens_per_s":1,` +
+			`"running":1,"waiting":4,"cache_usage":0.25,`
 
 		firstDrafts = `"acceptance_length":2.9,"acceptance_per_token":0.79,"accepted_share_of_drafted":0.63,` +
 			`"model_acceptance_per_token":0.75,"lookup_acceptance_per_token":0.88,"draft_lengths":{"0":36,"3":10},` +

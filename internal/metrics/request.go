@@ -36,11 +36,11 @@ func newHistograms(registry prometheus.Registerer, context int) histograms {
 	return histograms{
 		firstToken:    add("vllm:time_to_first_token_seconds", "From arrival to the first token.", requestBuckets),
 		betweenChunks: add("vllm:inter_token_latency_seconds", "Between chunks, of one token or more.", stepBuckets),
-		perToken: add("vllm:request_time_per_output_token_seconds", "A request's mean time for a token after its first.",
+		perToken: add("vllm:request_time_per_output_token_seconds", "A request's mean after its first token.",
 			stepBuckets),
 		whole:        add("vllm:e2e_request_latency_seconds", "From arrival to the last token.", requestBuckets),
 		queue:        add("vllm:request_queue_time_seconds", "From arrival to the first step.", requestBuckets),
-		prefill:      add("vllm:request_prefill_time_seconds", "From the first step to the first token.", requestBuckets),
+		prefill:      add("vllm:request_prefill_time_seconds", "From first step to first token.", requestBuckets),
 		decode:       add("vllm:request_decode_time_seconds", "From the first token to the last.", requestBuckets),
 		promptTokens: add("vllm:request_prompt_tokens", "Prompt tokens of a finished request.", lengths),
 		outputTokens: add("vllm:request_generation_tokens", "Output tokens of a finished request.", lengths),

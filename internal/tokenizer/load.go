@@ -56,7 +56,8 @@ func Load(dir string) (*Tokenizer, error) {
 	path := filepath.Join(dir, "tokenizer.json")
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: add it from the original checkpoint, or send token ids with --skip-tokenizer-init", err)
+		return nil, fmt.Errorf("%w: add it from the original checkpoint, or send token ids with --skip-tokenizer-init",
+			err)
 	}
 	if err != nil {
 		return nil, err

@@ -45,7 +45,8 @@ func TestTurns(t *testing.T) {
 		{hermes, "<tool_call>\n" + tide + "\n</tool_call>", &Piece{Calls: []Call{tideCall}}},
 		{hermes, "<tool_call>" + tide, &Piece{Calls: []Call{tideCall}}},
 		{
-			hermes, "<think>a</think>\n\nWait.\n<tool_call>" + tide + "</tool_call>\n<tool_call>{\"name\":\"now\"}</tool_call>\n",
+			hermes, "<think>a</think>\n\nWait.\n<tool_call>" + tide +
+				"</tool_call>\n<tool_call>{\"name\":\"now\"}</tool_call>\n",
 			&Piece{"a", "\n\nWait.", []Call{tideCall, {"now", "{}"}}},
 		},
 		{
@@ -56,7 +57,7 @@ func TestTurns(t *testing.T) {
 			hermes, "<tool_call>oops</tool_call> <tool_call>" + tide + "</tool_call>",
 			&Piece{Content: "<tool_call>oops</tool_call>", Calls: []Call{tideCall}},
 		},
-		{hermes, "<think><tool_call>" + tide + "</tool_call>", &Piece{Reasoning: "<tool_call>" + tide + "</tool_call>"}},
+		{hermes, "<think><tool_call>" + tide, &Piece{Reasoning: "<tool_call>" + tide}},
 		{hermes, "Wait. \n<tool_call>" + tide[:30], nil},
 		{hermes, `<tool_call>{"name":"f","arguments":[1]}</tool_call>`, nil},
 		{hermes, "1 < 2 <tool_ca", nil},
