@@ -6,7 +6,10 @@ package cuda
 import "C"
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"math"
 
 	"hunch/internal/device"
 )
@@ -41,16 +44,20 @@ func (d *gpu) ProjectQKV(op device.ProjectQKV) {
 		cache:       d.cacheView(c, op.Layer),
 		frequencies: address(d.array(op.Frequencies, device.F32, c.HeadSize/2)),
 		queries:     address(d.array(op.Queries, device.F16, op.Rows*c.QueryHeads*c.HeadSize)),
+		bias:        d.optional(op.Bias, m.shape.Out),
+
+		queryScale: C.float(op.QueryScale.Factor()), keyScale: C.float(op.KeyScale.Factor()),
+		valueScale: C.float(op.ValueScale.Factor()),
 	}
-	if op.Bias != nil {
-		params.bias = address(d.array(op.Bias, device.F32, m.shape.Out))
+	if op.QueryNorm.Bias != nil || op.KeyNorm.Bias != nil || op.QueryNorm.Centred || op.KeyNorm.Centred {
+		d.fail(errors.New("the norm of a head has no bias and is not centred"))
 	}
 	if op.QueryNorm.Weight != nil || op.KeyNorm.Weight != nil {
 		params.queryNorm = address(d.array(op.QueryNorm.Weight, device.F32, c.HeadSize))
 		params.keyNorm = address(d.array(op.KeyNorm.Weight, device.F32, c.HeadSize))
 		params.queryEpsilon, params.keyEpsilon = C.float(op.QueryNorm.Epsilon), C.float(op.KeyNorm.Epsilon)
 	}
-	params.sums = d.multiply(op.In, op.Rows, m, 0).sums
+	params.sums = d.project(op.In, op.Rows, m, 0).sums
 	launch(d, cacheKernel("rotate", c), d.rowGrid(op.Rows, m.shape.Out), params)
 }
 
@@ -66,6 +73,7 @@ func (d *gpu) Attend(op device.Attend) {
 		queries:  address(d.array(op.Queries, device.F16, elements)),
 		out:      address(d.array(op.Out, device.F16, elements)),
 		partials: address(d.scratch.partials),
+		window:   i32(min(cmp.Or(c.Window, math.MaxInt32), math.MaxInt32)), outScale: C.float(op.OutScale.Factor()),
 	}
 	launch(d, cacheKernel("attend", c), grid{
 		x: c.KVHeads, y: d.attendWorkers(c.CacheShape),

@@ -98,7 +98,8 @@ func (p *batchPlan) list(b device.Batch) {
 			p.whole = append(p.whole, attendItem{
 				row: int32(len(p.rows)), start: int32(s.Start), table: int32(len(p.tables)),
 				firstQuery: int32(first), queries: int32(queries),
-				endKey: int32(s.Start + ceilDiv(first+queries, group)), partial: -1, next: -1,
+				firstKey: int32(firstVisible(s.Start+first/group, b.Cache.Window) / attendKeys * attendKeys),
+				endKey:   int32(s.Start + ceilDiv(first+queries, group)), partial: -1, next: -1,
 			})
 		}
 		for i := range s.Count {
@@ -109,6 +110,13 @@ func (p *batchPlan) list(b device.Batch) {
 		}
 		p.tables = append(p.tables, s.Blocks[:b.Cache.BlocksFor(s.Start+s.Count)]...)
 	}
+}
+
+func firstVisible(position, window int) int {
+	if window == 0 {
+		return 0
+	}
+	return max(0, position-window+1)
 }
 
 func (item attendItem) cost() int {
@@ -158,7 +166,7 @@ func (p *batchPlan) pour(items []attendItem, group int32) {
 				worker++
 			}
 			piece.endKey = min(item.endKey, piece.firstKey+int32(p.loads[worker].room-itemOverhead)*attendKeys)
-			if piece.firstKey > 0 || piece.endKey < item.endKey {
+			if piece.firstKey > item.firstKey || piece.endKey < item.endKey {
 				piece.partial = partials
 				partials++
 			}

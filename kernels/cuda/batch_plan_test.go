@@ -24,6 +24,7 @@ func drawBatch(t *rapid.T) device.Batch {
 		CacheShape:  device.CacheShape{KVHeads: kvHeads, QueryHeads: kvHeads * rapid.IntRange(1, 16).Draw(t, "group")},
 		BlockTokens: 16 * rapid.IntRange(1, 5).Draw(t, "tiles"),
 	}}
+	b.Cache.Window = rapid.SampledFrom([]int{0, 0, 1, 100, 4096}).Draw(t, "window")
 	block := int32(0)
 	for range rapid.IntRange(1, 120).Draw(t, "sequences") {
 		s := device.Sequence{
@@ -81,7 +82,7 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 		for _, s := range b.Sequences {
 			for position := s.Start; position < s.Start+s.Count; position, row = position+1, row+1 {
 				for head := range group {
-					checkPieces(t, seen[query{row, head}], merges[query{row, head}], position, workers)
+					checkPieces(t, seen[query{row, head}], merges[query{row, head}], position, b.Cache.Window, workers)
 				}
 				if table := seen[query{row, 0}][0].table; !slices.Equal(words[table:][:len(s.Blocks)], s.Blocks) {
 					t.Fatalf("row %d has another sequence's blocks", row)
@@ -91,9 +92,12 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 	})
 }
 
-func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, position, workers int) {
+func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, position, window, workers int) {
 	slices.SortFunc(pieces, func(a, b attendItem) int { return cmp.Compare(a.firstKey, b.firstKey) })
-	next := int32(0)
+	next := pieces[0].firstKey
+	if next != 0 && (window == 0 || int(next) > position-window+1) {
+		t.Fatalf("position %d with a window of %d begins at key %d", position, window, next)
+	}
 	for i, piece := range pieces {
 		partial := int32(-1)
 		if len(pieces) > 1 {

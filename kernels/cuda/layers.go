@@ -6,7 +6,6 @@ package cuda
 import "C"
 
 import (
-	"errors"
 	"fmt"
 
 	"hunch/internal/device"
@@ -36,26 +35,44 @@ func (d *gpu) normParams(rows, width int, n device.Norm, residual, out device.Bu
 	}
 	return C.NormParams{
 		batch:    address(d.scratch.batch),
-		weight:   address(d.array(n.Weight, device.F32, width)),
+		weight:   d.optional(n.Weight, width),
+		bias:     d.optional(n.Bias, width),
 		residual: address(d.array(residual, device.F32, rows*width)),
 		out:      address(d.array(out, device.F16, rows*width)),
-		width:    i32(width), epsilon: C.float(n.Epsilon),
+		width:    i32(width), centred: flag(n.Centred), epsilon: C.float(n.Epsilon),
 	}
 }
 
 func (d *gpu) Embed(op device.Embed) {
-	table := d.weights(op.Table, false, max(d.limits.Vocabulary, d.limits.Width))
-	tokens := d.span(op.Tokens, 0, 0)
-	if table != nil && table.shape.Int4() {
-		d.fail(errors.New("an embedding table cannot be int4"))
-	}
+	table, tokens := d.table(op.Table), d.span(op.Tokens, 0, 0)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return
 	}
-	launch(d, kernel{"rows", "embed"}, d.normGrid(op.Rows, table.shape.In), &C.EmbedParams{
-		norm:   d.normParams(op.Rows, table.shape.In, op.Norm, op.Residual, op.Out),
-		tokens: address(tokens), table: address(table.address),
-		slots: C.int32_t(op.Tokens.Bytes() / 4), vocabulary: i32(table.shape.Out),
+	width := int(table.width)
+	if op.Norm.Weight == nil {
+		op.Norm = device.Norm{}
+	}
+	params := &C.EmbedParams{
+		norm: d.normParams(op.Rows, width, op.Norm, op.Residual, op.Out), table: table,
+		tokens: address(tokens), slots: C.int32_t(op.Tokens.Bytes() / 4), positions: d.optional(op.Positions, width),
+	}
+	if op.Positions != nil {
+		params.lastPosition = i32(int(op.Positions.Bytes())/(4*width) - 1)
+	}
+	launch(d, kernel{"norm", "embed"}, d.normGrid(op.Rows, width), params)
+}
+
+func (d *gpu) ProjectRectified(op device.ProjectRectified) {
+	m := d.weights(op.Weight, false, d.limits.Width)
+	if !d.joins(passShape{rows: op.Rows}) {
+		return
+	}
+	if m.shape.Out%32 != 0 || op.In == op.Out {
+		d.fail(fmt.Errorf("%d rectified outputs: they must be a multiple of 32, in a buffer of their own", m.shape.Out))
+	}
+	launch(d, kernel{"rows", "rectify"}, d.rowGrid(op.Rows, m.shape.Out), &C.RectifyParams{
+		sums: d.project(op.In, op.Rows, m, 0).sums, bias: d.optional(op.Bias, m.shape.Out),
+		out: address(d.array(op.Out, device.F16, op.Rows*m.shape.Out)), outputs: i32(m.shape.Out),
 	})
 }
 
@@ -65,7 +82,7 @@ func (d *gpu) ProjectGated(op device.ProjectGated) {
 		return
 	}
 	out := d.array(op.Out, device.F16, op.Rows*m.shape.Out/2)
-	if p := d.multiply(op.In, op.Rows, m, out); !p.complete {
+	if p := d.project(op.In, op.Rows, m, out); !p.complete {
 		launch(d, kernel{"rows", "gate"}, d.rowGrid(op.Rows, m.shape.Out), &C.GateParams{
 			sums: p.sums, out: address(out), outputs: i32(m.shape.Out), skipWhole: flag(p.activated),
 		})
@@ -77,8 +94,11 @@ func (d *gpu) ProjectResidual(op device.ProjectResidual) {
 	if !d.joins(passShape{rows: op.Rows}) {
 		return
 	}
-	launch(d, kernel{"rows", "residual"}, d.normGrid(op.Rows, m.shape.Out), &C.ResidualParams{
-		sums: d.multiply(op.In, op.Rows, m, 0).sums,
+	d.array(op.Norm.Weight, device.F32, m.shape.Out) // only Embed can do without
+	params := &C.ResidualParams{
+		sums: d.project(op.In, op.Rows, m, 0).sums, bias: d.optional(op.Bias, m.shape.Out),
 		norm: d.normParams(op.Rows, m.shape.Out, op.Norm, op.Residual, op.Out),
-	})
+	}
+	params.norm.normsResidual = flag(op.NormsResidual)
+	launch(d, kernel{"norm", "residual"}, d.normGrid(op.Rows, m.shape.Out), params)
 }

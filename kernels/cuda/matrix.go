@@ -26,10 +26,16 @@ type matrix struct {
 
 func (m *matrix) Shape() device.MatrixShape { return m.shape }
 
+// order is the address of a Reordered matrix's Order, which follows its weights.
+func (m *matrix) order() cu.DevicePtr { return m.address + cu.DevicePtr(layoutOf(m.shape).bytes()) }
+
 var typeCodes = map[device.DType]C.int32_t{device.F32: C.TYPE_F32, device.F16: C.TYPE_F16, device.BF16: C.TYPE_BF16}
 
 func (d *gpu) MatrixBytes(s device.MatrixShape) int64 {
-	if s.Int4() {
+	switch {
+	case s.Reordered:
+		return footprint(layoutOf(s).bytes() + 4*int64(s.In))
+	case s.Int4():
 		return footprint(layoutOf(s).bytes())
 	}
 	return footprint(int64(s.In) * int64(s.Out) * 2)
@@ -108,6 +114,7 @@ func (d *gpu) pack(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
 		}
 	}
 	d.upload(raw, unsafe.Slice((*byte)(unsafe.Pointer(&table[0])), len(table)*C.sizeof_AwqPart))
+	d.upload(m.order(), device.Bytes(parts[0].Order))
 
 	l := layoutOf(m.shape)
 	launch(d, kernel{"weights", "pack"}, grid{x: l.tileUnits, y: l.tiles, threads: productThreads}, &C.PackParams{
@@ -125,10 +132,23 @@ func (d *gpu) weights(m device.Matrix, gated bool, maxOut int) *matrix {
 		d.fail(errors.New("a matrix is missing, or is not this device's"))
 	case own.gated != gated:
 		d.fail(errors.New("ProjectGated, and nothing else, takes a matrix from NewGatedMatrix"))
-	case own.shape.In > d.limits.Width || own.shape.Out > maxOut:
+	case own.shape.In > d.limits.Width || own.shape.Out > maxOut ||
+		own.shape.Reordered && own.shape.In > d.limits.ReorderedWidth:
 		d.fail(fmt.Errorf("a matrix %+v is outside the limits %+v", own.shape, d.limits))
 	default:
 		return own
 	}
 	return nil
+}
+
+// table is weights for an embedding table.
+func (d *gpu) table(m device.Matrix) C.TableView {
+	own := d.weights(m, false, max(d.limits.Vocabulary, d.limits.Width))
+	if own == nil {
+		return C.TableView{}
+	}
+	if own.shape.Int4() {
+		d.fail(errors.New("an embedding table cannot be int4"))
+	}
+	return C.TableView{rows: address(own.address), vocabulary: i32(own.shape.Out), width: i32(own.shape.In)}
 }

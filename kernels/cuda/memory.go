@@ -82,13 +82,22 @@ func (d *gpu) array(b device.Buffer, t device.DType, elements int) cu.DevicePtr 
 	return d.span(b, 0, int64(elements*t.Size()))
 }
 
+// optional is array for floats that may be absent.
+func (d *gpu) optional(b device.Buffer, elements int) C.uint64_t {
+	if b == nil {
+		return 0
+	}
+	return address(d.array(b, device.F32, elements))
+}
+
 // scratch is the memory that operations use between their own kernels.
 type scratch struct {
-	batch    cu.DevicePtr // what batchPlan packs
-	sums     cu.DevicePtr // of the latest product
-	partials cu.DevicePtr // of attention over split keys
-	gathered cu.DevicePtr // the rows that reach the head
-	unpacked cu.DevicePtr // int4 weights as fp16, for cuBLAS
+	batch     cu.DevicePtr // what batchPlan packs
+	sums      cu.DevicePtr // of the latest product
+	partials  cu.DevicePtr // of attention over split keys
+	gathered  cu.DevicePtr // the rows that reach the head
+	reordered cu.DevicePtr // activations in the order of a matrix's inputs
+	unpacked  cu.DevicePtr // int4 weights as fp16, for cuBLAS
 }
 
 type reservation struct {
@@ -100,11 +109,13 @@ func (d *gpu) reservations(l device.Limits) []reservation {
 	const largestHead = 128
 	// A worker's run of keys has two ends, so it holds at most two partial results.
 	partials := 2 * d.attendBlocks() * attendQueries * (largestHead + C.PARTIAL_EXTRA)
+	rows := max(l.Rows, l.LogitRows)
 	return []reservation{
 		{&d.scratch.batch, d.batchBytes(l)},
-		{&d.scratch.sums, max(d.sumsBytes(l.Rows, l.Width), d.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary))},
+		{&d.scratch.sums, max(d.sumsBytes(rows, l.Width), d.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary))},
 		{&d.scratch.partials, int64(partials) * 4},
 		{&d.scratch.gathered, int64(l.LogitRows) * int64(l.Width) * 2},
+		{&d.scratch.reordered, int64(rows) * int64(l.ReorderedWidth) * 2},
 		{&d.scratch.unpacked, d.unpackedBytes(l)},
 	}
 }

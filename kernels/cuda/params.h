@@ -141,26 +141,56 @@ typedef struct {
 
 // ---- Rows ----
 
+// Where device's operations allow a buffer to be nil, its address here may be null.
+
 typedef struct {
   DEVICE(const BatchHeader) batch;
   DEVICE(const float) weight;
+  DEVICE(const float) bias;
   DEVICE(float) residual;
   DEVICE(uint16_t) out;
-  int32_t width;
+  int32_t width, centred, normsResidual;
   float epsilon;
 } NormParams;
 
 typedef struct {
+  DEVICE(const uint16_t) rows;
+  int32_t vocabulary, width;
+} TableView;
+
+typedef struct {
   NormParams norm;
+  TableView table;
   DEVICE(const int32_t) tokens;
-  DEVICE(const uint16_t) table;
-  int32_t slots, vocabulary;
+  DEVICE(const float) positions;
+  int32_t slots, lastPosition;
 } EmbedParams;
 
 typedef struct {
   NormParams norm;
   Sums sums;
+  DEVICE(const float) bias;
 } ResidualParams;
+
+typedef struct {
+  Sums sums;
+  TableView table;
+  DEVICE(const int32_t) tokens;
+  DEVICE(const int32_t) slots;
+  DEVICE(const uint16_t) in;  // the product's [rows, inputs]
+  DEVICE(const float) weight;
+  DEVICE(const float) bias;
+  DEVICE(uint16_t) out;
+  int32_t inputs, normsInput;
+  float inScale, tableScale, epsilon;
+} ExtendParams;
+
+typedef struct {
+  Sums sums;
+  DEVICE(const float) bias;
+  DEVICE(uint16_t) out;
+  int32_t outputs;
+} RectifyParams;
 
 typedef struct {
   Sums sums;
@@ -171,7 +201,8 @@ typedef struct {
 
 typedef struct {
   DEVICE(const uint16_t) in;
-  DEVICE(const int32_t) rows;
+  DEVICE(const int32_t) from;  // rows for gather, columns for reorder
+  DEVICE(const int32_t) to;    // rows, or null for one after another
   DEVICE(uint16_t) out;
   int32_t width;
 } GatherParams;
@@ -194,6 +225,7 @@ typedef struct {
   DEVICE(const float) frequencies;
   DEVICE(uint16_t) queries;
   float queryEpsilon, keyEpsilon;
+  float queryScale, keyScale, valueScale;
 } RotateParams;
 
 typedef struct {
@@ -202,6 +234,8 @@ typedef struct {
   DEVICE(const uint16_t) queries;
   DEVICE(uint16_t) out;
   DEVICE(float) partials;  // [partial, kvHeads, ATTEND_QUERIES, head size + PARTIAL_EXTRA]
+  int32_t window;          // above any position if there is none
+  float outScale;
 } AttendParams;
 
 enum { PARTIAL_EXTRA = 4 };  // the largest score and the sum of weights, padded to keep rows 16-byte aligned

@@ -19,7 +19,7 @@ const unpackRows = 384
 
 // unpackedBytes is room for a slice of any matrix that is still large enough for cuBLAS to fill the card.
 func (h hardware) unpackedBytes(l device.Limits) int64 {
-	if h.hopper || l.Rows <= unpackRows {
+	if h.hopper || max(l.Rows, l.LogitRows) <= unpackRows {
 		return 0
 	}
 	tileBytes := int64(tileOutputs * l.Width * 2)
@@ -33,9 +33,19 @@ type product struct {
 	activated, complete bool
 }
 
-// multiply enqueues in × m. If gatedOut is not 0, it may write activations there in place of sums.
-func (d *gpu) multiply(in device.Buffer, rows int, m *matrix, gatedOut cu.DevicePtr) product {
-	from := d.array(in, device.F16, rows*m.shape.In)
+// project is multiply on the first rows of a buffer.
+func (d *gpu) project(in device.Buffer, rows int, m *matrix, gatedOut cu.DevicePtr) product {
+	return d.multiply(d.array(in, device.F16, rows*m.shape.In), rows, m, gatedOut)
+}
+
+// multiply enqueues from × m. If gatedOut is not 0, it may write activations there in place of sums.
+func (d *gpu) multiply(from cu.DevicePtr, rows int, m *matrix, gatedOut cu.DevicePtr) product {
+	if m.shape.Reordered {
+		launch(d, kernel{"rows", "reorder"}, d.rowGrid(rows, m.shape.In), &C.GatherParams{
+			in: address(from), from: address(m.order()), out: address(d.scratch.reordered), width: i32(m.shape.In),
+		})
+		from = d.scratch.reordered
+	}
 	if m.shape.Int4() && (d.hopper || rows <= unpackRows) {
 		return d.multiplyInt4(from, rows, m, gatedOut)
 	}

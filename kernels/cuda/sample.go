@@ -7,7 +7,6 @@ import "C"
 
 import (
 	"fmt"
-	"slices"
 
 	"gorgonia.org/cu"
 
@@ -39,29 +38,10 @@ func (d *gpu) Head(op device.Head) {
 	for first := 0; first < rows; first += maxBlockRows {
 		count := min(maxBlockRows, rows-first)
 		launch(d, kernel{"rows", "collect"}, d.rowGrid(count, outputs), &C.CollectParams{
-			sums: d.multiplyInt4(in+cu.DevicePtr(first*inputs*2), count, m, 0).sums,
+			sums: d.multiply(in+cu.DevicePtr(first*inputs*2), count, m, 0).sums,
 			out:  address(out + cu.DevicePtr(first*outputs*4)), outputs: i32(outputs),
 		})
 	}
-}
-
-// gather returns the rows of in one after another.
-func (d *gpu) gather(in device.Buffer, rows []int32, width int) cu.DevicePtr {
-	lowest, rowBytes := int64(slices.Min(rows)), int64(width*2)
-	first := d.span(in, lowest*rowBytes, (int64(slices.Max(rows))-lowest+1)*rowBytes)
-	consecutive := true
-	for i, row := range rows {
-		consecutive = consecutive && row == rows[0]+int32(i)
-	}
-	if consecutive || d.err != nil {
-		return first
-	}
-	list, listAddress := stageList[int32](d, len(rows))
-	copy(list, rows)
-	launch(d, kernel{"rows", "gather"}, grid{x: len(rows), y: 1, threads: C.ROW_THREADS}, &C.GatherParams{
-		in: address(d.span(in, 0, 0)), rows: address(listAddress), out: address(d.scratch.gathered), width: i32(width),
-	})
-	return d.scratch.gathered
 }
 
 func (d *gpu) logitsRow(l device.Logits, row int32) C.uint64_t {

@@ -18,14 +18,16 @@ template <int SIZE, int COUNT, class Use>
 INLINE void eachFragment(const uint8_t* fragments, Use use) {
 #pragma unroll
   for (int i = 0; i < COUNT; i += 4 / SIZE) {
-    const uint4 m = loadMatrices(sharedAddress(fragments) + i * FRAGMENT_ELEMENTS * SIZE + laneBytes());
+    constexpr int BYTES = FRAGMENT_ELEMENTS * SIZE;
+    const int row = laneWithin(i * BYTES, COUNT * BYTES) ? laneBytes() : 0;
+    const uint4 m = loadMatrices(sharedAddress(fragments) + i * BYTES + row);
     if constexpr (SIZE == 2) {
       use(i, m.x, m.y);
       use(i + 1, m.z, m.w);
     } else {
       const uint2 b[] = {widen(m.x), widen(m.y), widen(m.z), widen(m.w)};
 #pragma unroll
-      for (int j = 0; j < 4; j++) use(i + j, b[j].x, b[j].y);
+      for (int j = 0; j < 4 && i + j < COUNT; j++) use(i + j, b[j].x, b[j].y);
     }
   }
 }
@@ -41,7 +43,7 @@ INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopi
     eachFragment<Layout::KEY, Layout::FRAGMENTS>(
         tile, [&](int i, uint32_t b0, uint32_t b1) { mma(scores + i % 2 * 4, state.q[i / 2], b0, b1); });
     uint32_t weights[1][4];
-    state.weigh(scores, key + warpIndex() * TILE_TOKENS, weights);
+    state.weigh(scores, key + warpIndex() * TILE_TOKENS, p.window, weights);
     eachFragment<Layout::VALUE, Layout::FRAGMENTS>(tile + Layout::KEY_BYTES, [&](int i, uint32_t b0, uint32_t b1) {
       mma(state.sums.out + 4 * i, weights[0], b0, b1);
     });
@@ -52,11 +54,13 @@ INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopi
   __syncthreads();
   state.sums.spill(spilled + warpIndex() * Queries::Sums::SPILL_VECTORS);
   __syncthreads();
-  RunningSums<Layout::HEAD, Layout::FRAGMENTS / WARPS> quarter;
-  const int firstFragment = warpIndex() * (Layout::FRAGMENTS / WARPS);
+  constexpr int SHARE = Layout::FRAGMENTS / (Layout::FRAGMENTS % WARPS == 0 ? WARPS : 2);  // of the dims, for a warp
+  const int firstFragment = warpIndex() * SHARE;
+  if (firstFragment >= Layout::FRAGMENTS) return;
+  RunningSums<Layout::HEAD, SHARE> merged;
 #pragma unroll
-  for (int warp = 0; warp < WARPS; warp++) quarter.absorb(spilled + warp * Queries::Sums::SPILL_VECTORS, firstFragment);
-  quarter.store(p, item, 0, firstFragment);
+  for (int warp = 0; warp < WARPS; warp++) merged.absorb(spilled + warp * Queries::Sums::SPILL_VECTORS, firstFragment);
+  merged.store(p, item, 0, firstFragment);
 }
 
 // A stage's four tiles as fp16 fragments: keys [16 dims][8 keys], then values [tile][8 dims].
@@ -117,7 +121,8 @@ struct WideStage {
   static INLINE void widenFragments(const uint8_t* from, uint8_t* to) {
     const int lane = threadIdx.x % WARP;
 #pragma unroll
-    for (int i = 0; i < FRAGMENTS * SIZE / 4; i++) {
+    for (int i = 0; 4 * i < FRAGMENTS * SIZE; i++) {
+      if (!laneWithin(i * WARP_BYTES, FRAGMENTS * FRAGMENT_ELEMENTS * SIZE)) break;
       const uint4 row = *reinterpret_cast<const uint4*>(from + i * WARP_BYTES + laneBytes());
       if constexpr (SIZE == 2) {
         *reinterpret_cast<uint4*>(to + i * PAIR_STRIDE + laneBytes()) = row;
@@ -156,7 +161,7 @@ INLINE void attendWide(const AttendParams& p, const AttendItem& item, TileCopies
     if (HOPPER) keepAlive(state.q, key >> 31);
     stage.score(scores, state.q);
     uint32_t weights[WARPS][4];
-    state.weigh(scores, key, weights);
+    state.weigh(scores, key, p.window, weights);
     stage.accumulate(state.sums.out, weights);
   }
   state.sums.store(p, item, warpIndex() * WARP_QUERIES, 0);
@@ -230,10 +235,13 @@ INLINE void merge(const AttendParams& p) {
       add({other(largest), other(total)}, {other(out.x), other(out.y), other(out.z), other(out.w)});
     }
     const int head = kvHead * (p.cache.queryHeads / p.cache.kvHeads) + item.head;
-    if (lane < 4) storeHalves(p.out + (int64_t(item.row) * p.cache.queryHeads + head) * HEAD + dim, out * (1 / total));
+    uint16_t* result = p.out + (int64_t(item.row) * p.cache.queryHeads + head) * HEAD;
+    if (lane < 4) storeHalves(result + dim, out * (p.outScale / total));
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end
 }
 
 KERNEL __launch_bounds__(ROW_THREADS, 4) merge_64(const AttendParams p) { merge<64>(p); }
+KERNEL __launch_bounds__(ROW_THREADS, 4) merge_80(const AttendParams p) { merge<80>(p); }
+KERNEL __launch_bounds__(ROW_THREADS, 4) merge_96(const AttendParams p) { merge<96>(p); }
 KERNEL __launch_bounds__(ROW_THREADS, 4) merge_128(const AttendParams p) { merge<128>(p); }

@@ -12,6 +12,9 @@ constexpr int DEEPEST_RING = HOPPER ? 2 : 4;
 INLINE int warpIndex() { return threadIdx.x / WARP; }
 INLINE int laneBytes() { return threadIdx.x % WARP * 16; }
 
+// Whether this lane has a part in an access from start on. Only heads of 80 in fp8 end in the middle of one.
+INLINE bool laneWithin(int start, int end) { return start + WARP_BYTES <= end || start + laneBytes() < end; }
+
 // One warp's copies of tiles, which it awaits in the order of starting them. Every turn of a ring calls start or skip.
 #if HOPPER
 class TileCopies {
@@ -52,7 +55,9 @@ struct TileCopies {
   template <int BYTES>
   INLINE void start(int, uint32_t to, const uint8_t* from) const {
 #pragma unroll
-    for (int done = 0; done < BYTES; done += WARP_BYTES) copy16(to + done + laneBytes(), from + done + laneBytes());
+    for (int done = 0; done < BYTES; done += WARP_BYTES) {
+      if (laneWithin(done, BYTES)) copy16(to + done + laneBytes(), from + done + laneBytes());
+    }
     commitCopies();
   }
 

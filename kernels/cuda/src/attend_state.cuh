@@ -83,7 +83,7 @@ struct RunningSums {
       if (query >= item.queries) continue;
       if (item.partial < 0) {
         uint32_t* pairs = reinterpret_cast<uint32_t*>(p.out + queryOffset<HEAD>(p, item, query)) + firstPair;
-        const float scale = __frcp_rn(sum);
+        const float scale = p.outScale * __frcp_rn(sum);
 #pragma unroll
         for (int j = 0; j < FRAGMENTS; j++) pairs[4 * j] = packHalves(own[4 * j] * scale, own[4 * j + 1] * scale);
       } else {
@@ -100,7 +100,8 @@ template <int HEAD>
 struct WarpQueries {
   using Sums = RunningSums<HEAD, HEAD / 8>;
   // log2(e) / sqrt(HEAD): scores are kept in units of log 2.
-  static constexpr float SCORE_SCALE = HEAD == 64 ? 0.18033688f : 0.12751743f;
+  static constexpr float SCORE_SCALE =
+      HEAD == 64 ? 0.18033688f : HEAD == 80 ? 0.16129821f : HEAD == 96 ? 0.14724445f : 0.12751743f;
 
   uint32_t q[HEAD / 16][4];  // A operands
   Sums sums;
@@ -125,12 +126,13 @@ struct WarpQueries {
   // Takes the scores of consecutive keys as mma results, and gives their weights as A operands. Earlier sums are
   // scaled down to the new maximum.
   template <int TILES>
-  INLINE void weigh(float (&scores)[TILES * 8], int firstKey, uint32_t (&weights)[TILES][4]) {
-    if (firstKey + TILES * TILE_TOKENS - 1 > position[0]) {
+  INLINE void weigh(float (&scores)[TILES * 8], int firstKey, int window, uint32_t (&weights)[TILES][4]) {
+    if (firstKey + TILES * TILE_TOKENS - 1 > position[0] || position[1] - firstKey >= window) {
       const int ownKey = firstKey + threadIdx.x % 4 * 2;
 #pragma unroll
       for (int i = 0; i < TILES * 8; i++) {
-        if (i / 4 * 8 + i % 2 > position[i / 2 % 2] - ownKey) scores[i] = -INFINITY;
+        const unsigned age = position[i / 2 % 2] - ownKey - (i / 4 * 8 + i % 2);  // huge for a later key
+        if (age >= window) scores[i] = -INFINITY;
       }
     }
     float shrink[2];

@@ -44,6 +44,7 @@ struct CacheLayout {
     uint4* rows = reinterpret_cast<uint4*>(tile + KEY_BYTES) + lane;
 #pragma unroll
     for (int i = 0; i < HEAD * VALUE; i += WARP) {
+      if (i + WARP > HEAD * VALUE && i + lane >= HEAD * VALUE) break;
       const uint4 row = rows[i];
       rows[i] = {row.x & mask.x, row.y & mask.y, row.z & mask.z, row.w & mask.w};
     }
@@ -58,8 +59,10 @@ struct CacheLayout {
 };
 
 // Kernels are named NAME_HEAD_KEY_VALUE.
-#define FOR_EACH_CACHE_LAYOUT(DEFINE) \
-  DEFINE(64, 1, 1) DEFINE(64, 2, 1) DEFINE(64, 2, 2) DEFINE(128, 1, 1) DEFINE(128, 2, 1) DEFINE(128, 2, 2)
+#define FOR_EACH_CACHE_TYPE(DEFINE, HEAD) DEFINE(HEAD, 1, 1) DEFINE(HEAD, 2, 1) DEFINE(HEAD, 2, 2)
+#define FOR_EACH_CACHE_LAYOUT(DEFINE)                             \
+  FOR_EACH_CACHE_TYPE(DEFINE, 64) FOR_EACH_CACHE_TYPE(DEFINE, 80) \
+  FOR_EACH_CACHE_TYPE(DEFINE, 96) FOR_EACH_CACHE_TYPE(DEFINE, 128)
 
 // Stores one element, rounded to nearest even and saturated. NaN stays NaN.
 template <int SIZE>

@@ -46,10 +46,25 @@ INLINE void storeHalves(uint16_t* out, float4 v) {
   *reinterpret_cast<uint2*>(out) = {packHalves(v.x, v.y), packHalves(v.z, v.w)};
 }
 
+INLINE float4 loadHalves(const uint16_t* in) {
+  const uint2 four = __ldcg(reinterpret_cast<const uint2*>(in));
+  const float2 low = __half22float2(bitCast<half2>(four.x)), high = __half22float2(bitCast<half2>(four.y));
+  return {low.x, low.y, high.x, high.y};
+}
+
 INLINE float4 load4(const float* p) { return __ldcg(reinterpret_cast<const float4*>(p)); }
+INLINE void store4(float* p, float4 v) { *reinterpret_cast<float4*>(p) = v; }
+
+// From an array that may be null.
+INLINE float4 load4Or(const float* array, int index, float absent) {
+  return array ? load4(array + index) : float4{absent, absent, absent, absent};
+}
+
+INLINE float4 operator-(float4 a, float b) { return {a.x - b, a.y - b, a.z - b, a.w - b}; }
 INLINE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 INLINE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
 INLINE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
+INLINE float sumOf(float4 v) { return v.x + v.y + v.z + v.w; }
 INLINE float sumOfSquares(float4 v) { return v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w; }
 
 // Reductions over aligned runs of LANES lanes; every lane gets the result.
