@@ -110,3 +110,11 @@ func (e *Engine) RenderChat(c Chat) (string, error) {
 	}
 	return prompt, nil
 }
+
+// TokenBytes returns a token's bytes, which may be only part of a character. Without a tokenizer there are none.
+func (e *Engine) TokenBytes(token int32) []byte {
+	if e.text.tokenizer == nil {
+		return nil
+	}
+	return e.text.tokenizer.TokenBytes(token)
+}
