@@ -1,0 +1,200 @@
+package load
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"hunch/internal/bench/dataset"
+)
+
+// Server is any server of the OpenAI API.
+type Server struct {
+	Client *http.Client
+	// URL has no path of the API. Endpoint is that of completions, or if Chat is set of chat completions.
+	URL      *url.URL
+	Endpoint string
+	Chat     bool
+	APIKey   string
+	Model    string
+	Sampling Sampling
+	// Timeout bounds a whole request.
+	Timeout time.Duration
+}
+
+// NewClient keeps a connection for every stream that has been open at once, so that no later request pays for one.
+func NewClient() *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.DisableCompression = 0, 1<<16, true
+	return &http.Client{Transport: transport}
+}
+
+const (
+	maxEventBytes   = 16 << 20
+	maxRefusalBytes = 300
+)
+
+// send returns a successful response.
+func (s Server) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, s.URL.JoinPath(path).String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if s.APIKey != "" {
+		request.Header.Set("Authorization", "Bearer "+s.APIKey)
+	}
+	response, err := s.Client.Do(request)
+	if err != nil {
+		return nil, errors.Unwrap(err) // without the URL, which may hold a secret
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxEventBytes)) // the status is the news
+	var refusal struct{ Error fault }
+	_ = json.Unmarshal(text, &refusal) // any other text is shown as it is
+	return nil, fmt.Errorf("status %d: %s", response.StatusCode, s.excerpt(cmp.Or(refusal.Error.message, string(text))))
+}
+
+// excerpt makes a server's words fit to keep: short, on one line, and without a secret that they may repeat.
+func (s Server) excerpt(text string) string {
+	password, _ := s.URL.User.Password()
+	for _, secret := range []string{s.APIKey, password, s.URL.RawQuery} {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
+	}
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r <= ' ' }), " ")
+	return strings.ToValidUTF8(text[:min(len(text), maxRefusalBytes)], "")
+}
+
+// fault is the API's error: an object with a message, or from some servers a string.
+type fault struct{ message string }
+
+func (f *fault) UnmarshalJSON(data []byte) error {
+	var object struct{ Message string }
+	if json.Unmarshal(data, &f.message) != nil {
+		_ = json.Unmarshal(data, &object) // any other value is shown as it is
+		f.message = cmp.Or(object.Message, string(data))
+	}
+	return nil
+}
+
+func (s Server) body(r dataset.Request) ([]byte, error) {
+	body := map[string]any{
+		"model": s.Model, "temperature": s.Sampling.Temperature,
+		"stream": true, "stream_options": map[string]bool{"include_usage": true},
+	}
+	if s.Chat {
+		body["messages"] = []map[string]string{{"role": "user", "content": r.Text}}
+	} else {
+		body["prompt"] = r.IDs
+	}
+	if r.MaxTokens > 0 {
+		body["max_tokens"] = r.MaxTokens
+	}
+	if s.Sampling.TopP != nil {
+		body["top_p"] = *s.Sampling.TopP
+	}
+	if s.Sampling.TopK != nil {
+		body["top_k"] = *s.Sampling.TopK
+	}
+	if s.Sampling.IgnoreEOS {
+		body["ignore_eos"] = true
+	}
+	return json.Marshal(body)
+}
+
+// Complete is a Target.
+func (s Server) Complete(ctx context.Context, r dataset.Request, tick func()) (reply Reply, err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	defer func() {
+		// Equal failures are counted together, so they lose the port that tells them apart.
+		if broken, ok := errors.AsType[*net.OpError](err); ok {
+			err = broken.Err
+		}
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("no end within --timeout %v", s.Timeout)
+		}
+	}()
+	body, err := s.body(r)
+	if err != nil {
+		return reply, err
+	}
+	response, err := s.send(ctx, http.MethodPost, s.Endpoint, body)
+	if err != nil {
+		return reply, err
+	}
+	defer response.Body.Close()
+	return s.read(response.Body, tick)
+}
+
+type chunk struct {
+	Choices []struct {
+		Delta struct {
+			Role, Content, Reasoning string
+			ReasoningContent         string `json:"reasoning_content"`
+		}
+		Finish string `json:"finish_reason"`
+	}
+	Usage *struct {
+		Prompt     int `json:"prompt_tokens"`
+		Completion int `json:"completion_tokens"`
+	}
+	Error *fault
+}
+
+// read follows a stream of events to its end. As in vLLM's benchmark each chunk with a choice is output, except one
+// that only announces the assistant: some servers send that before they have read the prompt.
+func (s Server) read(stream io.Reader, tick func()) (reply Reply, err error) {
+	lines := bufio.NewScanner(stream)
+	lines.Buffer(nil, maxEventBytes)
+	counted := false
+	for lines.Scan() {
+		data, isEvent := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
+		if data = bytes.TrimSpace(data); !isEvent || string(data) == "[DONE]" {
+			continue
+		}
+		var c chunk
+		if err := json.Unmarshal(data, &c); err != nil {
+			return reply, fmt.Errorf("an event is not a chunk of the API: %s", s.excerpt(string(data)))
+		} else if c.Error != nil {
+			return reply, fmt.Errorf("the stream failed: %s", s.excerpt(c.Error.message))
+		}
+		if c.Usage != nil {
+			reply.InputTokens, reply.OutputTokens, counted = c.Usage.Prompt, c.Usage.Completion, true
+		}
+		if len(c.Choices) == 0 {
+			continue
+		}
+		choice := c.Choices[0]
+		if d := choice.Delta; d.Role == "" || cmp.Or(d.Content, d.Reasoning, d.ReasoningContent, choice.Finish) != "" {
+			tick()
+		}
+		reply.Finish = cmp.Or(choice.Finish, reply.Finish)
+	}
+	switch {
+	case lines.Err() != nil:
+		return reply, fmt.Errorf("the stream broke: %w", lines.Err())
+	case reply.Finish == "":
+		return reply, errors.New("the stream ended without a finish_reason")
+	case reply.Finish == "abort" || reply.Finish == "error":
+		return reply, fmt.Errorf("the stream ended with the finish_reason %s", reply.Finish)
+	case !counted:
+		return reply, errors.New("the stream had no usage, so its tokens cannot be counted")
+	}
+	return reply, nil
+}
