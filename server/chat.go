@@ -17,6 +17,9 @@ func (s *server) chat(c *client) error {
 	addSpecialTokens := field(o, "add_special_tokens", false)
 	newerLimit := takeCount(o, "max_completion_tokens")
 	j.MaxTokens = cmp.Or(newerLimit, j.MaxTokens)
+	if j.Logprobs = takeChatLogprobs(o); j.Logprobs != nil {
+		j.spellLogprobs = s.spellChatLogprobs
+	}
 	calls, oneCall := s.takeToolChoice(o, chat), !field(o, "parallel_tool_calls", true)
 	o.refuseRest(unreadInRequest)
 
@@ -33,11 +36,13 @@ func (s *server) chat(c *client) error {
 
 	reading := turn.Options{Reasoning: s.options.SplitReasoning, Prompt: text, Calls: calls}
 	err = s.answer(c, j, newChatFormat(j.n, reading, oneCall))
-	// The engine knows two fields only by their names in a completion.
+	// The engine knows these fields only by their names in a completion.
 	if refusal, ok := errors.AsType[*engine.RequestError](err); ok {
 		switch {
 		case refusal.Field == "prompt":
 			return badRequest("messages", "%s", refusal.Message)
+		case refusal.Field == "logprobs":
+			return badRequest("top_logprobs", "top_%s", refusal.Message)
 		case refusal.Field == "max_tokens" && newerLimit != 0:
 			return badRequest("max_completion_tokens", "%s", refusal.Message)
 		}

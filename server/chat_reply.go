@@ -71,10 +71,11 @@ func (f chatFormat) split(c *choice, text string, first bool) *message {
 	return m
 }
 
-func (f chatFormat) whole(c choice, text string) choice {
+func (f chatFormat) whole(r *reply, c choice, text string) {
 	m := f.split(&c, text, true)
 	c.Message = m
-	return c
+	r.PromptLogprobs, c.PromptLogprobs = c.PromptLogprobs, nil // A chat has one prompt.
+	r.Choices = append(r.Choices, c)
 }
 
 // chunks gives each call a chunk, and the finish reason another: clients take the next chunk as the end of a call.

@@ -15,9 +15,15 @@ func (s *server) complete(c *client) error {
 	if err != nil {
 		return err
 	}
+	echo := field(o, "echo", false)
+	promptOnly := echo && string(o.fields["max_tokens"]) == "0"
+	if promptOnly {
+		o.fields["max_tokens"] = json.RawMessage("1")
+	}
 	j := s.takeJob(c, o)
+	j.promptOnly, j.Logprobs = promptOnly, takeCompletionLogprobs(o)
 	inputs := takePrompts(o, s.options.MaxChoices/j.n)
-	addSpecialTokens, echo := field(o, "add_special_tokens", true), field(o, "echo", false)
+	addSpecialTokens := field(o, "add_special_tokens", true)
 	o.refuseRest(unreadInRequest)
 
 	longest := 0
@@ -39,6 +45,13 @@ func (s *server) complete(c *client) error {
 	// Nearer the end of the context the limit stays 0, the rest of it: a default must not get a request refused.
 	if j.MaxTokens == 0 && longest+defaultCompletionTokens <= s.info.MaxModelLen {
 		j.MaxTokens = defaultCompletionTokens
+	}
+	if j.Logprobs != nil {
+		j.spellLogprobs = s.completionSpeller(j, echo)
+		// A negative prompt_logprobs stays, for the engine to refuse.
+		if asked := j.PromptLogprobs; echo && (asked == nil || 0 <= *asked && *asked < *j.Logprobs) {
+			j.PromptLogprobs = j.Logprobs
+		}
 	}
 	return s.answer(c, j, completionFormat{})
 }
@@ -98,11 +111,12 @@ func (completionFormat) names() (idPrefix, whole, chunk string) {
 	return "cmpl-", "text_completion", "text_completion"
 }
 
-func (completionFormat) whole(c choice, text string) choice {
+func (completionFormat) whole(r *reply, c choice, text string) {
 	c.Text = &text
-	return c
+	r.Choices = append(r.Choices, c)
 }
 
-func (f completionFormat) chunks(c choice, text string, _ bool) []choice {
-	return []choice{f.whole(c, text)}
+func (completionFormat) chunks(c choice, text string, _ bool) []choice {
+	c.Text = &text
+	return []choice{c}
 }

@@ -32,6 +32,8 @@ func FuzzRequests(f *testing.F) {
 		`"prediction":{"type":"content","content":"a"},"num_speculative_tokens":2,"max_completion_tokens":4}`)
 	f.Add(`{"messages":[{"role":"assistant","tool_calls":[{"function":{"name":"f","arguments":"{}"}}]}],` +
 		`"continue_final_message":true,"chat_template_kwargs":{"a":[1.0]},"max_tokens":1}`)
+	f.Add(`{"prompt":"ab","echo":true,"max_tokens":0,"logprobs":2,"prompt_logprobs":1,"logit_bias":{"3":-100}}`)
+	f.Add(`{"prompt":"a","min_tokens":2,"allowed_token_ids":[3,319],"repetition_penalty":1.5,"presence_penalty":1}`)
 	f.Add(`{"tokens":[1,318]}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		for _, path := range []string{completions, chats, "/tokenize", "/detokenize"} {

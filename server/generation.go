@@ -10,7 +10,7 @@ import (
 
 // generation merges the outputs of a job's choices. Choice i continues prompt i / n.
 type generation struct {
-	engine *engine.Engine
+	server *server
 	job    job
 	ctx    context.Context
 	news   chan news
@@ -31,7 +31,7 @@ type news struct {
 // generate starts every choice. They run until ctx ends, also if one is refused.
 func (s *server) generate(ctx context.Context, j job, arrived time.Time) (*generation, error) {
 	g := &generation{
-		engine: s.engine, job: j, ctx: ctx, news: make(chan news), unfinished: len(j.prompts) * j.n,
+		server: s, job: j, ctx: ctx, news: make(chan news), unfinished: len(j.prompts) * j.n,
 		metrics: newRequestMetrics(s.options.RequestMetrics, s.info.SpeculativeTokens),
 	}
 	g.usages = make([]engine.Usage, g.unfinished)
@@ -73,6 +73,10 @@ func (g *generation) each(take func(news) error) error {
 		if n.err != nil {
 			return n.err
 		}
+		if g.job.promptOnly {
+			n.Usage.CompletionTokens = 0
+			n.Delta = engine.Delta{Finish: engine.FinishLength, Usage: n.Usage, PromptLogprobs: n.PromptLogprobs}
+		}
 		g.usages[n.index] = n.Usage
 		for i := 0; i < len(n.Steps) && g.metrics != nil; i++ {
 			g.metrics.Speculation.add(n.Steps[i])
@@ -92,8 +96,10 @@ func (g *generation) collect() ([]news, error) {
 	wholes, texts := make([]news, len(g.usages)), make([][]byte, len(g.usages))
 	err := g.each(func(n news) error {
 		texts[n.index] = append(texts[n.index], n.Text...)
-		n.Tokens = append(wholes[n.index].Tokens, n.Tokens...)
-		n.Steps = append(wholes[n.index].Steps, n.Steps...)
+		before := wholes[n.index]
+		n.Tokens, n.Steps = append(before.Tokens, n.Tokens...), append(before.Steps, n.Steps...)
+		n.Logprobs = append(before.Logprobs, n.Logprobs...)
+		n.PromptLogprobs = append(before.PromptLogprobs, n.PromptLogprobs...)
 		wholes[n.index] = n
 		return nil
 	})
@@ -106,10 +112,11 @@ func (g *generation) collect() ([]news, error) {
 // usage counts each prompt once, however many choices continue it.
 func (g *generation) usage() *usage {
 	var total engine.Usage
-	for _, p := range g.job.prompts {
-		total.PromptTokens += len(p.tokens)
-	}
-	for _, u := range g.usages {
+	for index, u := range g.usages {
+		if index%g.job.n == 0 {
+			total.PromptTokens += u.PromptTokens
+			total.CachedTokens += u.CachedTokens
+		}
 		total.CompletionTokens += u.CompletionTokens
 		total.AcceptedPredictionTokens += u.AcceptedPredictionTokens
 		total.RejectedPredictionTokens += u.RejectedPredictionTokens

@@ -42,6 +42,7 @@ type reply struct {
 	Fingerprint       string `json:"system_fingerprint"`
 	Choices           []choice
 	Usage             *usage
+	PromptLogprobs    []map[int32]fields `json:"prompt_logprobs"`
 	Metrics           struct {
 		Speculation fields `json:"speculative_decoding"`
 	}
@@ -54,6 +55,8 @@ type reply struct {
 
 type choice struct {
 	Index          int
+	Logprobs       logprobs
+	PromptLogprobs []map[int32]fields `json:"prompt_logprobs"`
 	Steps          []fields
 	Text           string
 	Message, Delta message
@@ -79,6 +82,7 @@ type usage struct {
 // outcome is what a request yields, whichever route and form it took.
 type outcome struct {
 	Text, Reasoning, Calls, Finish string
+	Logprobs                       logprobs
 	Steps                          []fields
 	Prompt, Tokens                 []int32
 	Usage                          usage
@@ -94,6 +98,7 @@ func join(replies ...reply) outcome {
 				o.Calls += call.Function.Name + call.Function.Arguments
 			}
 			o.Steps = append(o.Steps, c.Steps...)
+			o.Logprobs.add(c.Logprobs)
 			o.Finish += c.FinishReason
 			o.Prompt, o.Tokens = append(o.Prompt, c.PromptTokenIDs...), append(o.Tokens, c.TokenIDs...)
 		}

@@ -104,6 +104,8 @@ func describe(value any) string {
 		return "a string or a list of strings"
 	case tokenList:
 		return "a list of token ids"
+	case map[int32]float64:
+		return "an object from token ids to numbers"
 	case []json.RawMessage:
 		return "a list"
 	default:

@@ -12,7 +12,8 @@ import (
 // has everything else.
 type format interface {
 	names() (idPrefix, whole, chunk string)
-	whole(c choice, text string) choice
+	// whole adds the choice to a reply.
+	whole(r *reply, c choice, text string)
 	// chunks returns one choice for each chunk to send.
 	chunks(c choice, text string, first bool) []choice
 }
@@ -27,6 +28,7 @@ type reply struct {
 	Choices           []choice        `json:"choices"`
 	Usage             *usage          `json:"usage,omitempty"`
 	Metrics           *requestMetrics `json:"metrics,omitempty"`
+	PromptLogprobs    promptLogprobs  `json:"prompt_logprobs,omitempty"`
 }
 
 // choice has one of Text, Message and Delta.
@@ -35,19 +37,25 @@ type choice struct {
 	Text           *string              `json:"text,omitempty"`
 	Message        *message             `json:"message,omitempty"`
 	Delta          *message             `json:"delta,omitempty"`
-	Logprobs       *struct{}            `json:"logprobs"` // always null, but OpenAI's schema requires the key
+	Logprobs       any                  `json:"logprobs"` // null unless asked for: OpenAI's schema requires the key
 	FinishReason   *engine.FinishReason `json:"finish_reason"`
 	PromptTokenIDs []int32              `json:"prompt_token_ids,omitempty"`
 	TokenIDs       []int32              `json:"token_ids,omitempty"`
 	Steps          []step               `json:"steps,omitempty"`
+	PromptLogprobs promptLogprobs       `json:"prompt_logprobs,omitempty"`
 }
 
 type usage struct {
-	PromptTokens     int `json:"prompt_tokens"`
-	CompletionTokens int `json:"completion_tokens"`
-	TotalTokens      int `json:"total_tokens"`
+	PromptTokens     int        `json:"prompt_tokens"`
+	CompletionTokens int        `json:"completion_tokens"`
+	TotalTokens      int        `json:"total_tokens"`
+	Cache            cacheUsage `json:"prompt_tokens_details"`
 	// Details are given only beside a prediction.
 	Details *predictionUsage `json:"completion_tokens_details,omitempty"`
+}
+
+type cacheUsage struct {
+	Tokens int `json:"cached_tokens"`
 }
 
 type predictionUsage struct {
@@ -57,6 +65,7 @@ type predictionUsage struct {
 
 func (j job) usage(u engine.Usage) *usage {
 	total := &usage{PromptTokens: u.PromptTokens, CompletionTokens: u.CompletionTokens}
+	total.Cache.Tokens = u.CachedTokens
 	total.TotalTokens = u.PromptTokens + u.CompletionTokens
 	if j.Prediction != nil {
 		total.Details = &predictionUsage{u.AcceptedPredictionTokens, u.RejectedPredictionTokens}
@@ -80,6 +89,12 @@ func (g *generation) choice(n news) (c choice, text string) {
 		if n.first {
 			c.PromptTokenIDs = prompt.tokens
 		}
+	}
+	if j.spellLogprobs != nil {
+		c.Logprobs = j.spellLogprobs(n)
+	}
+	if j.promptAlternatives != nil {
+		c.PromptLogprobs = g.server.spellPromptLogprobs(n.PromptLogprobs, *j.promptAlternatives)
 	}
 	if j.returnSteps {
 		c.Steps = g.spellSteps(n.Delta)
@@ -126,7 +141,8 @@ func sendWhole(c *client, g *generation, f format, r reply) error {
 		return err
 	}
 	for _, n := range wholes {
-		r.Choices = append(r.Choices, f.whole(g.choice(n)))
+		bare, text := g.choice(n)
+		f.whole(&r, bare, text)
 	}
 	r.Usage, r.Metrics = g.usage(), g.metrics
 	c.sendJSON(http.StatusOK, r)

@@ -21,6 +21,13 @@ type job struct {
 	n int
 	// keepLast, unless 0, cuts a prompt to its last tokens. -1 keeps what leaves room for the output.
 	keepLast int
+	// promptOnly drops the one token that the engine has to draw for a request that wants none.
+	promptOnly bool
+
+	// spellLogprobs gives a choice's logprobs in the route's form. It is nil unless they are asked for.
+	spellLogprobs func(news) any
+	// promptAlternatives is the field prompt_logprobs. An echo may make the engine compute more.
+	promptAlternatives *int
 
 	id     string
 	stream bool
@@ -57,6 +64,13 @@ func (s *server) takeJob(c *client, o object) job {
 			TopK:              optional[int](o, "top_k"),
 			TopP:              optional[float64](o, "top_p"),
 			MinP:              optional[float64](o, "min_p"),
+			MinTokens:         field(o, "min_tokens", 0),
+			RepetitionPenalty: optional[float64](o, "repetition_penalty"),
+			PresencePenalty:   field(o, "presence_penalty", 0.0),
+			FrequencyPenalty:  field(o, "frequency_penalty", 0.0),
+			LogitBias:         field[map[int32]float64](o, "logit_bias", nil),
+			AllowedTokens:     field[tokenList](o, "allowed_token_ids", nil),
+			CacheSalt:         field(o, "cache_salt", ""),
 			Seed:              optional[int64](o, "seed"),
 			Stop:              s.takeStop(o),
 			IncludeStop:       field(o, "include_stop_str_in_output", false),
@@ -74,6 +88,10 @@ func (s *server) takeJob(c *client, o object) job {
 		// Without a tokenizer the ids are all that there is to give.
 		returnTokenIDs: field(o, "return_token_ids", false) || !s.info.HasTokenizer,
 		returnSteps:    field(o, "return_steps", false),
+	}
+	j.promptAlternatives = optional[int](o, "prompt_logprobs")
+	if j.PromptLogprobs = j.promptAlternatives; j.PromptLogprobs != nil && j.stream {
+		o.refuse("prompt_logprobs", "cannot be streamed: leave out stream, or use echo with logprobs")
 	}
 	if j.n > s.options.MaxChoices {
 		o.refuse("n", "is %d, over the limit of %d choices a request (--max-choices)", j.n, s.options.MaxChoices)

@@ -30,6 +30,7 @@ type speculationMetrics struct {
 	Steps           int   `json:"num_spec_steps"`
 	Accepted        int   `json:"num_accepted_draft_tokens"`
 	Drafted         int   `json:"num_draft_tokens"`
+	LongestDraft    int   `json:"num_spec_tokens"`
 	PerStepAccepted []int `json:"per_step_accepted,omitzero"`
 	PerStepDrafted  []int `json:"per_step_drafted,omitzero"`
 
@@ -50,7 +51,7 @@ func newRequestMetrics(detail MetricsDetail, longestDraft int) *requestMetrics {
 	if detail == NoMetrics {
 		return nil
 	}
-	m := speculationMetrics{AcceptanceLength: 1, Histogram: make([]int, longestDraft+1)}
+	m := speculationMetrics{AcceptanceLength: 1, Histogram: make([]int, longestDraft+1), LongestDraft: longestDraft}
 	if detail == DetailedMetrics {
 		m.PerStepAccepted, m.PerStepDrafted = []int{}, []int{}
 	}
@@ -88,7 +89,7 @@ type step struct {
 func (g *generation) spellSteps(delta engine.Delta) (steps []step) {
 	spell := func(tokens []int32) string {
 		// The engine's own tokens fail only without a tokenizer, where no reply has text.
-		text, _ := g.engine.Decode(tokens, engine.DecodeOptions{KeepSpecialTokens: g.job.KeepSpecialTokens})
+		text, _ := g.server.engine.Decode(tokens, engine.DecodeOptions{KeepSpecialTokens: g.job.KeepSpecialTokens})
 		return text
 	}
 	tokens := delta.Tokens

@@ -34,7 +34,7 @@ func TestRequestMetrics(t *testing.T) {
 	summary := fields{
 		"mean_acceptance_length": 3.5, "draft_acceptance_rate": 5.0 / 6,
 		"acceptance_histogram": []any{0.0, 0.0, 1.0, 1.0},
-		"num_spec_steps":       2.0, "num_accepted_draft_tokens": 5.0, "num_draft_tokens": 6.0,
+		"num_spec_steps":       2.0, "num_accepted_draft_tokens": 5.0, "num_draft_tokens": 6.0, "num_spec_tokens": 3.0,
 	}
 	for detail, want := range map[server.MetricsDetail]fields{
 		server.NoMetrics:      nil,

@@ -13,14 +13,8 @@ var unreadInRequest = unreadFields{
 	"length_penalty":                {"1"},
 	"echo":                          {"false"},
 	"suffix":                        {`""`},
-	"logprobs":                      {"false"}, // 0 asks for the chosen tokens' values
 	"top_logprobs":                  {"0"},
-	"logit_bias":                    {"{}"},
 	"bad_words":                     {"[]"},
-	"presence_penalty":              {"0"},
-	"frequency_penalty":             {"0"},
-	"repetition_penalty":            {"1"},
-	"min_tokens":                    {"0"},
 	"spaces_between_special_tokens": {"true"},
 	"continue_final_message":        {"false"},
 	"response_format":               {`{"type":"text"}`},
@@ -30,7 +24,6 @@ var unreadInRequest = unreadFields{
 	"functions":                     {"[]"},
 	"function_call":                 {`"none"`, `"auto"`},
 
-	"cache_salt":             anyValue,
 	"metadata":               anyValue,
 	"parallel_tool_calls":    anyValue,
 	"priority":               anyValue,

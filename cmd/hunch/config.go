@@ -107,6 +107,9 @@ func applyConfigFile(set *pflag.FlagSet, path string) error {
 	if err != nil {
 		return fmt.Errorf("--config %s: %w", path, err)
 	}
+	// On the command line, --x also wins over the file's no-x.
+	var opposed []string
+	set.Visit(func(flag *pflag.Flag) { opposed = append(opposed, "no-"+flag.Name) })
 	seen := map[*pflag.Flag]bool{}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		node, flag := config[key], set.Lookup(strings.TrimLeft(key, "-"))
@@ -117,6 +120,7 @@ func applyConfigFile(set *pflag.FlagSet, path string) error {
 			err = errors.New("there is no such setting; `hunch serve --help` lists the flags")
 		case seen[flag]:
 			err = errors.New("it is given twice")
+		case slices.Contains(opposed, flag.Name):
 		default:
 			seen[flag], err = true, applyNode(set, flag, &node)
 		}

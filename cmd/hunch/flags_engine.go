@@ -20,6 +20,7 @@ type engineFlags struct {
 	generationConfig    string
 	syntheticAcceptance float64
 	noSpeculation       bool
+	prefixCaching       bool
 }
 
 func (f *engineFlags) add(groups *flagGroups) {
@@ -34,6 +35,7 @@ func (f *engineFlags) add(groups *flagGroups) {
 	set.StringVar(&f.generationConfig, "generation-config", "auto",
 		"auto applies the checkpoint's sampling defaults; vllm does not")
 	set.Int64Var(&f.seed, "seed", 0, "makes requests without a seed repeat from run to run")
+	set.IntVar(&o.MaxLogprobs, "max-logprobs", engine.DefaultMaxLogprobs, "most alternatives to a token in a reply")
 
 	set = groups.add("Speculation")
 	set.StringVar(&s.Model, "speculative-model", "",
@@ -65,6 +67,8 @@ func (f *engineFlags) add(groups *flagGroups) {
 	set.Var((*tokenCount)(&o.MaxNumBatchedTokens), "max-num-batched-tokens", "most tokens in one step, drafts included")
 	set.IntVar(&o.BlockSize, "block-size", 0, "tokens in a cache block, a multiple of 16 (default: the least waste)")
 	set.IntVar(&o.NumBlocks, "num-gpu-blocks-override", 0, "number of cache blocks (default: from the memory)")
+	set.BoolVar(&f.prefixCaching, "enable-prefix-caching", true, "let prompts share the cache of a common beginning")
+	set.BoolVar(&o.NoPrefixCaching, "no-enable-prefix-caching", false, "turn that off")
 
 	set = groups.add("Measuring without weights")
 	set.StringVar(&o.LoadFormat, "load-format", "auto", "auto, safetensors, or dummy for random weights")
@@ -77,6 +81,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (engine.Options, error) {
 	o := f.parsed
 	s := &o.Speculation
 	o.IgnoreGenerationConfig = f.generationConfig == "vllm"
+	o.NoPrefixCaching = o.NoPrefixCaching || !f.prefixCaching
 	if set.Changed("seed") {
 		o.Seed = &f.seed
 	}
@@ -99,7 +104,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (engine.Options, error) {
 	}
 	return o, cmp.Or(err, requirePositive(set, "max-model-len", "max-num-seqs", "max-num-batched-tokens",
 		"gpu-memory-utilization", "block-size", "num-gpu-blocks-override", "speculative-max-model-len",
-		"speculative-disable-by-batch-size", "ngram-prompt-lookup-min"))
+		"speculative-disable-by-batch-size", "ngram-prompt-lookup-min", "max-logprobs"))
 }
 
 // tokenCount also reads vLLM's suffixes, which count in powers of 1,000 in lower case and of 1,024 in upper case.

@@ -29,7 +29,6 @@ const (
 	oneProcess     = "Hunch is one process"
 	oneGPU         = "Hunch runs on one GPU, without tensor, pipeline or data parallelism"
 	noLoRA         = "Hunch has no LoRA adapters"
-	noPrefixCache  = "Hunch has no prefix caching"
 	alwaysChunked  = "prompts are always read in chunks of --max-num-batched-tokens"
 	noRequestLines = "requests are never logged"
 )
@@ -41,14 +40,11 @@ var foreignFlags = []foreignFlag{
 	{"pipeline-parallel-size", false, onlyOne, oneGPU},
 	{"data-parallel-size", false, onlyOne, oneGPU},
 	{"speculative-draft-tensor-parallel-size", false, onlyOne, oneGPU},
-	{"enable-prefix-caching", true, onlyOff, noPrefixCache},
-	{"no-enable-prefix-caching", true, []string{"true"}, noPrefixCache},
 	{"enable-chunked-prefill", true, []string{"true"}, alwaysChunked},
 	{"no-enable-chunked-prefill", true, onlyOff, alwaysChunked},
 	{"enable-lora", true, onlyOff, noLoRA},
 	{"lora-modules", false, none, noLoRA},
 	{"cpu-offload-gb", false, []string{"0"}, "all weights stay on the device"},
-	{"max-logprobs", false, nil, "a request for log-probabilities is refused"},
 	{"swap-space", false, nil, "a preempted request is computed again"},
 	{"disable-log-requests", true, nil, noRequestLines},
 	{"disable-uvicorn-access-log", true, nil, noRequestLines},

@@ -70,7 +70,7 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 		{"num-gpu-blocks-override", "77"}, {"speculative-model", "draft"}, {"num-speculative-tokens", "3"},
 		{"speculative-policy", "fixed"}, {"speculative-max-model-len", "1000"}, {"ngram-prompt-lookup-min", "1"},
 		{"ngram-prompt-lookup-max", "6"}, {"synthetic-acceptance", "0"}, {"speculative-model-quantization", "int4"},
-		{"speculative-disable-by-batch-size", "9"},
+		{"speculative-disable-by-batch-size", "9"}, {"max-logprobs", "7"},
 
 		{"host", "::1"}, {"port", "81"}, {"served-model-name", "a,b"}, {"tool-call-parser", "llama3_json"},
 		{"reasoning-parser", "qwen3"}, {"per-request-spec-decode-metrics", "detailed"}, {"api-key", "k=="},
@@ -84,7 +84,7 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 			IgnoreGenerationConfig: true,
 			Device:                 "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
 			KVCacheDType: "fp8_e4m3", MaxModelLen: 32768, MaxNumSeqs: 200, MaxNumBatchedTokens: 1500,
-			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77,
+			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77, MaxLogprobs: 7,
 			Speculation: engine.Speculation{
 				Model: "draft", Tokens: 3, Policy: "fixed", MaxModelLen: 1000, LookupMin: 1, LookupMax: 6,
 				SyntheticAcceptance: new(0.0), Quantization: "int4", DisableByBatchSize: 9,
@@ -141,6 +141,21 @@ func TestSpeculationFlags(t *testing.T) {
 	} {
 		want.Policy = "adaptive"
 		expect(t, line, parse(t, "m "+line).engine.Speculation, want)
+	}
+}
+
+func TestPrefixCaching(t *testing.T) {
+	off, on := writeFile(t, "no-enable-prefix-caching: true"), writeFile(t, "enable-prefix-caching: true")
+	for line, want := range map[string]bool{
+		"":                              true,
+		"--no-enable-prefix-caching":    false,
+		"--enable-prefix-caching=False": false,
+		"--config " + off:               false,
+
+		"--enable-prefix-caching --config " + off:   true,
+		"--no-enable-prefix-caching --config " + on: false,
+	} {
+		expect(t, line, !parse(t, "m "+line).engine.NoPrefixCaching, want)
 	}
 }
 
@@ -215,12 +230,11 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"--enable-auto-tool-choice":    "needs --tool-call-parser",
 		"--tool-call-parser=mistral":   "hermes, llama3_json",
 
-		"--enable-lora":           "no LoRA",
-		"--lora-modules a=b":      "no LoRA",
-		"--enable-prefix-caching": "no prefix caching",
-		"-tp 4":                   "--tensor-parallel-size=4 is not supported",
-		"-q gptq":                 "--quantization=gptq is not supported",
-		"--dtype float32":         "--dtype=float32 is not supported",
+		"--enable-lora":      "no LoRA",
+		"--lora-modules a=b": "no LoRA",
+		"-tp 4":              "--tensor-parallel-size=4 is not supported",
+		"-q gptq":            "--quantization=gptq is not supported",
+		"--dtype float32":    "--dtype=float32 is not supported",
 
 		`-sc {"method":"eagle","model":"d"}`:               "the method eagle is not supported",
 		`-sc {"method":"ngram","model":"d"}`:               "uses no model",
@@ -239,8 +253,7 @@ func TestFlagsWithoutEffectSaySo(t *testing.T) {
 		"--disable-frontend-multiprocessing", "--use-v2-block-manager", "--distributed-executor-backend=mp",
 		"--trust-remote-code", "--enforce-eager", "--dtype=half", "--quantization=awq_marlin",
 		"--tensor-parallel-size=1",
-		"--no-enable-prefix-caching", "--enable-prefix-caching=False", "--enable-chunked-prefill", "--max-logprobs=20",
-		"--disable-log-requests",
+		"--enable-chunked-prefill", "--disable-log-requests",
 	} {
 		got, want := parse(t, "m "+flag), parse(t, "m")
 		name, _, _ := strings.Cut(flag, "=")

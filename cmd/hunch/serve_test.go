@@ -177,7 +177,7 @@ func TestFlagsThatReplaceACheckpointsFiles(t *testing.T) {
 	const chat = `{"messages":[{"role":"user","content":"C"}],"ignore_eos":true,"return_token_ids":true}`
 	for _, c := range [][2]string{
 		{"--generation-config=auto", `"completion_tokens":2,`},
-		{"--generation-config=vllm", `"total_tokens":32}`},
+		{"--generation-config=vllm", `"total_tokens":32,`},
 		{"--tokenizer=" + other, `"prompt_token_ids":[66]`},
 		{"--chat-template={{ messages[0].content }}", `"prompt_token_ids":[67]`},
 	} {

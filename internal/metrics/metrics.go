@@ -63,9 +63,10 @@ type scrape struct{ out chan<- prometheus.Metric }
 
 func (s scrape) settings(info engine.Info) {
 	s.gauge("vllm:cache_config_info", "The cache's settings, as labels.", 1, prometheus.Labels{
-		"block_size":     strconv.Itoa(info.BlockSize),
-		"cache_dtype":    info.KVCacheDType,
-		"num_gpu_blocks": strconv.Itoa(info.NumBlocks),
+		"block_size":            strconv.Itoa(info.BlockSize),
+		"cache_dtype":           info.KVCacheDType,
+		"enable_prefix_caching": map[bool]string{true: "True", false: "False"}[info.PrefixCaching],
+		"num_gpu_blocks":        strconv.Itoa(info.NumBlocks),
 	})
 	s.gauge("hunch_dummy_weights", "1 if the weights are random.", oneIf(info.DummyWeights), nil)
 	if info.SyntheticAcceptance != nil {
@@ -82,6 +83,8 @@ func (s scrape) load(stats engine.Stats) {
 	s.counter("vllm:prompt_tokens_total", "Prompt tokens read.", stats.PromptTokens, nil)
 	s.counter("vllm:generation_tokens_total", "Output tokens given.", stats.GenerationTokens, nil)
 	s.counter("vllm:num_preemptions_total", "Times that a request lost its cache blocks.", stats.Preemptions, nil)
+	s.counter("vllm:prefix_cache_queries_total", "Prompt tokens looked for in the cache.", stats.PrefixQueries, nil)
+	s.counter("vllm:prefix_cache_hits_total", "Prompt tokens found in the cache.", stats.PrefixHits, nil)
 	s.counter("hunch_steps_total", "Steps of the engine.", stats.Steps, nil)
 }
 

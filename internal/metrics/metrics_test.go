@@ -40,7 +40,7 @@ func (s *script) Stats() engine.Stats {
 // busy has ten drafts of three tokens: 2 were rejected at once, 2 after one token, 1 after two, and 5 never.
 var busy = engine.Stats{
 	Running: 3, Waiting: 4, CacheUsage: 0.25,
-	Steps: 50, PromptTokens: 700, GenerationTokens: 90, Preemptions: 6,
+	Steps: 50, PromptTokens: 700, GenerationTokens: 90, Preemptions: 6, PrefixQueries: 600, PrefixHits: 64,
 	Finished: engine.FinishedStats{Stop: 11, Length: 12, Abort: 13, NonFinite: 14, Error: 15},
 	Speculation: engine.SpeculationStats{
 		Drafts: 10, DraftTokens: 30, AcceptedTokens: 19, AcceptedPerPosition: []uint64{8, 6, 5},
@@ -125,13 +125,16 @@ func TestSeries(t *testing.T) {
 		`hunch_undrafted_total reason="no_match" 5`,
 		`hunch_undrafted_total reason="switch" 4`,
 		`hunch_undrafted_total reason="timing" 8`,
-		`vllm:cache_config_info block_size="16" cache_dtype="fp8_e4m3" num_gpu_blocks="99" 1`,
+		`vllm:cache_config_info block_size="16" cache_dtype="fp8_e4m3" ` +
+			`enable_prefix_caching="False" num_gpu_blocks="99" 1`,
 		`vllm:generation_tokens_total 90`,
 		`vllm:gpu_cache_usage_perc 0.25`,
 		`vllm:kv_cache_usage_perc 0.25`,
 		`vllm:num_preemptions_total 6`,
 		`vllm:num_requests_running 3`,
 		`vllm:num_requests_waiting 4`,
+		`vllm:prefix_cache_hits_total 64`,
+		`vllm:prefix_cache_queries_total 600`,
 		`vllm:prompt_tokens_total 700`,
 		`vllm:request_success_total finished_reason="abort" 13`,
 		`vllm:request_success_total finished_reason="length" 12`,
