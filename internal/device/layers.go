@@ -94,8 +94,10 @@ type ProjectResidual struct {
 	Norm   Norm
 	// NormsResidual leaves the normed values in Residual too, for models that norm after each block.
 	NormsResidual bool
-	Residual      Buffer // F32 [Rows, Weight.Out]
-	Out           Buffer // activation [Rows, Weight.Out]; not In
+	// Partial, on a [Member], sums In × Weight over the ranks first. Every rank gets the same bits.
+	Partial  bool
+	Residual Buffer // F32 [Rows, Weight.Out]
+	Out      Buffer // activation [Rows, Weight.Out]; not In
 }
 
 // Head computes logits: row First + i of Out is row Rows[i] of In times Weight.
@@ -105,4 +107,7 @@ type Head struct {
 	Weight Matrix
 	Out    Buffer // F32 [any, Weight.Out]
 	First  int
+	// Sliced, if not 0, is the width of Out on a [Member]. Each rank's Weight then has an equal slice of the outputs, in
+	// order and padded by at most 256 each. Only rank 0 needs an Out.
+	Sliced int
 }

@@ -13,8 +13,15 @@ import (
 	"hunch/internal/device"
 )
 
-// Options make a card behave like a lesser one, so that one card can test the kernels of all.
+// Options choose a card.
 type Options struct {
+	// Ordinal counts the GPUs that CUDA_VISIBLE_DEVICES leaves.
+	Ordinal int
+	// Group, if its Size is above 1, makes the device a [device.Member]. Open then waits for all ranks.
+	Group Group
+
+	// The rest make a card behave like a lesser one, so that one card can test the kernels of all.
+
 	// Portable runs the sm_80 kernels on Hopper too.
 	Portable bool
 	// Multiprocessors and SharedBytes, if not 0, lower what the card reports.
@@ -34,6 +41,7 @@ type gpu struct {
 	blas      blas
 	staging   staging
 	stopwatch stopwatch
+	group     *membership
 
 	limits      device.Limits
 	scratch     scratch
@@ -46,13 +54,20 @@ type gpu struct {
 	err       error
 }
 
-// Open takes the first GPU that CUDA_VISIBLE_DEVICES leaves. It locks the calling goroutine to its thread until
-// Close, because the driver's context belongs to a thread.
+// Count is the number of visible GPUs.
+func Count() (int, error) {
+	if err := startDriver(); err != nil {
+		return 0, err
+	}
+	return cu.NumDevices()
+}
+
+// Open locks the calling goroutine to its thread until Close, because the driver's context belongs to a thread.
 func Open(o Options) (device.Device, error) {
 	if err := startDriver(); err != nil {
 		return nil, err
 	}
-	d := &gpu{}
+	d := &gpu{group: &membership{Group: o.Group}}
 	if err := d.describe(o); err != nil {
 		return nil, err
 	}
@@ -71,8 +86,8 @@ func Open(o Options) (device.Device, error) {
 }
 
 func (d *gpu) describe(o Options) (err error) {
-	if d.card, err = cu.GetDevice(0); err != nil {
-		return fmt.Errorf("no NVIDIA GPU is visible (%w): check nvidia-smi and CUDA_VISIBLE_DEVICES", err)
+	if d.card, err = cu.GetDevice(o.Ordinal); err != nil {
+		return fmt.Errorf("GPU %d is not visible (%w): check nvidia-smi and CUDA_VISIBLE_DEVICES", o.Ordinal, err)
 	}
 	if d.name, err = d.card.Name(); err != nil {
 		return fmt.Errorf("reading the GPU's name: %w", err)
@@ -111,7 +126,9 @@ func (d *gpu) start(context cu.CUContext) (err error) {
 	if err != nil {
 		return err
 	}
-	d.blas, err = openBlas(d.stream, workspace)
+	if d.blas, err = openBlas(d.stream, workspace); err == nil && d.group.Size > 1 {
+		d.group.communicator, err = join(d.group.Group, d.stream)
+	}
 	return err
 }
 
@@ -145,6 +162,7 @@ func (d *gpu) Sync() error {
 		d.enqueue("running kernels", d.stream.Synchronize)
 	}
 	d.staging.used = 0
+	d.fail(d.group.aborted())
 	return d.err
 }
 
@@ -157,6 +175,9 @@ func (d *gpu) Close() error {
 	for _, g := range d.graphs {
 		errs = append(errs, g.destroy())
 	}
+	closed := errors.New("the device is closed")
+	d.group.doom(closed)
+	d.group.leave()
 	for i := range d.stopwatch.events {
 		errs = append(errs, cu.DestroyEvent(&d.stopwatch.events[i]))
 	}
@@ -170,7 +191,7 @@ func (d *gpu) Close() error {
 		errs = append(errs, cu.MemFreeHost(unsafe.Pointer(&d.staging.memory[0])))
 	}
 	errs = append(errs, d.stream.Destroy(), d.card.ReleasePrimaryCtx())
-	*d = gpu{err: errors.New("the device is closed")}
+	d.err, d.library.modules, d.staging.memory = closed, nil, nil
 	// After a fault in a kernel every call fails alike.
 	for _, err := range errs {
 		if err != nil {

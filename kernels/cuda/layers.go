@@ -99,6 +99,9 @@ func (d *gpu) ProjectResidual(op device.ProjectResidual) {
 		sums: d.project(op.In, op.Rows, m, 0).sums, bias: d.optional(op.Bias, m.shape.Out),
 		norm: d.normParams(op.Rows, m.shape.Out, op.Norm, op.Residual, op.Out),
 	}
+	if op.Partial {
+		params.sums = d.sumOverRanks(params.sums, op.Rows, m.shape.Out)
+	}
 	params.norm.normsResidual = flag(op.NormsResidual)
 	launch(d, kernel{"norm", "residual"}, d.normGrid(op.Rows, m.shape.Out), params)
 }

@@ -97,6 +97,7 @@ type scratch struct {
 	partials  cu.DevicePtr // of attention over split keys
 	gathered  cu.DevicePtr // the rows that reach the head
 	reordered cu.DevicePtr // activations in the order of a matrix's inputs
+	shared    cu.DevicePtr // what ranks sum or gather
 	unpacked  cu.DevicePtr // int4 weights as fp16, for cuBLAS
 }
 
@@ -116,6 +117,7 @@ func (d *gpu) reservations(l device.Limits) []reservation {
 		{&d.scratch.partials, int64(partials) * 4},
 		{&d.scratch.gathered, int64(l.LogitRows) * int64(l.Width) * 2},
 		{&d.scratch.reordered, int64(rows) * int64(l.ReorderedWidth) * 2},
+		{&d.scratch.shared, d.group.sharedBytes(l)},
 		{&d.scratch.unpacked, d.unpackedBytes(l)},
 	}
 }

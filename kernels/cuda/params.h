@@ -213,6 +213,12 @@ typedef struct {
   int32_t outputs;
 } CollectParams;
 
+typedef struct {
+  DEVICE(const float) slices;  // [ranks, rows, slice]
+  DEVICE(float) out;           // [rows, width]
+  int32_t slice, width;
+} JoinParams;
+
 // ---- Attention ----
 
 typedef struct {

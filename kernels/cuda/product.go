@@ -59,10 +59,21 @@ func (d *gpu) multiply(from cu.DevicePtr, rows int, m *matrix, gatedOut cu.Devic
 	} else {
 		complete = d.multiplyDense(dense, gatedOut)
 	}
-	return product{complete: complete, sums: C.Sums{
-		data: address(d.scratch.sums), slotStride: tileOutputs, rowStride: i32(m.shape.Out),
-		tileUnits: 1, workerUnits: math.MaxInt32,
-	}}
+	return product{complete: complete, sums: wholeSums(d.scratch.sums, m.shape.Out)}
+}
+
+// wholeSums views F32 [rows, outputs] as the sums of a single worker.
+func wholeSums(data cu.DevicePtr, outputs int) C.Sums {
+	return C.Sums{
+		data: address(data), slotStride: tileOutputs, rowStride: i32(outputs), tileUnits: 1, workerUnits: math.MaxInt32,
+	}
+}
+
+// collect adds up the parts of sums into F32 [rows, outputs].
+func (d *gpu) collect(sums C.Sums, rows, outputs int, out cu.DevicePtr) {
+	launch(d, kernel{"rows", "collect"}, d.rowGrid(rows, outputs), &C.CollectParams{
+		sums: sums, out: address(out), outputs: i32(outputs),
+	})
 }
 
 // multiplyDense reports whether it wrote activations to gatedOut, which may be 0, in place of sums.

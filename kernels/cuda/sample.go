@@ -25,9 +25,18 @@ func (d *gpu) Head(op device.Head) {
 	if !d.direct("Head") || !d.withinLogitRows(rows) {
 		return
 	}
+	in := d.gather(op.In, op.Rows, m.shape.In)
+	if op.Sliced != 0 {
+		d.slicedHead(op, m, in)
+		return
+	}
+	rowBytes := int64(m.shape.Out) * 4
+	d.logits(in, rows, m, d.span(op.Out, int64(op.First)*rowBytes, int64(rows)*rowBytes))
+}
+
+// logits enqueues out = in × m.
+func (d *gpu) logits(in cu.DevicePtr, rows int, m *matrix, out cu.DevicePtr) {
 	inputs, outputs := m.shape.In, m.shape.Out
-	in := d.gather(op.In, op.Rows, inputs)
-	out := d.span(op.Out, int64(op.First*outputs*4), int64(rows*outputs*4))
 	if !m.shape.Int4() {
 		d.multiplyDense(denseProduct{
 			in: in, weights: m.address, out: out, rows: rows, inputs: inputs, outputs: outputs, outStride: outputs,
@@ -37,10 +46,8 @@ func (d *gpu) Head(op device.Head) {
 	// A block's rows at a time, so that the sums need no second buffer as large as the logits.
 	for first := 0; first < rows; first += maxBlockRows {
 		count := min(maxBlockRows, rows-first)
-		launch(d, kernel{"rows", "collect"}, d.rowGrid(count, outputs), &C.CollectParams{
-			sums: d.multiply(in+cu.DevicePtr(first*inputs*2), count, m, 0).sums,
-			out:  address(out + cu.DevicePtr(first*outputs*4)), outputs: i32(outputs),
-		})
+		sums := d.multiply(in+cu.DevicePtr(first*inputs*2), count, m, 0).sums
+		d.collect(sums, count, outputs, out+cu.DevicePtr(first*outputs*4))
 	}
 }
 

@@ -29,6 +29,9 @@ type staging struct {
 
 // stage returns memory, at most a few pieces, that stays untouched until the work enqueued next has run.
 func (d *gpu) stage(bytes int) []byte {
+	if d.err != nil {
+		return make([]byte, bytes) // nothing more is enqueued
+	}
 	if d.staging.used+bytes > stagingBytes {
 		d.fail(d.Sync())
 	}

@@ -25,12 +25,21 @@ KERNEL __launch_bounds__(ROW_THREADS) rectify(const RectifyParams p) {
   }
 }
 
-// Logits from the sums of an int4 head.
 KERNEL __launch_bounds__(ROW_THREADS) collect(const CollectParams p) {
   releaseNext();
   awaitPrevious();
   for (int column = firstColumn(); column < p.outputs; column += columnStride()) {
     store4(p.out + int64_t(blockIdx.x) * p.outputs + column, SumsReader(p.sums, blockIdx.x, column).read());
+  }
+}
+
+// Sets the ranks' slices of logits side by side. One at a time, because a vocabulary may have any size.
+KERNEL __launch_bounds__(ROW_THREADS) join(const JoinParams p) {
+  releaseNext();
+  awaitPrevious();
+  for (int id = firstColumn() / 4; id < p.width; id += columnStride() / 4) {
+    const float* slice = p.slices + int64_t(id / p.slice * gridDim.x + blockIdx.x) * p.slice;
+    p.out[int64_t(blockIdx.x) * p.width + id] = __ldcg(slice + id % p.slice);
   }
 }
 
