@@ -93,8 +93,12 @@ func open(ctx context.Context, options Options, on backend) (*Engine, error) {
 // Close ends open requests with [ErrClosed] and releases the device.
 func (e *Engine) Close() error {
 	e.mailbox.shut(ErrClosed)
-	<-e.stopped
-	return e.closeErr
+	select {
+	case <-e.stopped:
+		return e.closeErr
+	case <-e.mailbox.abandoned:
+		return errors.New("the device was not released, because a step is stuck")
+	}
 }
 
 // Generate checks a request and queues it. A bad one gets a [*RequestError]. Cancelling ctx ends it and frees its

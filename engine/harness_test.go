@@ -38,6 +38,16 @@ func TestMain(m *testing.M) {
 // wrapper changes a device's behaviour.
 type wrapper func(device.Device) device.Device
 
+func wrapped(on backend, wrappers ...wrapper) backend {
+	return backend{gpu: on.gpu, open: func() (device.Device, error) {
+		dev, err := on.open()
+		for i := 0; err == nil && i < len(wrappers); i++ {
+			dev = wrappers[i](dev)
+		}
+		return dev, err
+	}}
+}
+
 // tryOpen opens an engine on the test device, unless the options name another.
 func tryOpen(t testing.TB, o Options, wrappers ...wrapper) (*Engine, error) {
 	t.Helper()
@@ -50,19 +60,7 @@ func tryOpen(t testing.TB, o Options, wrappers ...wrapper) (*Engine, error) {
 	if o.MaxNumSeqs == 0 {
 		o.MaxNumSeqs = 16
 	}
-	on := backendFor(o)
-	plain := on.open
-	on.open = func() (device.Device, error) {
-		dev, err := plain()
-		if err != nil {
-			return nil, err
-		}
-		for _, wrap := range wrappers {
-			dev = wrap(dev)
-		}
-		return dev, nil
-	}
-	e, err := open(t.Context(), o, on)
+	e, err := open(t.Context(), o, wrapped(backendFor(o), wrappers...))
 	if err == nil {
 		t.Cleanup(func() {
 			if err := e.Close(); err != nil {
@@ -101,13 +99,21 @@ func submit(ctx context.Context, t testing.TB, e *Engine, r Request) *Stream {
 func generate(t testing.TB, e *Engine, requests ...Request) []Delta {
 	t.Helper()
 	before := e.Stats()
-	streams := make([]*Stream, len(requests))
+	sequences := make([]*sequence, len(requests))
 	for i, r := range requests {
-		streams[i] = submit(t.Context(), t, e, r)
+		sequences[i] = must(e.newSequence(r))(t)
+	}
+	// All arrive before the same step, so that batches do not depend on how goroutines are scheduled.
+	e.mailbox.mu.Lock()
+	e.mailbox.arrivals = append(e.mailbox.arrivals, sequences...)
+	failure := e.mailbox.err
+	e.mailbox.mu.Unlock()
+	if signal(e.mailbox.wake); failure != nil {
+		t.Fatal(failure)
 	}
 	outputs := make([]Delta, len(requests))
-	for i, stream := range streams {
-		outputs[i] = join(t, stream)
+	for i, seq := range sequences {
+		outputs[i] = join(t, seq.stream)
 	}
 
 	after := e.Stats()

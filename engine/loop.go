@@ -2,8 +2,8 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -19,9 +19,14 @@ type loop struct {
 	watch   stopwatch
 	mailbox *mailbox
 	log     zerolog.Logger
+	onStep  func(StepReport) // may be nil
+	// watchdog runs during each step.
+	watchdog    *time.Timer
+	stepTimeout time.Duration
 
 	scheduler *scheduler
 	policy    policy
+	policies  struct{ opened, fixed policy }
 	draft     *proposer.Draft // nil without a draft model
 	scorer    *scorer.Scorer
 	sampler   *sampler.Sampler
@@ -29,28 +34,38 @@ type loop struct {
 	slots  slots
 	ranker ranker
 	runs   []sampler.Run
-	took   StepTimes // by the latest step
-	stats  Stats
+	// The latest step began and took these times.
+	began time.Time
+	took  StepTimes
+	stats Stats
 	// news lists the sequences that have something to send.
 	news []*sequence
 }
 
-// run takes steps until the mailbox is shut, by Close or for a failure of the device. Then it ends every request.
+// run takes steps until the mailbox is shut, by Close or for a failure. Then it ends every request.
 func (l *loop) run() {
-	for {
-		cancelled, err := l.mailbox.receive(l.scheduler)
-		if err != nil {
-			l.endAll(err)
-			return
-		}
-		l.abort(cancelled)
-		if l.scheduler.idle() {
-			<-l.mailbox.wake
-		} else if err := l.step(); err != nil {
-			l.log.Error().Err(err).Msg("the device failed; every request ends")
-			l.mailbox.shut(fmt.Errorf("the device failed: %w", err))
-		}
+	for going := true; going; {
+		going = l.turn()
 	}
+}
+
+// turn reads the mail, and then takes a step or waits for more. It reports whether the loop goes on.
+func (l *loop) turn() bool {
+	l.began = time.Now()
+	cancelled, err := l.mailbox.receive(l.scheduler)
+	if err != nil {
+		l.endAll(err)
+		return false
+	}
+	l.tune()
+	l.abort(cancelled)
+	if l.scheduler.idle() {
+		<-l.mailbox.wake
+	} else if err := l.guardedStep(); err != nil {
+		l.log.Error().Err(err).Msg("every request ends")
+		l.mailbox.shut(err)
+	}
+	return true
 }
 
 func (l *loop) abort(cancelled []cancellation) {
@@ -96,9 +111,7 @@ func (l *loop) extend(w *work, verdict []int32) {
 	if w.uncached = false; w.spoiled {
 		verdict = []int32{device.Invalid}
 	}
-	for i := 0; i < len(verdict) && !w.ended(); i++ {
-		w.push(verdict[i])
-	}
+	w.pushAll(verdict)
 	l.news = append(l.news, w.sequence)
 
 	w.emitted, w.accepted = len(w.tokens)-before, len(verdict)-1
@@ -124,6 +137,11 @@ func (l *loop) extend(w *work, verdict []int32) {
 	case errors.Is(w.failure, errNonFinite):
 		l.stats.Finished.NonFinite++
 		l.log.Error().Int("position", len(w.tokens)).Msg("a request failed on logits that are not finite")
+	case w.failure != nil:
+		l.stats.Finished.Error++
+		if bug, ok := errors.AsType[*panicError](w.failure); ok {
+			l.log.Error().Err(bug).Bytes("stack", bug.stack).Msg("a request failed")
+		}
 	}
 }
 
@@ -135,7 +153,7 @@ func (l *loop) report() {
 	for _, seq := range l.news {
 		seq.send()
 		if seq.ended() {
-			seq.unwatch()
+			l.mailbox.forget(seq)
 		}
 	}
 	clear(l.news)

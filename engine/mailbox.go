@@ -3,14 +3,20 @@ package engine
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // mailbox is all that callers and the loop share, apart from streams. Its lock is never held across a step.
 type mailbox struct {
 	wake chan struct{} // holds a signal if there may be mail
 	done chan struct{} // closed when err is set
+	// abandoned is closed if the loop is stuck.
+	abandoned chan struct{}
+	tuning    atomic.Pointer[Tuning] // nil once the loop has taken it
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// open maps the stream of each request that has not ended to what stops the watch on its context.
+	open      map[*Stream]func() bool
 	arrivals  []*sequence
 	cancelled []cancellation
 	stats     Stats
@@ -23,7 +29,10 @@ type cancellation struct {
 }
 
 func newMailbox() *mailbox {
-	return &mailbox{wake: make(chan struct{}, 1), done: make(chan struct{})}
+	return &mailbox{
+		wake: make(chan struct{}, 1), done: make(chan struct{}), abandoned: make(chan struct{}),
+		open: map[*Stream]func() bool{},
+	}
 }
 
 // submit queues a sequence, and its cancellation for when ctx ends.
@@ -34,14 +43,37 @@ func (m *mailbox) submit(ctx context.Context, seq *sequence) error {
 		return m.err
 	}
 	m.arrivals = append(m.arrivals, seq)
-	seq.unwatch = context.AfterFunc(ctx, func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.cancelled = append(m.cancelled, cancellation{seq, ctx.Err()})
-		signal(m.wake)
-	})
+	m.open[seq.stream] = context.AfterFunc(ctx, func() { m.cancel(seq, ctx.Err()) })
 	signal(m.wake)
 	return nil
+}
+
+func (m *mailbox) cancel(seq *sequence, cause error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cancelled = append(m.cancelled, cancellation{seq, cause})
+	signal(m.wake)
+}
+
+// forget takes a sequence that has ended.
+func (m *mailbox) forget(seq *sequence) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if unwatch, ok := m.open[seq.stream]; ok {
+		unwatch()
+		delete(m.open, seq.stream)
+	}
+}
+
+// abandon ends every stream in place of the loop.
+func (m *mailbox) abandon(cause error) {
+	m.shut(cause)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for stream := range m.open {
+		stream.fail(cause)
+	}
+	close(m.abandoned)
 }
 
 // receive hands the arrivals to a scheduler. Once it has returned an error, no more come.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -78,6 +79,11 @@ type Options struct {
 	// Speculation is off unless its Model is set.
 	Speculation Speculation
 
+	// StepTimeout is how long a step may take before the engine fails. The default is a minute on a GPU, and an hour on
+	// a CPU.
+	StepTimeout time.Duration
+	// OnStep, if set, is called in each step before its tokens are sent. The engine waits for it.
+	OnStep func(StepReport)
 	// Logger gets start-up and failure messages. The zero value discards them.
 	Logger zerolog.Logger
 	// Progress, if set, gets progress bars for downloads.
@@ -188,6 +194,8 @@ func (o Options) check() error {
 		return fmt.Errorf("--gpu-memory-utilization is %v: it must be above 0 and at most 1", o.GPUMemoryUtilization)
 	case o.MaxLogprobs < 0 || o.MaxLogprobs > maxLogprobs:
 		return fmt.Errorf("--max-logprobs is %d: it must be from 1 to %d", o.MaxLogprobs, maxLogprobs)
+	case o.StepTimeout < 0:
+		return fmt.Errorf("--step-timeout is %v: it must be above 0", o.StepTimeout)
 	case o.MaxModelLen == 1:
 		return errors.New("--max-model-len is 1: it must be at least 2, for a token of prompt and one of output")
 	case o.BlockSize%device.TileTokens != 0:

@@ -34,8 +34,6 @@ type request struct {
 
 	stream *Stream
 	begun  bool
-	// unwatch stops the watch on the caller's context.
-	unwatch func() bool
 	// usage.CompletionTokens have been sent.
 	usage Usage
 	// steps have not been sent. They are kept only if trace is set.
@@ -50,6 +48,14 @@ func (r *request) ended() bool { return r.finish != "" || r.failure != nil }
 
 // endless reports whether only its length can end the output.
 func (r *request) endless() bool { return len(r.endTokens)+len(r.text.stops) == 0 }
+
+// pushAll pushes tokens for as long as the output goes on.
+func (s *sequence) pushAll(tokens []int32) {
+	defer s.contain()
+	for i := 0; i < len(tokens) && !s.ended(); i++ {
+		s.push(tokens[i])
+	}
+}
 
 // push is the only way into an output. It takes one token, drafted or not, so no rule about the end of an output can
 // depend on how many tokens a step gave.

@@ -76,6 +76,7 @@ func (w *work) look() {
 	if w.lookup == nil || w.allowed == 0 {
 		return
 	}
+	defer w.contain()
 	found := w.lookup.Match(w.tokens)
 	w.match = governor.Match{Proposer: governor.Lookup, Length: found.Length, Drafts: min(found.Reach, w.allowed)}
 	if found.Predicted {

@@ -55,7 +55,7 @@ func TestChoicesShareTheirPrompt(t *testing.T) {
 	w.see = func(b device.Batch, _ bool) { rows, together = rows+b.LiveRows(), max(together, len(b.Sequences)) }
 	got := generate(t, e, requests...)
 	newJudge(t, o).requireEqual(t, requests, got, want)
-	if rows != 6*16+8*15 || together < 3 || total(got).CachedTokens != 7*6*16 || e.Stats().Preemptions > 0 {
+	if rows != 6*16+8*15 || together != 8 || total(got).CachedTokens != 7*6*16 || e.Stats().Preemptions > 0 {
 		t.Errorf("%d rows, %d sequences at once: %+v", rows, together, e.Stats())
 	}
 }

@@ -14,10 +14,9 @@ import (
 // rig sends loads through an engine whose steps it takes itself, by the clock of a simulated card or the real one.
 type rig struct {
 	*Engine
-	loop     *loop
-	adaptive policy
-	now      func() time.Duration
-	sleep    func(time.Duration)
+	loop  *loop
+	now   func() time.Duration
+	sleep func(time.Duration)
 	// owner runs functions on the goroutine that the device belongs to.
 	owner chan func()
 	// salt keeps a trial from finding its prompts, which are the same in all, in the prefix cache.
@@ -38,7 +37,7 @@ func newRig(t testing.TB, o Options, on backend) *rig {
 	r.do(t, func() (err error) { dev, err = on.open(); return err })
 	t.Cleanup(func() { r.do(t, dev.Close) })
 	r.do(t, func() (err error) { r.loop, err = r.start(t.Context(), dev, on.gpu); return err })
-	if r.adaptive = r.loop.policy; o.Speculation.enabled() && !r.options.Speculation.adaptive() {
+	if o.Speculation.enabled() && !r.options.Speculation.adaptive() {
 		t.Fatal("a rig needs the adaptive policy")
 	}
 	if c, simulated := dev.(*card); simulated {
@@ -65,6 +64,8 @@ type load struct {
 	// joining, if set, is the length of one more prompt, which comes after a second. Speculation is off until it has
 	// been answered.
 	joining int
+	// everyTenth, if set, is the length of every tenth prompt.
+	everyTenth int
 	// again is set if the prompts may be found in the prefix cache, as those of the trial before.
 	again bool
 }
@@ -136,9 +137,9 @@ func (t *trial) run() error {
 		t.salt++
 	}
 	*t.options.Speculation.SyntheticAcceptance = t.acceptance
-	t.loop.policy, t.loop.stats = t.adaptive, newStats(t.info.SpeculativeTokens)
+	t.loop.policy, t.loop.stats = t.loop.policies.opened, newStats(t.info.SpeculativeTokens)
 	if t.mode > 0 {
-		t.loop.policy = fixedPolicy{t.adaptive.(*adaptivePolicy).bounds}
+		t.loop.policy = t.loop.policies.fixed
 	}
 	if err := t.SetSpeculation(t.mode != off && t.joining == 0); err != nil {
 		return err
@@ -191,6 +192,9 @@ func (t *trial) send() error {
 }
 
 func (t *trial) launch(in, out int, sent time.Duration) error {
+	if t.everyTenth > 0 && t.sent%10 == 9 {
+		in = t.everyTenth
+	}
 	request := greedy(randomPrompt(t.sent, in), out)
 	request.CacheSalt = fmt.Sprint(t.salt)
 	if t.sent++; t.mode > 0 {
@@ -200,7 +204,6 @@ func (t *trial) launch(in, out int, sent time.Duration) error {
 	if err != nil {
 		return err
 	}
-	seq.unwatch = func() bool { return false }
 	t.loop.scheduler.add(seq)
 	t.flights = append(t.flights, &flight{stream: seq.stream, sent: sent})
 	return nil

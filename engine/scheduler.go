@@ -126,7 +126,7 @@ func (s *scheduler) schedule() *plan {
 // admit starts the first waiting sequence if all its known tokens fit. None of its chunks is then computed in vain
 // for want of blocks for the next.
 func (s *scheduler) admit() bool {
-	if len(s.waiting) == 0 || len(s.running) == s.sequences || s.plan.preempted > 0 {
+	if len(s.waiting) == 0 || len(s.running) >= s.sequences || s.plan.preempted > 0 {
 		return false
 	}
 	seq, found, held := s.waiting[0], 0, 0

@@ -90,6 +90,11 @@ func checkPlan(t *rapid.T, s *scheduler, p *plan) {
 	if rows == 0 || max(rows, draftRows) > s.tokenBudget || len(s.running) > s.sequences {
 		t.Fatalf("%d rows and %d draft rows for %d sequences", rows, draftRows, len(s.running))
 	}
+	checkBlocks(t, s)
+}
+
+// checkBlocks holds the pool's counts to what the sequences have.
+func checkBlocks(t *rapid.T, s *scheduler) {
 	references, lent := map[int32]int32{}, map[int32]bool{}
 	for _, seq := range s.running {
 		for i, id := range slices.Concat(seq.draft.blocks, seq.target.blocks) {

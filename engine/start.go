@@ -40,6 +40,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop,
 	if err := e.warmUp(l); err != nil {
 		return nil, fmt.Errorf("warming up: %w", err)
 	}
+	l.policies.fixed = l.policy
 	if o.Speculation.adaptive() {
 		adaptive := &adaptivePolicy{bounds: e.bounds(r, memory)}
 		if adaptive.governor, err = r.calibrate(l, memory); err != nil {
@@ -47,6 +48,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop,
 		}
 		l.policy = adaptive
 	}
+	l.policies.opened, l.onStep = l.policy, o.OnStep
 	if err := memory.audit(dev); err != nil {
 		return nil, err
 	}
@@ -137,6 +139,10 @@ func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *lo
 		ranker: ranker{op: device.Rank{Logits: r.target.logits, Tokens: r.tokens, Out: r.ranks}},
 		stats:  newStats(s.Tokens),
 	}
+	if l.stepTimeout = cmp.Or(o.StepTimeout, cpuStepTimeout); memory.gpu {
+		l.stepTimeout = cmp.Or(o.StepTimeout, gpuStepTimeout)
+	}
+	l.watchdog = e.newWatchdog(l.stepTimeout)
 	if r.draft.Model != nil {
 		l.draft = proposer.NewDraft(dev, r.draft.Model, r.tokens, r.draft.logits)
 	}

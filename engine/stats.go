@@ -71,7 +71,7 @@ type FinishedStats struct {
 	Abort uint64
 	// NonFinite counts requests that failed alone because their logits were not finite.
 	NonFinite uint64
-	// Error counts requests that ended because the engine failed or was closed.
+	// Error counts requests that ended because the engine failed, met a bug or was closed.
 	Error uint64
 }
 

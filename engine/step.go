@@ -148,6 +148,9 @@ func (l *loop) commit(p *plan, runs []sampler.Run) {
 	}
 	l.took.Plain = l.policy.learn(p, l.took)
 	l.stats.Time.add(l.took)
+	if l.onStep != nil {
+		l.onStep(l.describeStep(p))
+	}
 	l.report()
 }
 

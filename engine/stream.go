@@ -78,9 +78,14 @@ func (s *Stream) take() (Delta, error) {
 	return delta, nil
 }
 
-// send adds at least one token, and copies the slices that it is given.
+// send adds at least one token, unless the stream has ended, and copies the slices that it is given.
 func (s *Stream) send(text []byte, d Delta) {
+	defer signal(s.ready)
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.end != nil {
+		return
+	}
 	p := &s.pending
 	s.text, p.Tokens, p.Steps = append(s.text, text...), append(p.Tokens, d.Tokens...), append(p.Steps, d.Steps...)
 	p.Logprobs, p.PromptLogprobs = append(p.Logprobs, d.Logprobs...), append(p.PromptLogprobs, d.PromptLogprobs...)
@@ -88,8 +93,6 @@ func (s *Stream) send(text []byte, d Delta) {
 	if d.Finish != "" {
 		s.end = io.EOF
 	}
-	s.mu.Unlock()
-	signal(s.ready)
 }
 
 // fail ends the stream, unless it has ended.

@@ -42,7 +42,6 @@ func (e *Engine) warmUp(l *loop) error {
 		if err != nil {
 			return err
 		}
-		seq.unwatch = func() bool { return false }
 		l.scheduler.add(seq)
 	}
 	for !l.scheduler.idle() {
