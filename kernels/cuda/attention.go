@@ -75,6 +75,11 @@ func (d *gpu) Attend(op device.Attend) {
 		partials: address(d.scratch.partials),
 		window:   i32(min(cmp.Or(c.Window, math.MaxInt32), math.MaxInt32)), outScale: C.float(op.OutScale.Factor()),
 	}
+	if workers := d.prefillWorkers(c.CacheShape, op.Rows); workers > 0 {
+		launch(d, cacheKernel("prefill", c), grid{
+			x: c.KVHeads, y: workers, threads: C.PREFILL_THREADS, sharedBytes: c.HeadSize * C.PREFILL_SHARED_PER_DIM,
+		}, params)
+	}
 	launch(d, cacheKernel("attend", c), grid{
 		x: c.KVHeads, y: d.attendWorkers(c.CacheShape),
 		threads: C.ATTEND_THREADS, sharedBytes: c.HeadSize * C.ATTEND_SHARED_PER_DIM,

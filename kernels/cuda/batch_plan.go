@@ -9,36 +9,19 @@ import (
 
 // These four are the structs of the same names in params.h.
 type (
-	batchHeader struct{ liveRows, rowOffset, workers, merges, mergeOffset int32 }
+	batchHeader struct{ liveRows, rowOffset, workers, prefillWorkers, firstPrefillItem, merges, mergeOffset int32 }
 	batchRow    struct{ slot, position, block int32 }
 	attendItem  struct{ row, start, table, firstQuery, queries, firstKey, endKey, partial, next int32 }
-	mergeItem   struct{ row, head, query, firstPartial, partials int32 }
-)
-
-const (
-	// itemOverhead is what starting and ending an item costs, in stages: about two trips to memory.
-	itemOverhead = 2
-	// minStages keeps a short context from being cut finer than merging its parts can repay.
-	minStages = 2
-	// narrowQueries is the most that one warp takes: the height of an mma.
-	narrowQueries = 16
+	mergeItem   struct{ row, head, firstPartial, stride, partials int32 }
 )
 
 // batchPlan turns a batch into the one buffer that the kernels read. It keeps its slices from step to step.
 type batchPlan struct {
-	rows   []batchRow
-	tables []int32
-	whole  []attendItem // every tile of queries, against all its keys
-	firsts []attendItem // each worker's first item
-	later  []attendItem
-	merges []mergeItem
-	loads  []workerLoad
-	words  []int32
-}
-
-type workerLoad struct {
-	room int // in stages
-	last int // its latest item in batchPlan.later, or -1
+	rows            []batchRow
+	tables          []int32
+	attend, prefill division
+	cuts            cuts
+	words           []int32
 }
 
 // attendBlocks is how many attention blocks the card holds at once: by registers 3 on Hopper and 2 before it, and by
@@ -54,48 +37,72 @@ func (h hardware) attendBlocks() int {
 // attendWorkers is the number of blocks for each key head.
 func (h hardware) attendWorkers(c device.CacheShape) int { return max(1, h.attendBlocks()/c.KVHeads) }
 
+// prefillWorkers is the same for the prefill kernel. It is 0 for passes so short that they seldom have work for it, and
+// would only pay for its launch.
+func (h hardware) prefillWorkers(c device.CacheShape, rows int) int {
+	if !h.hopper || rows <= graphRows {
+		return 0
+	}
+	return max(1, h.multiprocessors/c.KVHeads)
+}
+
+// partialRows bounds the queries' partial results over all key heads. A block has at most two cut items: its first and
+// last of what is poured.
+func (h hardware) partialRows() int {
+	return 2 * (h.attendBlocks()*attendQueries + h.multiprocessors*prefillQueries)
+}
+
 // batchBytes is room for the packed form of any batch within l.
 func (h hardware) batchBytes(l device.Limits) int64 {
 	const smallestHead = 64
-	tiles := l.Rows * ceilDiv(l.QueryWidth/smallestHead, attendQueries)
-	return 4 * int64(wordsOf[batchHeader](1)+wordsOf[attendItem](tiles+h.attendBlocks())+wordsOf[batchRow](l.Rows)+
-		wordsOf[mergeItem](h.attendBlocks()*attendQueries)+l.Blocks)
+	items := l.Rows*ceilDiv(l.QueryWidth/smallestHead, attendQueries) + h.attendBlocks() + h.multiprocessors
+	return 4 * int64(wordsOf[batchHeader](1)+wordsOf[attendItem](items)+wordsOf[batchRow](l.Rows)+
+		wordsOf[mergeItem](h.partialRows()/2)+l.Blocks)
 }
 
 // pack returns the batch's buffer, which is valid until the next call.
-func (p *batchPlan) pack(b device.Batch, workers int) []int32 {
-	p.list(b)
-	p.divide(workers, int32(b.Cache.QueryHeads/b.Cache.KVHeads))
-
-	header := batchHeader{liveRows: int32(len(p.rows)), workers: int32(len(p.firsts)), merges: int32(len(p.merges))}
-	header.rowOffset = int32(wordsOf[batchHeader](1) + wordsOf[attendItem](len(p.firsts)+len(p.later)))
-	header.mergeOffset = header.rowOffset + int32(wordsOf[batchRow](len(p.rows)))
-	tableOffset := header.mergeOffset + int32(wordsOf[mergeItem](len(p.merges)))
-	for _, items := range [][]attendItem{p.firsts, p.later} {
-		for i := range items {
-			items[i].table += tableOffset
-			if items[i].next >= 0 {
-				items[i].next += header.workers
-			}
-		}
+func (p *batchPlan) pack(b device.Batch, h hardware) []int32 {
+	workers, prefillWorkers := h.attendWorkers(b.Cache.CacheShape), h.prefillWorkers(b.Cache.CacheShape, b.Rows)
+	p.list(b, prefillWorkers > 0)
+	// A few decodes are bound by memory with two blocks in three, and then have fewer parts to merge.
+	const narrowQueries = 16 // the height of an mma
+	wide := func(item attendItem) bool { return item.queries > narrowQueries }
+	if 2*len(p.attend.whole) <= workers && !slices.ContainsFunc(p.attend.whole, wide) {
+		workers = ceilDiv(2*workers, 3)
 	}
+	p.cuts = cuts{group: int32(b.Cache.QueryHeads / b.Cache.KVHeads), merges: p.cuts.merges[:0]}
+	p.attend.divide(workers, &p.cuts)
+	p.prefill.divide(prefillWorkers, &p.cuts)
+
+	header := batchHeader{
+		liveRows: int32(len(p.rows)), merges: int32(len(p.cuts.merges)), workers: int32(len(p.attend.firsts)),
+		prefillWorkers: int32(len(p.prefill.firsts)), firstPrefillItem: int32(p.attend.items()),
+	}
+	header.rowOffset = int32(wordsOf[batchHeader](1) + wordsOf[attendItem](p.attend.items()+p.prefill.items()))
+	header.mergeOffset = header.rowOffset + int32(wordsOf[batchRow](len(p.rows)))
+	tableOffset := header.mergeOffset + int32(wordsOf[mergeItem](len(p.cuts.merges)))
+
 	p.words = appendWords(p.words[:0], header)
-	p.words = appendWords(p.words, p.firsts...)
-	p.words = appendWords(p.words, p.later...)
+	p.words = p.attend.appendItems(p.words, 0, tableOffset)
+	p.words = p.prefill.appendItems(p.words, header.firstPrefillItem, tableOffset)
 	p.words = appendWords(p.words, p.rows...)
-	p.words = appendWords(p.words, p.merges...)
+	p.words = appendWords(p.words, p.cuts.merges...)
 	p.words = append(p.words, p.tables...)
 	return p.words
 }
 
-// list fills rows, tables and whole.
-func (p *batchPlan) list(b device.Batch) {
-	p.rows, p.tables, p.whole = p.rows[:0], p.tables[:0], p.whole[:0]
+// list fills rows, tables and the divisions' whole items.
+func (p *batchPlan) list(b device.Batch, prefills bool) {
+	p.rows, p.tables, p.attend.whole, p.prefill.whole = p.rows[:0], p.tables[:0], p.attend.whole[:0], p.prefill.whole[:0]
 	group := b.Cache.QueryHeads / b.Cache.KVHeads
 	for _, s := range b.Sequences {
-		for first := 0; first < s.Count*group; first += attendQueries {
-			queries := min(attendQueries, s.Count*group-first)
-			p.whole = append(p.whole, attendItem{
+		kernel, blockQueries := &p.attend, attendQueries
+		if prefills && s.Count*group >= prefillQueries {
+			kernel, blockQueries = &p.prefill, prefillQueries
+		}
+		for first := 0; first < s.Count*group; first += blockQueries {
+			queries := min(blockQueries, s.Count*group-first)
+			kernel.whole = append(kernel.whole, attendItem{
 				row: int32(len(p.rows)), start: int32(s.Start), table: int32(len(p.tables)),
 				firstQuery: int32(first), queries: int32(queries),
 				firstKey: int32(firstVisible(s.Start+first/group, b.Cache.Window) / attendKeys * attendKeys),
@@ -117,85 +124,6 @@ func firstVisible(position, window int) int {
 		return 0
 	}
 	return max(0, position-window+1)
-}
-
-func (item attendItem) cost() int {
-	return itemOverhead + ceilDiv(int(item.endKey-item.firstKey), attendKeys)
-}
-
-// divide gives the workers equal shares of whole. A cut item costs partial results and their merging, so items are
-// first dealt out uncut, and only those left over are cut to fill the room that remains. A worker loses at most one
-// overhead, to a cut or to room too small to use, so the workers always suffice.
-func (p *batchPlan) divide(workers int, group int32) {
-	p.firsts, p.later, p.merges, p.loads = p.firsts[:0], p.later[:0], p.merges[:0], p.loads[:0]
-	total := 0
-	for _, item := range p.whole {
-		total += item.cost()
-	}
-	// A few decodes are bound by memory with two blocks in three, and then have fewer parts to merge.
-	wide := func(item attendItem) bool { return item.queries > narrowQueries }
-	if 2*len(p.whole) <= workers && !slices.ContainsFunc(p.whole, wide) {
-		workers = ceilDiv(2*workers, 3)
-	}
-	share := itemOverhead + max(minStages, ceilDiv(total, workers))
-	for range workers {
-		p.loads = append(p.loads, workerLoad{room: share, last: -1})
-	}
-
-	leftover, worker := p.whole[:0], 0
-	for _, item := range p.whole {
-		if cost := item.cost(); cost > p.loads[worker].room && cost <= share && worker+1 < workers {
-			worker++
-		}
-		if item.cost() <= p.loads[worker].room {
-			p.assign(worker, item)
-		} else {
-			leftover = append(leftover, item)
-		}
-	}
-	p.pour(leftover, group)
-}
-
-// pour fills one worker after another with the keys of items.
-func (p *batchPlan) pour(items []attendItem, group int32) {
-	worker, partials := 0, int32(0)
-	for _, item := range items {
-		firstPartial := partials
-		for piece := item; piece.firstKey < item.endKey; piece.firstKey = piece.endKey {
-			for p.loads[worker].room <= itemOverhead {
-				worker++
-			}
-			piece.endKey = min(item.endKey, piece.firstKey+int32(p.loads[worker].room-itemOverhead)*attendKeys)
-			if piece.firstKey > item.firstKey || piece.endKey < item.endKey {
-				piece.partial = partials
-				partials++
-			}
-			p.assign(worker, piece)
-		}
-		for q := int32(0); partials > firstPartial && q < item.queries; q++ {
-			p.merges = append(p.merges, mergeItem{
-				row: item.row + (item.firstQuery+q)/group, head: (item.firstQuery + q) % group, query: q,
-				firstPartial: firstPartial, partials: partials - firstPartial,
-			})
-		}
-	}
-}
-
-// assign appends an item to a worker's chain. Workers get their first items in order.
-func (p *batchPlan) assign(worker int, item attendItem) {
-	load := &p.loads[worker]
-	load.room -= item.cost()
-	switch {
-	case worker == len(p.firsts):
-		p.firsts = append(p.firsts, item)
-		return
-	case load.last < 0:
-		p.firsts[worker].next = int32(len(p.later))
-	default:
-		p.later[load.last].next = int32(len(p.later))
-	}
-	load.last = len(p.later)
-	p.later = append(p.later, item)
 }
 
 type record interface {

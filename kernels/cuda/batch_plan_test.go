@@ -48,7 +48,10 @@ func walk(words []int32, group int32) map[query][]attendItem {
 	first := int32(wordsOf[batchHeader](1))
 	items := recordsAt[attendItem](words, first, (header.rowOffset-first)/int32(wordsOf[attendItem](1)))
 	seen := map[query][]attendItem{}
-	for worker := range header.workers {
+	for worker := range header.workers + header.prefillWorkers {
+		if worker >= header.workers {
+			worker += header.firstPrefillItem - header.workers
+		}
 		for i := worker; i >= 0; i = items[i].next {
 			for q := items[i].firstQuery; q < items[i].firstQuery+items[i].queries; q++ {
 				key := query{items[i].row + q/group, q % group}
@@ -64,7 +67,7 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		card, b := rapid.SampledFrom(cards).Draw(t, "card"), drawBatch(t)
 		workers, group := card.attendWorkers(b.Cache.CacheShape), int32(b.Cache.QueryHeads/b.Cache.KVHeads)
-		words := plan.pack(b, workers)
+		words := plan.pack(b, card)
 		header := recordsAt[batchHeader](words, 0, 1)[0]
 		limits := device.Limits{Rows: b.Rows, QueryWidth: 64 * b.Cache.QueryHeads}
 		for _, s := range b.Sequences {
@@ -72,6 +75,11 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 		}
 		if int(header.workers) > workers || int64(4*len(words)) > card.batchBytes(limits) {
 			t.Fatalf("%+v in %d words exceeds %d workers or %d bytes", header, len(words), workers, card.batchBytes(limits))
+		}
+
+		if int(header.prefillWorkers) > card.prefillWorkers(b.Cache.CacheShape, b.Rows) ||
+			int(plan.cuts.partials)*b.Cache.KVHeads > card.partialRows() {
+			t.Fatalf("%+v with %d partial results exceeds the card", header, plan.cuts.partials)
 		}
 
 		merges := map[query]mergeItem{}
@@ -82,7 +90,7 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 		for _, s := range b.Sequences {
 			for position := s.Start; position < s.Start+s.Count; position, row = position+1, row+1 {
 				for head := range group {
-					checkPieces(t, seen[query{row, head}], merges[query{row, head}], position, b.Cache.Window, workers)
+					checkPieces(t, seen[query{row, head}], merges[query{row, head}], group, position, b.Cache.Window)
 				}
 				if table := seen[query{row, 0}][0].table; !slices.Equal(words[table:][:len(s.Blocks)], s.Blocks) {
 					t.Fatalf("row %d has another sequence's blocks", row)
@@ -92,7 +100,7 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 	})
 }
 
-func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, position, window, workers int) {
+func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, group int32, position, window int) {
 	slices.SortFunc(pieces, func(a, b attendItem) int { return cmp.Compare(a.firstKey, b.firstKey) })
 	next := pieces[0].firstKey
 	if next != 0 && (window == 0 || int(next) > position-window+1) {
@@ -101,9 +109,10 @@ func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, position, win
 	for i, piece := range pieces {
 		partial := int32(-1)
 		if len(pieces) > 1 {
-			partial = merge.firstPartial + int32(i)
+			within := (merge.row-piece.row)*group + merge.head - piece.firstQuery
+			partial = merge.firstPartial + int32(i)*merge.stride - within
 		}
-		if piece.firstKey != next || next%attendKeys != 0 || piece.partial != partial || int(partial) >= 2*workers {
+		if piece.firstKey != next || next%attendKeys != 0 || piece.partial != partial {
 			t.Fatalf("position %d has the pieces %+v and the merge %+v", position, pieces, merge)
 		}
 		next = piece.endKey
@@ -116,7 +125,7 @@ func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, position, win
 func TestEqualSequencesAreMostlyLeftUncut(t *testing.T) {
 	b := device.Batch{Cache: device.Cache{CacheShape: device.CacheShape{KVHeads: 8, QueryHeads: 64}, BlockTokens: 2048}}
 	b.Sequences = slices.Repeat([]device.Sequence{{Start: 1088, Count: 1, Blocks: []int32{0}}}, 100)
-	words := new(batchPlan).pack(b, 49)
+	words := new(batchPlan).pack(b, cards[0])
 	// 49 workers take two each, which leaves two sequences of eight queries.
 	if merges := recordsAt[batchHeader](words, 0, 1)[0].merges; merges != 2*8 {
 		t.Errorf("%d queries are merged, not 16", merges)

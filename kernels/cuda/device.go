@@ -28,9 +28,6 @@ type Options struct {
 	Multiprocessors, SharedBytes int
 }
 
-// graphRows is where launching a pass's kernels one by one hides behind running them, even for a 3B model.
-const graphRows = 256
-
 // gpu implements device.Device on one stream.
 type gpu struct {
 	hardware

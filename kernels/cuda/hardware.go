@@ -10,8 +10,12 @@ const (
 	productThreads  = 256
 	maxStages       = 8
 	attendQueries   = 64
+	prefillQueries  = 192
 	attendKeys      = 64
 )
+
+// graphRows is where launching a pass's kernels one by one hides behind running them, even for a 3B model.
+const graphRows = 256
 
 // hardware is what the division of work depends on.
 type hardware struct {

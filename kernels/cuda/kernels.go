@@ -30,6 +30,7 @@ var _ = [...]struct{}{
 	[1]struct{}{}[productThreads-C.PRODUCT_THREADS],
 	[1]struct{}{}[maxStages-C.MAX_STAGES],
 	[1]struct{}{}[attendQueries-C.ATTEND_QUERIES],
+	[1]struct{}{}[prefillQueries-C.PREFILL_QUERIES],
 	[1]struct{}{}[attendKeys-C.ATTEND_KEYS],
 	[1]struct{}{}[unsafe.Sizeof(batchHeader{})-C.sizeof_BatchHeader],
 	[1]struct{}{}[unsafe.Sizeof(batchRow{})-C.sizeof_BatchRow],

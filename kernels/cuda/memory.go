@@ -108,8 +108,7 @@ type reservation struct {
 
 func (d *gpu) reservations(l device.Limits) []reservation {
 	const largestHead = 128
-	// A worker's run of keys has two ends, so it holds at most two partial results.
-	partials := 2 * d.attendBlocks() * attendQueries * (largestHead + C.PARTIAL_EXTRA)
+	partials := d.partialRows() * (largestHead + C.PARTIAL_EXTRA)
 	rows := max(l.Rows, l.LogitRows)
 	return []reservation{
 		{&d.scratch.batch, d.batchBytes(l)},

@@ -36,6 +36,9 @@ enum {
   ATTEND_KEYS = 64,      // a stage: one cache tile for each warp
   ATTEND_BLOCKS_PER_SM = 3,
   ATTEND_SHARED_PER_DIM = 512,  // bytes for each element of a head: 64 KB at 128, so that three blocks fit in 227 KB
+  PREFILL_THREADS = 512,  // four warpgroups, which take all the registers
+  PREFILL_QUERIES = 192,
+  PREFILL_SHARED_PER_DIM = 1536,  // four widened stages and two of the cache's own: 192 KB at 128
 
   SAMPLE_THREADS = 1024,  // a row has few blocks, so they are the largest
 };
@@ -50,28 +53,28 @@ typedef struct {
   int32_t block;     // that holds the position
 } BatchRow;
 
-// Up to ATTEND_QUERIES queries of one sequence against a range of its keys, for whichever key head the block has.
+// A block's worth of queries of one sequence against a range of its keys, for whichever key head the block has.
 // Query q of a sequence is head q % group of its new token q / group.
 typedef struct {
   int32_t row, start;  // the sequence's first batch row, and that row's position
   int32_t table;       // index of its block table in the batch's words
   int32_t firstQuery, queries;
   int32_t firstKey, endKey;
-  int32_t partial;  // where an unfinished result goes; -1 if the range is all the keys
+  int32_t partial;  // where its first query's unfinished result goes; -1 if the range is all the keys
   int32_t next;     // the same worker's next item, or -1
 } AttendItem;
 
-// One query whose keys were split over consecutive partial results.
+// One query whose keys were split over several partial results.
 typedef struct {
   int32_t row, head;  // head counts within the group
-  int32_t query;      // within its item
-  int32_t firstPartial, partials;
+  int32_t firstPartial, stride, partials;
 } MergeItem;
 
-// The header is followed by AttendItems; worker w begins with item w. Offsets count 4-byte words from the header.
+// The header is followed by AttendItems. Worker w of attend begins with item w, and that of prefill with item
+// firstPrefillItem + w. Offsets count 4-byte words from the header.
 typedef struct {
   int32_t liveRows, rowOffset;
-  int32_t workers;
+  int32_t workers, prefillWorkers, firstPrefillItem;
   int32_t merges, mergeOffset;
 } BatchHeader;
 
@@ -239,7 +242,7 @@ typedef struct {
   CacheView cache;
   DEVICE(const uint16_t) queries;
   DEVICE(uint16_t) out;
-  DEVICE(float) partials;  // [partial, kvHeads, ATTEND_QUERIES, head size + PARTIAL_EXTRA]
+  DEVICE(float) partials;  // [partial, kvHeads, head size + PARTIAL_EXTRA]
   int32_t window;          // above any position if there is none
   float outScale;
 } AttendParams;

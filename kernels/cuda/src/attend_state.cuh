@@ -12,8 +12,8 @@ INLINE float fastExp2(float x) {
 }
 
 template <int HEAD>
-INLINE float* partialRow(const AttendParams& p, int partial, int kvHead, int query) {
-  return p.partials + ((partial * p.cache.kvHeads + kvHead) * ATTEND_QUERIES + query) * (HEAD + PARTIAL_EXTRA);
+INLINE float* partialRow(const AttendParams& p, int partial, int kvHead) {
+  return p.partials + (partial * p.cache.kvHeads + kvHead) * (HEAD + PARTIAL_EXTRA);
 }
 
 // Finite, so that a query with no key yet gives 0 and not NaN when maxima are subtracted.
@@ -87,7 +87,7 @@ struct RunningSums {
 #pragma unroll
         for (int j = 0; j < FRAGMENTS; j++) pairs[4 * j] = packHalves(own[4 * j] * scale, own[4 * j + 1] * scale);
       } else {
-        float2* pairs = reinterpret_cast<float2*>(partialRow<HEAD>(p, item.partial, blockIdx.x, query)) + firstPair;
+        float2* pairs = reinterpret_cast<float2*>(partialRow<HEAD>(p, item.partial + query, blockIdx.x)) + firstPair;
 #pragma unroll
         for (int j = 0; j < FRAGMENTS; j++) pairs[4 * j] = {own[4 * j], own[4 * j + 1]};
         if (firstPair == 0) pairs[HEAD / 2] = {largest[half], sum};

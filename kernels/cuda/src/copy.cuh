@@ -48,6 +48,9 @@ struct Barrier {
   }
 };
 
+// One lane arrives for its warp, to keep hundreds of arrivals off shared memory.
+INLINE bool speaksForWarp() { return threadIdx.x % WARP == 0; }
+
 // Makes this thread's writes to shared memory visible to the copy engine and to wgmma.
 INLINE void fenceAsyncReaders() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

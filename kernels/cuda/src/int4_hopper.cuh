@@ -84,9 +84,6 @@ INLINE void loadActivations(const ProductParams& p, const TensorMap& in, Ring<RO
   }
 }
 
-// One lane arrives for its warp, to keep 256 arrivals a unit off shared memory.
-INLINE bool speaksForWarp() { return threadIdx.x % WARP == 0; }
-
 template <int ROWS, int GROUPS>
 INLINE void multiplyByWarps(TileSums<ROWS>& sums, Ring<ROWS, GROUPS>& ring, int count) {
 #pragma unroll 1
