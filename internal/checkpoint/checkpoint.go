@@ -1,4 +1,5 @@
-// Package checkpoint reads safetensors checkpoints, single or sharded, by mapping them into memory.
+// Package checkpoint reads weights in the safetensors format or PyTorch's, single or sharded, by mapping them into
+// memory.
 package checkpoint
 
 import (
@@ -10,12 +11,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
-const (
-	singleName = "model.safetensors"
-	indexName  = "model.safetensors.index.json"
-)
+// singleNames are the weight files of each format, the preferred one first. With indexSuffix they name its index.
+var singleNames = []string{"model.safetensors", "pytorch_model.bin"}
+
+const indexSuffix = ".index.json"
 
 // Checkpoint is the tensors of one model folder.
 type Checkpoint struct {
@@ -23,7 +25,7 @@ type Checkpoint struct {
 	tensors map[string]Tensor
 }
 
-// Open maps the folder's model.safetensors or, without one, the shards that its index names. It reads only headers.
+// Open maps the folder's weight file or, without one, the shards that its index names. It reads only headers.
 func Open(dir string) (*Checkpoint, error) {
 	names, index, err := listFiles(dir)
 	if err != nil {
@@ -37,8 +39,8 @@ func Open(dir string) (*Checkpoint, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(index)) {
 		if _, ok := c.tensors[name]; !ok {
-			err := fmt.Errorf("%s lacks tensor %s, which %s places there: download the model again",
-				filepath.Join(dir, index[name]), name, indexName)
+			err := fmt.Errorf("%s lacks tensor %s, which the index places there: download the model again",
+				filepath.Join(dir, index[name]), name)
 			return nil, errors.Join(err, c.Close())
 		}
 	}
@@ -47,15 +49,37 @@ func Open(dir string) (*Checkpoint, error) {
 
 // listFiles returns the names of the weight files and, if they are shards, the file of each tensor.
 func listFiles(dir string) (names []string, index map[string]string, err error) {
-	if _, err := os.Stat(filepath.Join(dir, singleName)); !errors.Is(err, fs.ErrNotExist) {
-		return []string{singleName}, nil, nil
+	for _, name := range singleNames {
+		// A link whose target is gone counts, so that it is reported and no other format takes its place.
+		if _, err := os.Lstat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+			return []string{name}, nil, nil
+		}
+		path := filepath.Join(dir, name+indexSuffix)
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return readIndex(path)
+		}
 	}
-	path := filepath.Join(dir, indexName)
+	if err := RefuseGGUF(dir); err != nil {
+		return nil, nil, err
+	}
+	return nil, nil, fmt.Errorf("%s has neither %s, whole or in shards with an index: download the model's weights",
+		dir, strings.Join(singleNames, " nor "))
+}
+
+// RefuseGGUF returns an error if the folder has a GGUF file. It explains why a folder lacks the usual ones.
+func RefuseGGUF(dir string) error {
+	entries, _ := os.ReadDir(dir) // the caller has an error of its own to fall back on
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".gguf" {
+			return refuseGGUF(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return nil
+}
+
+func readIndex(path string) (names []string, index map[string]string, err error) {
 	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, fmt.Errorf("%s has neither %s nor %s: use a checkpoint in the safetensors format",
-			dir, singleName, indexName)
-	} else if err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	var parsed struct {
@@ -84,7 +108,7 @@ func (c *Checkpoint) add(path string) error {
 	c.files = append(c.files, f)
 	tensors, err := f.parse()
 	if err != nil {
-		return fmt.Errorf("%s %w: download it again", path, err)
+		return err
 	}
 	for _, t := range tensors {
 		if other, ok := c.tensors[t.Name]; ok {

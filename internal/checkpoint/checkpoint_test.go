@@ -104,10 +104,12 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	const single, index = "model.safetensors", "model.safetensors.index.json"
 	good := withTensor("F16", "[2]", "[0,4]", "1234")
 	for want, files := range map[string]map[string]string{
-		"has neither":                {"pytorch_model.bin": "PK"},
+		"has neither":                {"model.pt": "PK"},
+		"q4.gguf is a GGUF file":     {"q4.gguf": "GGUF"},
+		"safetensors is a GGUF file": {single: "GGUF\x03\x00\x00\x00"},
 		"truncated to 0 bytes":       {single: ""},
 		"Git LFS pointer":            {single: "version https://git-lfs.github.com/spec/v1\n"},
-		"not a safetensors file":     {single: "GGUF\x03\x00\x00\x00"},
+		"not a safetensors file":     {single: "<!DOCTYPE html>"},
 		"inside its header":          {single: good[:20]},
 		"before the end of tensor w": {single: good[:len(good)-1]},
 		"damaged header":             {single: withHeader("[]", "")},

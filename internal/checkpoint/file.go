@@ -2,32 +2,18 @@ package checkpoint
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"math"
 	"os"
-	"slices"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
 
-// A safetensors file is the length of its header, the header in JSON, and then the tensors' bytes.
-const (
-	lengthBytes    = 8
-	maxHeaderBytes = 100_000_000 // the format's own limit
-)
-
-// elementBytes has the format's whole-byte types, so that a tensor nobody can use is still reported by its name.
-var elementBytes = map[string]int{
-	"BOOL": 1, "U8": 1, "I8": 1, "F8_E4M3": 1, "F8_E5M2": 1, "F8_E8M0": 1,
-	"U16": 2, "I16": 2, "F16": 2, "BF16": 2,
-	"U32": 4, "I32": 4, "F32": 4,
-	"U64": 8, "I64": 8, "F64": 8,
-}
+// smallestFile is room for the number that each format begins with.
+const smallestFile = 8
 
 type file struct {
 	path string
@@ -47,7 +33,7 @@ func mapFile(path string) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info.Size() < lengthBytes {
+	if info.Size() < smallestFile {
 		return nil, fmt.Errorf("%s is truncated to %d bytes: download it again", path, info.Size())
 	}
 	data, err := unix.Mmap(int(f.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
@@ -67,66 +53,46 @@ func (f *file) release(begin, end int) {
 	_ = unix.Madvise(f.data[begin-begin%os.Getpagesize():end], unix.MADV_DONTNEED)
 }
 
-// parse reads the header. Its errors complete a sentence that begins with the file's name.
+// parse lists the file's tensors. Its errors say what is wrong and what to do, and begin with the file's name.
 func (f *file) parse() ([]Tensor, error) {
-	length := binary.LittleEndian.Uint64(f.data)
+	parse := f.parseSafetensors
 	switch {
 	case bytes.HasPrefix(f.data, []byte("version https://git-lfs")):
-		return nil, errors.New("is a Git LFS pointer, not the weights")
-	case length > maxHeaderBytes:
-		return nil, errors.New("is not a safetensors file")
-	case lengthBytes+int(length) > len(f.data):
-		return nil, errors.New("is truncated inside its header")
+		return nil, fmt.Errorf("%s is a Git LFS pointer, not the weights: run `git lfs pull` in its folder", f.path)
+	case bytes.HasPrefix(f.data, []byte("GGUF")):
+		return nil, refuseGGUF(f.path)
+	case filepath.Ext(f.path) == ".bin":
+		parse = f.parseTorch
 	}
-	start := lengthBytes + int(length)
-	var header map[string]json.RawMessage
-	if err := json.Unmarshal(f.data[lengthBytes:start], &header); err != nil {
-		return nil, fmt.Errorf("has a damaged header (%w)", err)
-	}
-	delete(header, "__metadata__")
-
-	tensors := make([]Tensor, 0, len(header))
-	for _, name := range slices.Sorted(maps.Keys(header)) {
-		t, err := f.parseTensor(name, header[name], start)
-		if err != nil {
-			return nil, err
-		}
-		tensors = append(tensors, t)
+	tensors, err := parse()
+	if errors.As(err, new(foreignError)) {
+		return nil, fmt.Errorf("%s %w: convert it to safetensors", f.path, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s %w: download it again", f.path, err)
 	}
 	return tensors, nil
 }
 
-// parseTensor checks one entry of the header, whose offsets count from start.
-func (f *file) parseTensor(name string, text []byte, start int) (Tensor, error) {
-	var entry struct {
-		Type    string `json:"dtype"`
-		Shape   []int  `json:"shape"`
-		Offsets [2]int `json:"data_offsets"`
-	}
-	if err := json.Unmarshal(text, &entry); err != nil {
-		return Tensor{}, fmt.Errorf("has a damaged entry for tensor %s (%w)", name, err)
-	}
-	size, ok := elementBytes[entry.Type]
-	if !ok {
-		return Tensor{}, fmt.Errorf("gives tensor %s the unknown type %q", name, entry.Type)
-	}
-	for _, n := range entry.Shape {
+func refuseGGUF(path string) error {
+	return fmt.Errorf("%s is a GGUF file, which is not supported: use the model's safetensors checkpoint, "+
+		"or one in AWQ or GPTQ", path)
+}
+
+// byteSize is the size of a tensor, unless its shape is negative or overflows.
+func byteSize(elementType string, shape []int) (size int, ok bool) {
+	size = elementBytes[elementType]
+	for _, n := range shape {
 		if n < 0 || n > 0 && size > math.MaxInt/n {
-			return Tensor{}, fmt.Errorf("gives tensor %s the impossible shape %v", name, entry.Shape)
+			return 0, false
 		}
 		size *= n
 	}
-	begin, end := entry.Offsets[0], entry.Offsets[1]
-	if begin < 0 || end < begin || end-begin != size {
-		return Tensor{}, fmt.Errorf("gives tensor %s, %s %v, the bytes from %d to %d",
-			name, entry.Type, entry.Shape, begin, end)
-	}
-	if end > len(f.data)-start {
-		return Tensor{}, fmt.Errorf("is truncated to %d bytes, before the end of tensor %s", len(f.data), name)
-	}
-	begin, end = start+begin, start+end
+	return size, true
+}
+
+// tensor is the one that lies in data[begin:end].
+func (f *file) tensor(name, elementType string, shape []int, begin, end int) Tensor {
 	return Tensor{
-		Name: name, Type: entry.Type, Shape: entry.Shape, Data: f.data[begin:end:end],
-		file: f, begin: begin, end: end,
-	}, nil
+		Name: name, Type: elementType, Shape: shape, Data: f.data[begin:end:end], file: f, begin: begin, end: end,
+	}
 }

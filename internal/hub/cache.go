@@ -54,7 +54,7 @@ func (c repoCache) find(revision string, skipWeights bool) (string, error) {
 	if !listed {
 		files = listFolder(dir)
 	}
-	needed := append(files.among(settingFiles...), configFile)
+	needed := append(files.settings(), configFile)
 	if !skipWeights {
 		weights, err := files.weights(dir)
 		if err != nil {

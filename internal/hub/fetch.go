@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"sync"
 )
 
@@ -28,10 +27,9 @@ func (f *fetcher) snapshot(ctx context.Context, revision string, skipWeights boo
 		return "", err
 	}
 	if _, ok := files[configFile]; !ok {
-		return "", fmt.Errorf("the repository has no %s: choose a checkpoint in transformers format", configFile)
+		return "", fmt.Errorf("%w: choose a checkpoint in transformers format", files.lacks(configFile))
 	}
-	small := files.among(slices.Concat(settingFiles, legacyFiles, []string{indexFile})...)
-	if err := f.files(ctx, commit, files, small); err != nil {
+	if err := f.files(ctx, commit, files, files.small()); err != nil {
 		return "", err
 	}
 	dir := f.cache.snapshot(commit)
@@ -65,7 +63,7 @@ func (f *fetcher) listing(ctx context.Context, commit string) (listing, error) {
 func (f *fetcher) files(ctx context.Context, commit string, files listing, names []string) error {
 	for _, name := range names {
 		if _, ok := files[name]; !ok {
-			return fmt.Errorf("%s names %s, which the repository lacks", indexFile, name)
+			return fmt.Errorf("%s names %s, which the repository lacks", files.weightsEntry(), name)
 		}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

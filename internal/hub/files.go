@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -8,12 +9,15 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 const (
 	configFile  = "config.json"
 	weightsFile = "model.safetensors"
-	indexFile   = "model.safetensors.index.json"
+	indexFile   = weightsFile + indexSuffix
+	torchFile   = "pytorch_model.bin"
+	indexSuffix = ".index.json"
 )
 
 var (
@@ -22,7 +26,7 @@ var (
 		configFile, "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
 	}
 	// legacyFiles matter only to old checkpoints. Other programs may leave them out of a cache.
-	legacyFiles = []string{"special_tokens_map.json", "quant_config.json"}
+	legacyFiles = []string{"special_tokens_map.json", "quant_config.json", "quantize_config.json"}
 
 	commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 	blobHash   = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
@@ -56,16 +60,49 @@ func (l listing) among(names ...string) []string {
 	})
 }
 
-// weights picks the files that the checkpoint reader would, since repositories often hold the same weights in several
-// forms. The index, if the commit has one, must be in the snapshot folder already.
+// settings returns the commit's settingFiles, and what stands in for a tokenizer.json that it lacks.
+func (l listing) settings() []string {
+	if _, ok := l["tokenizer.json"]; ok {
+		return l.among(settingFiles...)
+	}
+	return append(l.among(settingFiles...), l.among("vocab.json", "merges.txt", "added_tokens.json")...)
+}
+
+// weightsEntry is the weight file or the index that the checkpoint reader would take, since repositories often hold
+// the same weights in several forms. It is "" if there is none.
+func (l listing) weightsEntry() string {
+	return cmp.Or(l.among(weightsFile, indexFile, torchFile, torchFile+indexSuffix)...)
+}
+
+// small returns all that is needed besides the weights.
+func (l listing) small() []string {
+	names := append(l.settings(), l.among(legacyFiles...)...)
+	if name := l.weightsEntry(); strings.HasSuffix(name, indexSuffix) {
+		names = append(names, name)
+	}
+	return names
+}
+
+// weights lists the weight files. The index, if the commit has one, must be in the snapshot folder already.
 func (l listing) weights(snapshot string) ([]string, error) {
-	if _, ok := l[weightsFile]; ok {
-		return []string{weightsFile}, nil
+	switch name := l.weightsEntry(); {
+	case name == "":
+		return nil, l.lacks(weightsFile + " or " + torchFile)
+	case strings.HasSuffix(name, indexSuffix):
+		return shards(filepath.Join(snapshot, name))
+	default:
+		return []string{name}, nil
 	}
-	if _, ok := l[indexFile]; ok {
-		return shards(filepath.Join(snapshot, indexFile))
+}
+
+// lacks says that the commit has no such file, and the likeliest reason.
+func (l listing) lacks(what string) error {
+	for _, name := range slices.Sorted(maps.Keys(l)) {
+		if filepath.Ext(name) == ".gguf" {
+			return fmt.Errorf("the repository has no %s, and GGUF files such as %s are not supported", what, name)
+		}
 	}
-	return nil, fmt.Errorf("it has neither %s nor %s", weightsFile, indexFile)
+	return fmt.Errorf("the repository has no %s", what)
 }
 
 func shards(indexPath string) ([]string, error) {
@@ -77,15 +114,15 @@ func shards(indexPath string) ([]string, error) {
 		WeightMap map[string]string `json:"weight_map"`
 	}
 	if err := json.Unmarshal(data, &index); err != nil {
-		return nil, fmt.Errorf("%s: %w", indexFile, err)
+		return nil, fmt.Errorf("%s: %w", filepath.Base(indexPath), err)
 	}
 	names := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
 	if len(names) == 0 {
-		return nil, fmt.Errorf("%s has no weight_map", indexFile)
+		return nil, fmt.Errorf("%s has no weight_map", filepath.Base(indexPath))
 	}
 	for _, name := range names {
 		if !isPlainPath(name) {
-			return nil, fmt.Errorf("%s names %q, which is outside the repository", indexFile, name)
+			return nil, fmt.Errorf("%s names %q, which is outside the repository", filepath.Base(indexPath), name)
 		}
 	}
 	return names, nil

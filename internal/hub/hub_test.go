@@ -3,6 +3,7 @@ package hub
 import (
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -190,8 +191,34 @@ func TestRepositoriesOfOtherFormats(t *testing.T) {
 		configFile: "transformers format", weightsFile: "safetensors format",
 	} {
 		h := newMockHub(t)
-		h.change(func() { delete(h.commits[first], missing) })
+		h.change(func() {
+			delete(h.commits[first], missing)
+			delete(h.commits[first], torchFile)
+		})
 		expectFailure(t, repo, Options{}, nil, missing, advice)
+		h.change(func() { h.commits[first]["q4.gguf"] = "GGUF" })
+		expectFailure(t, repo, Options{CacheDir: t.TempDir()}, nil, "GGUF files such as q4.gguf", advice)
+	}
+}
+
+func TestOlderFormatsAreFetchedOnlyWhereNewerOnesLack(t *testing.T) {
+	const torchIndex = torchFile + indexSuffix
+	older := contents{configFile: "{}", "vocab.json": "{ }", "merges.txt": "a b", "1.bin": "one"}
+	older[torchIndex] = `{"weight_map":{"a":"1.bin"}}`
+	for _, c := range []struct {
+		more contents
+		want []string
+	}{
+		{nil, []string{"1.bin", configFile, "merges.txt", torchIndex, "vocab.json"}},
+		{contents{torchFile: "all"}, []string{configFile, "merges.txt", torchFile, "vocab.json"}},
+		{checkpoint(), []string{configFile, weightsFile, "tokenizer.json", "tokenizer_config.json"}},
+	} {
+		h := newMockHub(t)
+		h.change(func() {
+			h.commits[first] = maps.Clone(older)
+			maps.Copy(h.commits[first], c.more)
+		})
+		expect(t, "files", names(t, resolve(t, Options{})), c.want)
 	}
 }
 
