@@ -24,12 +24,14 @@ var nextPage = regexp.MustCompile(`<([^>]+)>\s*;\s*rel="?next"?`)
 // client speaks to the hub about one repository.
 type client struct {
 	settings
-	repo string
-	http *http.Client
+	// repo is the path of its files and pages, and api that of its descriptions.
+	repo, api string
+	http      *http.Client
 }
 
 func newClient(env settings, repo string) *client {
-	return &client{settings: env, repo: repo, http: &http.Client{Transport: authorizer{env.endpoint, env.token}}}
+	web := &http.Client{Transport: authorizer{env.endpoint, env.token}}
+	return &client{settings: env, repo: repo, api: "models/" + repo, http: web}
 }
 
 // authorizer adds the token hop by hop, and only for the hub's own scheme, host and port. The redirect rule of
@@ -52,7 +54,7 @@ func (c *client) commit(ctx context.Context, revision string) (string, error) {
 	var info struct {
 		SHA string `json:"sha"`
 	}
-	address := fmt.Sprintf("%s/api/models/%s/revision/%s", c.endpoint, c.repo, url.PathEscape(revision))
+	address := fmt.Sprintf("%s/api/%s/revision/%s", c.endpoint, c.api, url.PathEscape(revision))
 	if _, err := c.query(ctx, address, &info); err != nil {
 		return "", fmt.Errorf("revision %s: %w", revision, err)
 	}
@@ -65,7 +67,7 @@ func (c *client) commit(ctx context.Context, revision string) (string, error) {
 // list returns all files of a commit.
 func (c *client) list(ctx context.Context, commit string) (listing, error) {
 	files := listing{}
-	address := fmt.Sprintf("%s/api/models/%s/tree/%s?recursive=true&expand=false", c.endpoint, c.repo, commit)
+	address := fmt.Sprintf("%s/api/%s/tree/%s?recursive=true&expand=false", c.endpoint, c.api, commit)
 	for range maxListingPages {
 		var page []struct {
 			Type, Path, OID, XetHash string
