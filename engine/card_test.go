@@ -189,3 +189,7 @@ func (*card) ProjectResidual(device.ProjectResidual)     {}
 
 func (*card) Adjust(device.Adjust) {}
 func (*card) Rank(device.Rank)     {}
+
+func (*card) ProjectRectified(device.ProjectRectified) {}
+func (*card) CopyRows(device.CopyRows)                 {}
+func (*card) Extend(device.Extend)                     {}

@@ -26,6 +26,8 @@ type Device interface {
 	Adjust(op Adjust)
 	Sample(op Sample)
 	Rank(op Rank)
+	CopyRows(op CopyRows)
+	Extend(op Extend)
 
 	// Sync waits for all enqueued work.
 	Sync() error
@@ -64,6 +66,7 @@ type Layers interface {
 	ProjectQKV(op ProjectQKV)
 	Attend(op Attend)
 	ProjectGated(op ProjectGated)
+	ProjectRectified(op ProjectRectified)
 	ProjectResidual(op ProjectResidual)
 }
 

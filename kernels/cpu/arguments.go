@@ -82,6 +82,7 @@ func (a *arguments) matrix(field string, m device.Matrix, gated bool) *matrix {
 	}
 	a.require(own.gated == gated, "ProjectGated, and nothing else, takes a matrix from NewGatedMatrix")
 	a.within("the matrix's In, under Limits.Width,", own.In, a.device.limits.Width)
+	a.within("the matrix's In, under Limits.ReorderedWidth,", len(own.order), a.device.limits.ReorderedWidth)
 	return own
 }
 
@@ -92,8 +93,30 @@ func (a *arguments) projection(m device.Matrix, gated bool) *matrix {
 	return own
 }
 
+// wholeStrips is a projection whose last strip has no padding.
+func (a *arguments) wholeStrips(m device.Matrix) *matrix {
+	own := a.projection(m, false)
+	a.require(own.Out%stripWidth == 0, "Weight has %d outputs, which is not a multiple of %d", own.Out, stripWidth)
+	return own
+}
+
+func (a *arguments) table(m device.Matrix) *matrix {
+	own := a.matrix("Table", m, false)
+	a.require(!own.Int4(), "Table must be dense")
+	return own
+}
+
+// optional returns one row, or nil for no buffer.
+func (a *arguments) optional(field string, b device.Buffer, width int) []float32 {
+	if b == nil {
+		return nil
+	}
+	return a.floats(field, b, 1, width)
+}
+
 func (a *arguments) norm(field string, n device.Norm, width int) norm {
-	return norm{weight: a.floats(field, n.Weight, 1, width), epsilon: n.Epsilon}
+	weight, bias := a.floats(field+".Weight", n.Weight, 1, width), a.optional(field+".Bias", n.Bias, width)
+	return norm{weight: weight, bias: bias, epsilon: n.Epsilon, centred: n.Centred}
 }
 
 func (a *arguments) cache(c device.Cache, layer int) cacheLayer {

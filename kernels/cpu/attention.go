@@ -1,6 +1,11 @@
 package cpu
 
-import "hunch/internal/device"
+import (
+	"cmp"
+	"math"
+
+	"hunch/internal/device"
+)
 
 // Attention works on lanes: a lane is one query head of one row. The lanes of a sequence that read one key head are
 // numbered row by row, and share each read of the cache. Positions are cut into spans at multiples of spanTokens. Each
@@ -30,6 +35,8 @@ type laneBlock struct {
 	row          int // the sequence's first in the batch
 	head         int // of keys
 	first, lanes int
+	// The lanes see some of so many spans, from the position start on.
+	start, spans int
 }
 
 // attention is a checked Attend.
@@ -37,6 +44,8 @@ type attention struct {
 	device       *backend
 	cache        cacheLayer
 	group        int // query heads for each key head
+	window       int // positions that a lane sees at most
+	outScale     float32
 	queries, out []float32
 }
 
@@ -44,11 +53,13 @@ func (d *backend) Attend(op device.Attend) {
 	a := d.operation()
 	width := op.Cache.QueryHeads * op.Cache.HeadSize
 	at := &attention{
-		device:  d,
-		cache:   a.cache(op.Cache, op.Layer),
-		group:   op.Cache.QueryHeads / max(op.Cache.KVHeads, 1),
-		queries: a.floats("Queries", op.Queries, op.Rows, width),
-		out:     a.floats("Out", op.Out, op.Rows, width),
+		device:   d,
+		cache:    a.cache(op.Cache, op.Layer),
+		group:    op.Cache.QueryHeads / max(op.Cache.KVHeads, 1),
+		window:   min(cmp.Or(op.Cache.Window, math.MaxInt), math.MaxInt32),
+		outScale: op.OutScale.Factor() * readScale(op.Cache.Values),
+		queries:  a.floats("Queries", op.Queries, op.Rows, width),
+		out:      a.floats("Out", op.Out, op.Rows, width),
 	}
 	a.distinct("Queries and Out", op.Queries, op.Out)
 	d.submit(a, step{name: "Attend", rows: op.Rows, cache: &at.cache.Cache, run: func() error {
@@ -60,30 +71,33 @@ func (d *backend) Attend(op device.Attend) {
 
 func (a *attention) run() {
 	d := a.device
-	blocks, cost, longest := d.batch.laneBlocks[:0], 0, 0
+	blocks, cost, spans := d.batch.laneBlocks[:0], 0, 0
 	for head := range a.cache.KVHeads {
 		row := 0
 		for i := range d.batch.sequences {
 			s := &d.batch.sequences[i]
 			lanes := s.Count * a.group
 			for first := 0; first < lanes; first += blockLanes {
-				blocks = append(blocks, laneBlock{s, row, head, first, min(blockLanes, lanes-first)})
+				b := laneBlock{sequence: s, row: row, head: head, first: first, lanes: min(blockLanes, lanes-first)}
+				b.start = a.seen(b, 0).from &^ (spanTokens - 1)
+				b.spans = ceilDiv(a.seen(b, b.lanes-1).to-b.start, spanTokens)
+				blocks, spans = append(blocks, b), max(spans, b.spans)
 			}
-			row, longest = row+s.Count, max(longest, s.Start+s.Count)
-			cost += 2 * lanes * (s.Start + s.Count) * a.cache.HeadSize
+			row += s.Count
+			cost += 2 * lanes * min(s.Start+s.Count, a.window) * a.cache.HeadSize
 		}
 	}
 	d.batch.laneBlocks = blocks
-	if d.pool.threads() > 1 && len(blocks) <= len(d.scratch.totals) && longest > spanTokens {
-		a.shareSpans(blocks, ceilDiv(longest, spanTokens), cost)
+	if d.pool.threads() > 1 && len(blocks) <= len(d.scratch.totals) && spans > 1 {
+		a.shareSpans(blocks, spans, cost)
 		return
 	}
 	d.pool.run(len(blocks), cost, func(thread, i int) {
 		t, b := &d.scratch.threads[thread], blocks[i]
 		a.gatherQueries(t, b)
-		for start := 0; start < a.longest(b); start += spanTokens {
-			a.attendSpan(t, t.span, b, start)
-			a.merge(t.total, t.span, b, start)
+		for span := range b.spans {
+			a.attendSpan(t, t.span, b, span)
+			a.merge(t.total, t.span, b, span)
 		}
 	})
 }
@@ -95,29 +109,32 @@ func (a *attention) shareSpans(blocks []laneBlock, spans, cost int) {
 		count := min(most, spans-first)
 		d.pool.run(len(blocks)*count, cost/spans*count, func(thread, task int) {
 			t, b := &d.scratch.threads[thread], blocks[task/count]
-			if start := (first + task%count) * spanTokens; start < a.longest(b) {
+			if span := first + task%count; span < b.spans {
 				a.gatherQueries(t, b)
-				a.attendSpan(t, d.scratch.spans[task], b, start)
+				a.attendSpan(t, d.scratch.spans[task], b, span)
 			}
 		})
 		d.pool.run(len(blocks), cost/spans*count/spanTokens, func(_, i int) {
-			for span := range min(count, ceilDiv(a.longest(blocks[i]), spanTokens)-first) {
-				a.merge(d.scratch.totals[i], d.scratch.spans[i*count+span], blocks[i], (first+span)*spanTokens)
+			for span := range min(count, blocks[i].spans-first) {
+				a.merge(d.scratch.totals[i], d.scratch.spans[i*count+span], blocks[i], first+span)
 			}
 		})
 	}
 }
 
-// length is the number of positions that one of the block's lanes sees.
-func (a *attention) length(b laneBlock, lane int) int {
-	return b.sequence.Start + (b.first+lane)/a.group + 1
+// interval is the positions from one up to, but not including, another.
+type interval struct{ from, to int }
+
+// seen is what one of the block's lanes sees. Neither end falls from lane to lane.
+func (a *attention) seen(b laneBlock, lane int) interval {
+	length := b.sequence.Start + (b.first+lane)/a.group + 1
+	return interval{max(length-a.window, 0), length}
 }
 
-func (a *attention) longest(b laneBlock) int { return a.length(b, b.lanes-1) }
-
-// firstSeeing is the first of the block's lanes that sees a position.
-func (a *attention) firstSeeing(b laneBlock, position int) int {
-	return max((position-b.sequence.Start)*a.group-b.first, 0)
+// seeing returns the block's lanes that see some of the span at start.
+func (a *attention) seeing(b laneBlock, start int) (first, end int) {
+	laneAt := func(position int) int { return (position-b.sequence.Start)*a.group - b.first }
+	return max(laneAt(start), 0), min(laneAt(start+spanTokens-1+a.window), b.lanes)
 }
 
 // of returns a lane's part of the queries or of the output.

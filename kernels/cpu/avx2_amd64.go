@@ -50,7 +50,7 @@ func squaresAVX2(x []float32) float32
 func weighAVX2(out []float32, x []float32, weight []float32, scale float32)
 
 //go:noescape
-func rotateAVX2(out []float32, x []float32, rotation []float32)
+func rotateAVX2(x []float32, rotation []float32)
 
 //go:noescape
 func narrowF16AVX2(to []byte, x []float32)

@@ -4201,10 +4201,12 @@ TEXT ·mixF16AVX2(SB), NOSPLIT, $0-120
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000002, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000002, SI, SI
 
 loop2:
+	CMPQ    DI, $+16
+	JL      done3
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS (AX)(CX*1), Y2
@@ -4221,7 +4223,7 @@ loop2:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop3:
+loop4:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -4230,7 +4232,7 @@ loop3:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop4:
+loop5:
 	VCVTPH2PS    (R11), Y12
 	VCVTPH2PS    16(R11), Y13
 	VBROADCASTSS (R8), Y14
@@ -4256,10 +4258,10 @@ loop4:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop4
+	JG           loop5
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop3
+	JG           loop4
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, (AX)(CX*1)
@@ -4276,13 +4278,15 @@ loop4:
 	ADDQ         $+64, DX
 	ADDQ         $+32, BX
 	SUBQ         $+16, DI
-	JG           loop2
+	JMP          loop2
+
+done3:
 	VZEROUPPER
 	RET
 
 fewer1:
 	CMPQ rows+96(FP), $+5
-	JNE  fewer5
+	JNE  fewer6
 
 	// rows = 5
 	MOVQ   sums_base+0(FP), AX
@@ -4292,10 +4296,12 @@ fewer1:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000002, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000002, SI, SI
 
-loop6:
+loop7:
+	CMPQ    DI, $+16
+	JL      done8
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS (AX)(CX*1), Y2
@@ -4310,7 +4316,7 @@ loop6:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop7:
+loop9:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -4319,7 +4325,7 @@ loop7:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop8:
+loop10:
 	VCVTPH2PS    (R11), Y10
 	VCVTPH2PS    16(R11), Y11
 	VBROADCASTSS (R8), Y12
@@ -4342,10 +4348,10 @@ loop8:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop8
+	JG           loop10
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop7
+	JG           loop9
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, (AX)(CX*1)
@@ -4360,13 +4366,15 @@ loop8:
 	ADDQ         $+64, DX
 	ADDQ         $+32, BX
 	SUBQ         $+16, DI
-	JG           loop6
+	JMP          loop7
+
+done8:
 	VZEROUPPER
 	RET
 
-fewer5:
+fewer6:
 	CMPQ rows+96(FP), $+4
-	JNE  fewer9
+	JNE  fewer11
 
 	// rows = 4
 	MOVQ   sums_base+0(FP), AX
@@ -4376,10 +4384,12 @@ fewer5:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000002, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000002, SI, SI
 
-loop10:
+loop12:
+	CMPQ    DI, $+16
+	JL      done13
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS (AX)(CX*1), Y2
@@ -4392,7 +4402,7 @@ loop10:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop11:
+loop14:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -4401,7 +4411,7 @@ loop11:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop12:
+loop15:
 	VCVTPH2PS    (R11), Y8
 	VCVTPH2PS    16(R11), Y9
 	VBROADCASTSS (R8), Y10
@@ -4421,10 +4431,10 @@ loop12:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop12
+	JG           loop15
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop11
+	JG           loop14
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, (AX)(CX*1)
@@ -4437,13 +4447,15 @@ loop12:
 	ADDQ         $+64, DX
 	ADDQ         $+32, BX
 	SUBQ         $+16, DI
-	JG           loop10
+	JMP          loop12
+
+done13:
 	VZEROUPPER
 	RET
 
-fewer9:
+fewer11:
 	CMPQ rows+96(FP), $+3
-	JNE  fewer13
+	JNE  fewer16
 
 	// rows = 3
 	MOVQ   sums_base+0(FP), AX
@@ -4451,10 +4463,12 @@ fewer9:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000002, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000002, BX, BX
 
-loop14:
+loop17:
+	CMPQ    SI, $+32
+	JL      done18
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
@@ -4471,7 +4485,7 @@ loop14:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop15:
+loop19:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -4480,7 +4494,7 @@ loop15:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop16:
+loop20:
 	VCVTPH2PS    (R10), Y12
 	VCVTPH2PS    16(R10), Y13
 	VBROADCASTSS (DI), Y14
@@ -4508,10 +4522,10 @@ loop16:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop16
+	JG           loop20
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop15
+	JG           loop19
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, 64(AX)
@@ -4527,13 +4541,70 @@ loop16:
 	ADDQ         $+128, AX
 	ADDQ         $+64, DX
 	SUBQ         $+32, SI
-	JG           loop14
+	JMP          loop17
+
+done18:
+loop21:
+	CMPQ    SI, $+16
+	JL      done22
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(CX*1), Y2
+	VMOVUPS 32(AX)(CX*1), Y3
+	VMOVUPS (AX)(CX*2), Y4
+	VMOVUPS 32(AX)(CX*2), Y5
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop23:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop24:
+	VCVTPH2PS    (R10), Y6
+	VCVTPH2PS    16(R10), Y7
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y6, Y8, Y0
+	VFMADD231PS  Y7, Y8, Y1
+	VBROADCASTSS 1024(DI), Y8
+	VFMADD231PS  Y6, Y8, Y2
+	VFMADD231PS  Y7, Y8, Y3
+	VBROADCASTSS 2048(DI), Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y7, Y8, Y5
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop24
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop23
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, (AX)(CX*1)
+	VMOVUPS      Y3, 32(AX)(CX*1)
+	VMOVUPS      Y4, (AX)(CX*2)
+	VMOVUPS      Y5, 32(AX)(CX*2)
+	ADDQ         $+64, AX
+	ADDQ         $+32, DX
+	SUBQ         $+16, SI
+	JMP          loop21
+
+done22:
 	VZEROUPPER
 	RET
 
-fewer13:
+fewer16:
 	CMPQ rows+96(FP), $+2
-	JNE  fewer17
+	JNE  fewer25
 
 	// rows = 2
 	MOVQ   sums_base+0(FP), AX
@@ -4541,10 +4612,12 @@ fewer13:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000002, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000002, BX, BX
 
-loop18:
+loop26:
+	CMPQ    SI, $+32
+	JL      done27
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
@@ -4557,7 +4630,7 @@ loop18:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop19:
+loop28:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -4566,7 +4639,7 @@ loop19:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop20:
+loop29:
 	VCVTPH2PS    (R10), Y8
 	VCVTPH2PS    16(R10), Y9
 	VBROADCASTSS (DI), Y10
@@ -4588,10 +4661,10 @@ loop20:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop20
+	JG           loop29
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop19
+	JG           loop28
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, 64(AX)
@@ -4603,21 +4676,73 @@ loop20:
 	ADDQ         $+128, AX
 	ADDQ         $+64, DX
 	SUBQ         $+32, SI
-	JG           loop18
+	JMP          loop26
+
+done27:
+loop30:
+	CMPQ    SI, $+16
+	JL      done31
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(CX*1), Y2
+	VMOVUPS 32(AX)(CX*1), Y3
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop32:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop33:
+	VCVTPH2PS    (R10), Y4
+	VCVTPH2PS    16(R10), Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 1024(DI), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop33
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop32
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, (AX)(CX*1)
+	VMOVUPS      Y3, 32(AX)(CX*1)
+	ADDQ         $+64, AX
+	ADDQ         $+32, DX
+	SUBQ         $+16, SI
+	JMP          loop30
+
+done31:
 	VZEROUPPER
 	RET
 
-fewer17:
+fewer25:
 	// rows = 1
 	MOVQ   sums_base+0(FP), AX
 	MOVQ   size+104(FP), CX
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), CX
 	MOVQ   size+104(FP), DX
-	IMUL3Q $0x00000002, DX, DX
 	MOVQ   size+104(FP), BX
+	IMUL3Q $0x00000002, DX, DX
 
-loop22:
+loop35:
+	CMPQ    BX, $+64
+	JL      done36
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
@@ -4630,7 +4755,7 @@ loop22:
 	MOVQ    tiles_base+72(FP), DI
 	MOVQ    tokens+112(FP), R8
 
-loop23:
+loop37:
 	LEAQ    (CX), R9
 	ADDQ    (DI), R9
 	LEAQ    (CX), R10
@@ -4639,7 +4764,7 @@ loop23:
 	CMPQ    R8, R11
 	CMOVQLT R8, R11
 
-loop24:
+loop38:
 	VCVTPH2PS    (R9), Y8
 	VCVTPH2PS    16(R9), Y9
 	VBROADCASTSS (SI), Y10
@@ -4666,10 +4791,10 @@ loop24:
 	ADDQ         DX, R10
 	ADDQ         DX, R9
 	SUBQ         $+1, R11
-	JG           loop24
+	JG           loop38
 	ADDQ         $+8, DI
 	SUBQ         $+16, R8
-	JG           loop23
+	JG           loop37
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, 64(AX)
@@ -4681,7 +4806,100 @@ loop24:
 	ADDQ         $+256, AX
 	ADDQ         $+128, CX
 	SUBQ         $+64, BX
-	JG           loop22
+	JMP          loop35
+
+done36:
+loop39:
+	CMPQ    BX, $+32
+	JL      done40
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop41:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop42:
+	VCVTPH2PS    (R9), Y4
+	VCVTPH2PS    16(R9), Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    32(R9), Y4
+	VCVTPH2PS    48(R9), Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop42
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop41
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+64, CX
+	SUBQ         $+32, BX
+	JMP          loop39
+
+done40:
+loop43:
+	CMPQ    BX, $+16
+	JL      done44
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop45:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop46:
+	VCVTPH2PS    (R9), Y2
+	VCVTPH2PS    16(R9), Y3
+	VBROADCASTSS (SI), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop46
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop45
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $+64, AX
+	ADDQ         $+32, CX
+	SUBQ         $+16, BX
+	JMP          loop43
+
+done44:
 	VZEROUPPER
 	RET
 
@@ -5372,10 +5590,12 @@ TEXT ·mixFP8AVX2(SB), NOSPLIT, $0-120
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000001, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000001, SI, SI
 
 loop2:
+	CMPQ    DI, $+16
+	JL      done3
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS (AX)(CX*1), Y2
@@ -5392,7 +5612,7 @@ loop2:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop3:
+loop4:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -5401,7 +5621,7 @@ loop3:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop4:
+loop5:
 	VPMOVSXBW    (R11), Y12
 	VPSLLW       $0x07, Y12, Y12
 	VPADDW       fp8Units<>+0(SB), Y12, Y13
@@ -5433,10 +5653,10 @@ loop4:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop4
+	JG           loop5
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop3
+	JG           loop4
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, (AX)(CX*1)
@@ -5453,13 +5673,15 @@ loop4:
 	ADDQ         $+64, DX
 	ADDQ         $+16, BX
 	SUBQ         $+16, DI
-	JG           loop2
+	JMP          loop2
+
+done3:
 	VZEROUPPER
 	RET
 
 fewer1:
 	CMPQ rows+96(FP), $+5
-	JNE  fewer5
+	JNE  fewer6
 
 	// rows = 5
 	MOVQ   sums_base+0(FP), AX
@@ -5469,10 +5691,12 @@ fewer1:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000001, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000001, SI, SI
 
-loop6:
+loop7:
+	CMPQ    DI, $+16
+	JL      done8
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS (AX)(CX*1), Y2
@@ -5487,7 +5711,7 @@ loop6:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop7:
+loop9:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -5496,7 +5720,7 @@ loop7:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop8:
+loop10:
 	VPMOVSXBW    (R11), Y10
 	VPSLLW       $0x07, Y10, Y10
 	VPADDW       fp8Units<>+0(SB), Y10, Y11
@@ -5525,10 +5749,10 @@ loop8:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop8
+	JG           loop10
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop7
+	JG           loop9
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, (AX)(CX*1)
@@ -5543,13 +5767,15 @@ loop8:
 	ADDQ         $+64, DX
 	ADDQ         $+16, BX
 	SUBQ         $+16, DI
-	JG           loop6
+	JMP          loop7
+
+done8:
 	VZEROUPPER
 	RET
 
-fewer5:
+fewer6:
 	CMPQ rows+96(FP), $+4
-	JNE  fewer9
+	JNE  fewer11
 
 	// rows = 4
 	MOVQ   sums_base+0(FP), AX
@@ -5559,10 +5785,12 @@ fewer5:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000001, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000001, SI, SI
 
-loop10:
+loop12:
+	CMPQ    DI, $+16
+	JL      done13
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS (AX)(CX*1), Y2
@@ -5575,7 +5803,7 @@ loop10:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop11:
+loop14:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -5584,7 +5812,7 @@ loop11:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop12:
+loop15:
 	VPMOVSXBW    (R11), Y8
 	VPSLLW       $0x07, Y8, Y8
 	VPADDW       fp8Units<>+0(SB), Y8, Y9
@@ -5610,10 +5838,10 @@ loop12:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop12
+	JG           loop15
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop11
+	JG           loop14
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, (AX)(CX*1)
@@ -5626,13 +5854,15 @@ loop12:
 	ADDQ         $+64, DX
 	ADDQ         $+16, BX
 	SUBQ         $+16, DI
-	JG           loop10
+	JMP          loop12
+
+done13:
 	VZEROUPPER
 	RET
 
-fewer9:
+fewer11:
 	CMPQ rows+96(FP), $+3
-	JNE  fewer13
+	JNE  fewer16
 
 	// rows = 3
 	MOVQ   sums_base+0(FP), AX
@@ -5640,10 +5870,12 @@ fewer9:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000001, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000001, BX, BX
 
-loop14:
+loop17:
+	CMPQ    SI, $+32
+	JL      done18
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
@@ -5660,7 +5892,7 @@ loop14:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop15:
+loop19:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -5669,7 +5901,7 @@ loop15:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop16:
+loop20:
 	VPMOVSXBW    (R10), Y12
 	VPSLLW       $0x07, Y12, Y12
 	VPADDW       fp8Units<>+0(SB), Y12, Y13
@@ -5709,10 +5941,10 @@ loop16:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop16
+	JG           loop20
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop15
+	JG           loop19
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, 64(AX)
@@ -5728,13 +5960,76 @@ loop16:
 	ADDQ         $+128, AX
 	ADDQ         $+32, DX
 	SUBQ         $+32, SI
-	JG           loop14
+	JMP          loop17
+
+done18:
+loop21:
+	CMPQ    SI, $+16
+	JL      done22
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(CX*1), Y2
+	VMOVUPS 32(AX)(CX*1), Y3
+	VMOVUPS (AX)(CX*2), Y4
+	VMOVUPS 32(AX)(CX*2), Y5
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop23:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop24:
+	VPMOVSXBW    (R10), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VPADDW       fp8Units<>+0(SB), Y6, Y7
+	VPAND        topExponentBits<>+0(SB), Y7, Y7
+	VPXOR        Y7, Y6, Y6
+	VCVTPH2PS    X6, Y7
+	VEXTRACTI128 $0x01, Y6, X6
+	VCVTPH2PS    X6, Y6
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y7, Y8, Y0
+	VFMADD231PS  Y6, Y8, Y1
+	VBROADCASTSS 1024(DI), Y8
+	VFMADD231PS  Y7, Y8, Y2
+	VFMADD231PS  Y6, Y8, Y3
+	VBROADCASTSS 2048(DI), Y8
+	VFMADD231PS  Y7, Y8, Y4
+	VFMADD231PS  Y6, Y8, Y5
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop24
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop23
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, (AX)(CX*1)
+	VMOVUPS      Y3, 32(AX)(CX*1)
+	VMOVUPS      Y4, (AX)(CX*2)
+	VMOVUPS      Y5, 32(AX)(CX*2)
+	ADDQ         $+64, AX
+	ADDQ         $+16, DX
+	SUBQ         $+16, SI
+	JMP          loop21
+
+done22:
 	VZEROUPPER
 	RET
 
-fewer13:
+fewer16:
 	CMPQ rows+96(FP), $+2
-	JNE  fewer17
+	JNE  fewer25
 
 	// rows = 2
 	MOVQ   sums_base+0(FP), AX
@@ -5742,10 +6037,12 @@ fewer13:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000001, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000001, BX, BX
 
-loop18:
+loop26:
+	CMPQ    SI, $+32
+	JL      done27
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
@@ -5758,7 +6055,7 @@ loop18:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop19:
+loop28:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -5767,7 +6064,7 @@ loop19:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop20:
+loop29:
 	VPMOVSXBW    (R10), Y8
 	VPSLLW       $0x07, Y8, Y8
 	VPADDW       fp8Units<>+0(SB), Y8, Y9
@@ -5801,10 +6098,10 @@ loop20:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop20
+	JG           loop29
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop19
+	JG           loop28
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, 64(AX)
@@ -5816,21 +6113,79 @@ loop20:
 	ADDQ         $+128, AX
 	ADDQ         $+32, DX
 	SUBQ         $+32, SI
-	JG           loop18
+	JMP          loop26
+
+done27:
+loop30:
+	CMPQ    SI, $+16
+	JL      done31
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS (AX)(CX*1), Y2
+	VMOVUPS 32(AX)(CX*1), Y3
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop32:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop33:
+	VPMOVSXBW    (R10), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VPADDW       fp8Units<>+0(SB), Y4, Y5
+	VPAND        topExponentBits<>+0(SB), Y5, Y5
+	VPXOR        Y5, Y4, Y4
+	VCVTPH2PS    X4, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VFMADD231PS  Y4, Y6, Y1
+	VBROADCASTSS 1024(DI), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VFMADD231PS  Y4, Y6, Y3
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop33
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop32
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, (AX)(CX*1)
+	VMOVUPS      Y3, 32(AX)(CX*1)
+	ADDQ         $+64, AX
+	ADDQ         $+16, DX
+	SUBQ         $+16, SI
+	JMP          loop30
+
+done31:
 	VZEROUPPER
 	RET
 
-fewer17:
+fewer25:
 	// rows = 1
 	MOVQ   sums_base+0(FP), AX
 	MOVQ   size+104(FP), CX
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), CX
 	MOVQ   size+104(FP), DX
-	IMUL3Q $0x00000001, DX, DX
 	MOVQ   size+104(FP), BX
+	IMUL3Q $0x00000001, DX, DX
 
-loop22:
+loop35:
+	CMPQ    BX, $+64
+	JL      done36
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
@@ -5843,7 +6198,7 @@ loop22:
 	MOVQ    tiles_base+72(FP), DI
 	MOVQ    tokens+112(FP), R8
 
-loop23:
+loop37:
 	LEAQ    (CX), R9
 	ADDQ    (DI), R9
 	LEAQ    (CX), R10
@@ -5852,7 +6207,7 @@ loop23:
 	CMPQ    R8, R11
 	CMOVQLT R8, R11
 
-loop24:
+loop38:
 	VPMOVSXBW    (R9), Y8
 	VPSLLW       $0x07, Y8, Y8
 	VPADDW       fp8Units<>+0(SB), Y8, Y9
@@ -5902,10 +6257,10 @@ loop24:
 	ADDQ         DX, R10
 	ADDQ         DX, R9
 	SUBQ         $+1, R11
-	JG           loop24
+	JG           loop38
 	ADDQ         $+8, DI
 	SUBQ         $+16, R8
-	JG           loop23
+	JG           loop37
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VMOVUPS      Y2, 64(AX)
@@ -5917,7 +6272,118 @@ loop24:
 	ADDQ         $+256, AX
 	ADDQ         $+64, CX
 	SUBQ         $+64, BX
-	JG           loop22
+	JMP          loop35
+
+done36:
+loop39:
+	CMPQ    BX, $+32
+	JL      done40
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop41:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop42:
+	VPMOVSXBW    (R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VPADDW       fp8Units<>+0(SB), Y4, Y5
+	VPAND        topExponentBits<>+0(SB), Y5, Y5
+	VPXOR        Y5, Y4, Y4
+	VCVTPH2PS    X4, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y5, Y6, Y0
+	VFMADD231PS  Y4, Y6, Y1
+	VPMOVSXBW    16(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VPADDW       fp8Units<>+0(SB), Y4, Y5
+	VPAND        topExponentBits<>+0(SB), Y5, Y5
+	VPXOR        Y5, Y4, Y4
+	VCVTPH2PS    X4, Y5
+	VEXTRACTI128 $0x01, Y4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y5, Y6, Y2
+	VFMADD231PS  Y4, Y6, Y3
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop42
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop41
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+32, CX
+	SUBQ         $+32, BX
+	JMP          loop39
+
+done40:
+loop43:
+	CMPQ    BX, $+16
+	JL      done44
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop45:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop46:
+	VPMOVSXBW    (R9), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VPADDW       fp8Units<>+0(SB), Y2, Y3
+	VPAND        topExponentBits<>+0(SB), Y3, Y3
+	VPXOR        Y3, Y2, Y2
+	VCVTPH2PS    X2, Y3
+	VEXTRACTI128 $0x01, Y2, X2
+	VCVTPH2PS    X2, Y2
+	VBROADCASTSS (SI), Y4
+	VFMADD231PS  Y3, Y4, Y0
+	VFMADD231PS  Y2, Y4, Y1
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop46
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop45
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $+64, AX
+	ADDQ         $+16, CX
+	SUBQ         $+16, BX
+	JMP          loop43
+
+done44:
 	VZEROUPPER
 	RET
 
@@ -6246,15 +6712,9 @@ loop1:
 	VMULPS      32(AX), Y0, Y2
 	VFMADD231PS 32(CX), Y1, Y2
 	VMOVUPS     Y2, 32(AX)
-	VMULPS      64(AX), Y0, Y2
-	VFMADD231PS 64(CX), Y1, Y2
-	VMOVUPS     Y2, 64(AX)
-	VMULPS      96(AX), Y0, Y2
-	VFMADD231PS 96(CX), Y1, Y2
-	VMOVUPS     Y2, 96(AX)
-	ADDQ        $+128, AX
-	ADDQ        $+128, CX
-	SUBQ        $+32, DX
+	ADDQ        $+64, AX
+	ADDQ        $+64, CX
+	SUBQ        $+16, DX
 	JG          loop1
 	VZEROUPPER
 	RET
@@ -6265,25 +6725,17 @@ TEXT ·squaresAVX2(SB), NOSPLIT, $0-28
 	MOVQ   x_base+0(FP), AX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
 	MOVQ   x_len+8(FP), CX
 
 loop1:
-	VMOVUPS      (AX), Y4
-	VFMADD231PS  Y4, Y4, Y0
-	VMOVUPS      32(AX), Y4
-	VFMADD231PS  Y4, Y4, Y1
-	VMOVUPS      64(AX), Y4
-	VFMADD231PS  Y4, Y4, Y2
-	VMOVUPS      96(AX), Y4
-	VFMADD231PS  Y4, Y4, Y3
-	ADDQ         $+128, AX
-	SUBQ         $+32, CX
+	VMOVUPS      (AX), Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      32(AX), Y2
+	VFMADD231PS  Y2, Y2, Y1
+	ADDQ         $+64, AX
+	SUBQ         $+16, CX
 	JG           loop1
 	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VMOVHLPS     X0, X0, X1
@@ -6310,45 +6762,37 @@ loop1:
 	VMULPS  32(CX), Y0, Y1
 	VMULPS  32(DX), Y1, Y1
 	VMOVUPS Y1, 32(AX)
-	VMULPS  64(CX), Y0, Y1
-	VMULPS  64(DX), Y1, Y1
-	VMOVUPS Y1, 64(AX)
-	VMULPS  96(CX), Y0, Y1
-	VMULPS  96(DX), Y1, Y1
-	VMOVUPS Y1, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, CX
-	ADDQ    $+128, DX
-	SUBQ    $+32, BX
+	ADDQ    $+64, AX
+	ADDQ    $+64, CX
+	ADDQ    $+64, DX
+	SUBQ    $+16, BX
 	JG      loop1
 	VZEROUPPER
 	RET
 
-// func rotateAVX2(out []float32, x []float32, rotation []float32)
+// func rotateAVX2(x []float32, rotation []float32)
 // Requires: AVX, FMA3
-TEXT ·rotateAVX2(SB), NOSPLIT, $0-72
-	MOVQ out_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ rotation_base+48(FP), DX
-	MOVQ x_len+32(FP), BX
-	SHRQ $0x01, BX
-	MOVQ x_len+32(FP), SI
+TEXT ·rotateAVX2(SB), NOSPLIT, $0-48
+	MOVQ x_base+0(FP), AX
+	MOVQ rotation_base+24(FP), CX
+	MOVQ x_len+8(FP), DX
+	SHRQ $0x01, DX
+	MOVQ x_len+8(FP), BX
 
 loop1:
-	VMOVUPS      (CX), Y0
-	VMOVUPS      (CX)(BX*4), Y1
-	VMOVUPS      (DX), Y2
-	VMOVUPS      (DX)(BX*4), Y3
+	VMOVUPS      (AX), Y0
+	VMOVUPS      (AX)(DX*4), Y1
+	VMOVUPS      (CX), Y2
+	VMOVUPS      (CX)(DX*4), Y3
 	VMULPS       Y2, Y0, Y4
 	VFNMADD231PS Y3, Y1, Y4
 	VMULPS       Y2, Y1, Y1
 	VFMADD231PS  Y3, Y0, Y1
 	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y1, (AX)(BX*4)
+	VMOVUPS      Y1, (AX)(DX*4)
 	ADDQ         $+32, AX
 	ADDQ         $+32, CX
-	ADDQ         $+32, DX
-	SUBQ         $+16, SI
+	SUBQ         $+16, BX
 	JG           loop1
 	VZEROUPPER
 	RET

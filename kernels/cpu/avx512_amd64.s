@@ -3251,10 +3251,12 @@ TEXT ·mixF16AVX512(SB), NOSPLIT, $0-120
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000002, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000002, SI, SI
 
 loop2:
+	CMPQ    DI, $+64
+	JL      done3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -3283,7 +3285,7 @@ loop2:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop3:
+loop4:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -3292,7 +3294,7 @@ loop3:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop4:
+loop5:
 	VCVTPH2PS    (R11), Z24
 	VCVTPH2PS    32(R11), Z25
 	VBROADCASTSS (R8), Z26
@@ -3339,10 +3341,10 @@ loop4:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop4
+	JG           loop5
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop3
+	JG           loop4
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -3371,13 +3373,169 @@ loop4:
 	ADDQ         $+256, DX
 	ADDQ         $+128, BX
 	SUBQ         $+64, DI
-	JG           loop2
+	JMP          loop2
+
+done3:
+loop6:
+	CMPQ    DI, $+32
+	JL      done7
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS 64(DX)(CX*1), Z9
+	VMOVUPS (DX)(CX*2), Z10
+	VMOVUPS 64(DX)(CX*2), Z11
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop8:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop9:
+	VCVTPH2PS    (R11), Z12
+	VCVTPH2PS    32(R11), Z13
+	VBROADCASTSS (R8), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 1024(R8), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 2048(R8), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 3072(R8), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 4096(R8), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 5120(R8), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop9
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop8
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, 64(DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, 64(DX)(CX*1)
+	VMOVUPS      Z10, (DX)(CX*2)
+	VMOVUPS      Z11, 64(DX)(CX*2)
+	ADDQ         $+128, AX
+	ADDQ         $+128, DX
+	ADDQ         $+64, BX
+	SUBQ         $+32, DI
+	JMP          loop6
+
+done7:
+loop10:
+	CMPQ    DI, $+16
+	JL      done11
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS (DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS (DX)(CX*1), Z9
+	VMOVUPS (DX)(CX*2), Z10
+	VMOVUPS (DX)(CX*2), Z11
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop12:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop13:
+	VCVTPH2PS    (R11), Z12
+	VCVTPH2PS    (R11), Z13
+	VBROADCASTSS (R8), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 1024(R8), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 2048(R8), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 3072(R8), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 4096(R8), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 5120(R8), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop13
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop12
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, (DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, (DX)(CX*1)
+	VMOVUPS      Z10, (DX)(CX*2)
+	VMOVUPS      Z11, (DX)(CX*2)
+	ADDQ         $+64, AX
+	ADDQ         $+64, DX
+	ADDQ         $+32, BX
+	SUBQ         $+16, DI
+	JMP          loop10
+
+done11:
 	VZEROUPPER
 	RET
 
 fewer1:
 	CMPQ rows+96(FP), $+5
-	JNE  fewer5
+	JNE  fewer14
 
 	// rows = 5
 	MOVQ   sums_base+0(FP), AX
@@ -3387,10 +3545,12 @@ fewer1:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000002, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000002, SI, SI
 
-loop6:
+loop15:
+	CMPQ    DI, $+64
+	JL      done16
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -3415,7 +3575,7 @@ loop6:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop7:
+loop17:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -3424,7 +3584,7 @@ loop7:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop8:
+loop18:
 	VCVTPH2PS    (R11), Z20
 	VCVTPH2PS    32(R11), Z21
 	VBROADCASTSS (R8), Z22
@@ -3465,10 +3625,10 @@ loop8:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop8
+	JG           loop18
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop7
+	JG           loop17
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -3493,13 +3653,155 @@ loop8:
 	ADDQ         $+256, DX
 	ADDQ         $+128, BX
 	SUBQ         $+64, DI
-	JG           loop6
+	JMP          loop15
+
+done16:
+loop19:
+	CMPQ    DI, $+32
+	JL      done20
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS 64(DX)(CX*1), Z9
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop21:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop22:
+	VCVTPH2PS    (R11), Z10
+	VCVTPH2PS    32(R11), Z11
+	VBROADCASTSS (R8), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 1024(R8), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 2048(R8), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 3072(R8), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 4096(R8), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop22
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop21
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, 64(DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, 64(DX)(CX*1)
+	ADDQ         $+128, AX
+	ADDQ         $+128, DX
+	ADDQ         $+64, BX
+	SUBQ         $+32, DI
+	JMP          loop19
+
+done20:
+loop23:
+	CMPQ    DI, $+16
+	JL      done24
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS (DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS (DX)(CX*1), Z9
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop25:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop26:
+	VCVTPH2PS    (R11), Z10
+	VCVTPH2PS    (R11), Z11
+	VBROADCASTSS (R8), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 1024(R8), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 2048(R8), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 3072(R8), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 4096(R8), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop26
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop25
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, (DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, (DX)(CX*1)
+	ADDQ         $+64, AX
+	ADDQ         $+64, DX
+	ADDQ         $+32, BX
+	SUBQ         $+16, DI
+	JMP          loop23
+
+done24:
 	VZEROUPPER
 	RET
 
-fewer5:
+fewer14:
 	CMPQ rows+96(FP), $+4
-	JNE  fewer9
+	JNE  fewer27
 
 	// rows = 4
 	MOVQ   sums_base+0(FP), AX
@@ -3509,10 +3811,12 @@ fewer5:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000002, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000002, SI, SI
 
-loop10:
+loop28:
+	CMPQ    DI, $+64
+	JL      done29
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -3533,7 +3837,7 @@ loop10:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop11:
+loop30:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -3542,7 +3846,7 @@ loop11:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop12:
+loop31:
 	VCVTPH2PS    (R11), Z16
 	VCVTPH2PS    32(R11), Z17
 	VBROADCASTSS (R8), Z18
@@ -3577,10 +3881,10 @@ loop12:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop12
+	JG           loop31
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop11
+	JG           loop30
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -3601,13 +3905,141 @@ loop12:
 	ADDQ         $+256, DX
 	ADDQ         $+128, BX
 	SUBQ         $+64, DI
-	JG           loop10
+	JMP          loop28
+
+done29:
+loop32:
+	CMPQ    DI, $+32
+	JL      done33
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop34:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop35:
+	VCVTPH2PS    (R11), Z8
+	VCVTPH2PS    32(R11), Z9
+	VBROADCASTSS (R8), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1024(R8), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2048(R8), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3072(R8), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop35
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop34
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, 64(DX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, DX
+	ADDQ         $+64, BX
+	SUBQ         $+32, DI
+	JMP          loop32
+
+done33:
+loop36:
+	CMPQ    DI, $+16
+	JL      done37
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS (DX), Z7
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop38:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop39:
+	VCVTPH2PS    (R11), Z8
+	VCVTPH2PS    (R11), Z9
+	VBROADCASTSS (R8), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1024(R8), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2048(R8), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3072(R8), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop39
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop38
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, (DX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, DX
+	ADDQ         $+32, BX
+	SUBQ         $+16, DI
+	JMP          loop36
+
+done37:
 	VZEROUPPER
 	RET
 
-fewer9:
+fewer27:
 	CMPQ rows+96(FP), $+3
-	JNE  fewer13
+	JNE  fewer40
 
 	// rows = 3
 	MOVQ   sums_base+0(FP), AX
@@ -3615,10 +4047,12 @@ fewer9:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000002, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000002, BX, BX
 
-loop14:
+loop41:
+	CMPQ    SI, $+64
+	JL      done42
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -3635,7 +4069,7 @@ loop14:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop15:
+loop43:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -3644,7 +4078,7 @@ loop15:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop16:
+loop44:
 	VCVTPH2PS    (R10), Z12
 	VCVTPH2PS    32(R10), Z13
 	VBROADCASTSS (DI), Z14
@@ -3673,10 +4107,10 @@ loop16:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop16
+	JG           loop44
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop15
+	JG           loop43
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -3692,13 +4126,125 @@ loop16:
 	ADDQ         $+256, AX
 	ADDQ         $+128, DX
 	SUBQ         $+64, SI
-	JG           loop14
+	JMP          loop41
+
+done42:
+loop45:
+	CMPQ    SI, $+32
+	JL      done46
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop47:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop48:
+	VCVTPH2PS    (R10), Z6
+	VCVTPH2PS    32(R10), Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 1024(DI), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 2048(DI), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop48
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop47
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	ADDQ         $+128, AX
+	ADDQ         $+64, DX
+	SUBQ         $+32, SI
+	JMP          loop45
+
+done46:
+loop49:
+	CMPQ    SI, $+16
+	JL      done50
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop51:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop52:
+	VCVTPH2PS    (R10), Z6
+	VCVTPH2PS    (R10), Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 1024(DI), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 2048(DI), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop52
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop51
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	ADDQ         $+64, AX
+	ADDQ         $+32, DX
+	SUBQ         $+16, SI
+	JMP          loop49
+
+done50:
 	VZEROUPPER
 	RET
 
-fewer13:
+fewer40:
 	CMPQ rows+96(FP), $+2
-	JNE  fewer17
+	JNE  fewer53
 
 	// rows = 2
 	MOVQ   sums_base+0(FP), AX
@@ -3706,10 +4252,12 @@ fewer13:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000002, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000002, BX, BX
 
-loop18:
+loop54:
+	CMPQ    SI, $+64
+	JL      done55
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -3722,7 +4270,7 @@ loop18:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop19:
+loop56:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -3731,7 +4279,7 @@ loop19:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop20:
+loop57:
 	VCVTPH2PS    (R10), Z8
 	VCVTPH2PS    32(R10), Z9
 	VBROADCASTSS (DI), Z10
@@ -3754,10 +4302,10 @@ loop20:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop20
+	JG           loop57
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop19
+	JG           loop56
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -3769,21 +4317,121 @@ loop20:
 	ADDQ         $+256, AX
 	ADDQ         $+128, DX
 	SUBQ         $+64, SI
-	JG           loop18
+	JMP          loop54
+
+done55:
+loop58:
+	CMPQ    SI, $+32
+	JL      done59
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop60:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop61:
+	VCVTPH2PS    (R10), Z4
+	VCVTPH2PS    32(R10), Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1024(DI), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop61
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop60
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	ADDQ         $+128, AX
+	ADDQ         $+64, DX
+	SUBQ         $+32, SI
+	JMP          loop58
+
+done59:
+loop62:
+	CMPQ    SI, $+16
+	JL      done63
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop64:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop65:
+	VCVTPH2PS    (R10), Z4
+	VCVTPH2PS    (R10), Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1024(DI), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop65
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop64
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	ADDQ         $+64, AX
+	ADDQ         $+32, DX
+	SUBQ         $+16, SI
+	JMP          loop62
+
+done63:
 	VZEROUPPER
 	RET
 
-fewer17:
+fewer53:
 	// rows = 1
 	MOVQ   sums_base+0(FP), AX
 	MOVQ   size+104(FP), CX
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), CX
 	MOVQ   size+104(FP), DX
-	IMUL3Q $0x00000002, DX, DX
 	MOVQ   size+104(FP), BX
+	IMUL3Q $0x00000002, DX, DX
 
-loop22:
+loop67:
+	CMPQ    BX, $+64
+	JL      done68
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -3792,7 +4440,7 @@ loop22:
 	MOVQ    tiles_base+72(FP), DI
 	MOVQ    tokens+112(FP), R8
 
-loop23:
+loop69:
 	LEAQ    (CX), R9
 	ADDQ    (DI), R9
 	LEAQ    (CX), R10
@@ -3801,7 +4449,7 @@ loop23:
 	CMPQ    R8, R11
 	CMOVQLT R8, R11
 
-loop24:
+loop70:
 	VCVTPH2PS    (R9), Z4
 	VCVTPH2PS    32(R9), Z5
 	VBROADCASTSS (SI), Z6
@@ -3818,10 +4466,10 @@ loop24:
 	ADDQ         DX, R10
 	ADDQ         DX, R9
 	SUBQ         $+1, R11
-	JG           loop24
+	JG           loop70
 	ADDQ         $+8, DI
 	SUBQ         $+16, R8
-	JG           loop23
+	JG           loop69
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -3829,7 +4477,91 @@ loop24:
 	ADDQ         $+256, AX
 	ADDQ         $+128, CX
 	SUBQ         $+64, BX
-	JG           loop22
+	JMP          loop67
+
+done68:
+loop71:
+	CMPQ    BX, $+32
+	JL      done72
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop73:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop74:
+	VCVTPH2PS    (R9), Z2
+	VCVTPH2PS    32(R9), Z3
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop74
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop73
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+64, CX
+	SUBQ         $+32, BX
+	JMP          loop71
+
+done72:
+loop75:
+	CMPQ    BX, $+16
+	JL      done76
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop77:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop78:
+	VCVTPH2PS    (R9), Z2
+	VCVTPH2PS    (R9), Z3
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop78
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop77
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	ADDQ         $+64, AX
+	ADDQ         $+32, CX
+	SUBQ         $+16, BX
+	JMP          loop75
+
+done76:
 	VZEROUPPER
 	RET
 
@@ -4503,10 +5235,12 @@ TEXT ·mixFP8AVX512(SB), NOSPLIT, $0-120
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000001, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000001, SI, SI
 
 loop2:
+	CMPQ    DI, $+64
+	JL      done3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -4535,7 +5269,7 @@ loop2:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop3:
+loop4:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -4544,7 +5278,7 @@ loop3:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop4:
+loop5:
 	VPMOVSXBW    (R11), Y24
 	VPSLLW       $0x07, Y24, Y24
 	VPADDW       fp8Units<>+0(SB), Y24, Y25
@@ -4610,10 +5344,10 @@ loop4:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop4
+	JG           loop5
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop3
+	JG           loop4
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -4642,13 +5376,189 @@ loop4:
 	ADDQ         $+256, DX
 	ADDQ         $+64, BX
 	SUBQ         $+64, DI
-	JG           loop2
+	JMP          loop2
+
+done3:
+loop6:
+	CMPQ    DI, $+32
+	JL      done7
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS 64(DX)(CX*1), Z9
+	VMOVUPS (DX)(CX*2), Z10
+	VMOVUPS 64(DX)(CX*2), Z11
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop8:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop9:
+	VPMOVSXBW    (R11), Y12
+	VPSLLW       $0x07, Y12, Y12
+	VPADDW       fp8Units<>+0(SB), Y12, Y13
+	VPANDD       topExponentBits<>+0(SB), Y13, Y13
+	VPXORD       Y13, Y12, Y12
+	VCVTPH2PS    Y12, Z12
+	VPMOVSXBW    16(R11), Y13
+	VPSLLW       $0x07, Y13, Y13
+	VPADDW       fp8Units<>+0(SB), Y13, Y14
+	VPANDD       topExponentBits<>+0(SB), Y14, Y14
+	VPXORD       Y14, Y13, Y13
+	VCVTPH2PS    Y13, Z13
+	VBROADCASTSS (R8), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 1024(R8), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 2048(R8), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 3072(R8), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 4096(R8), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 5120(R8), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop9
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop8
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, 64(DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, 64(DX)(CX*1)
+	VMOVUPS      Z10, (DX)(CX*2)
+	VMOVUPS      Z11, 64(DX)(CX*2)
+	ADDQ         $+128, AX
+	ADDQ         $+128, DX
+	ADDQ         $+32, BX
+	SUBQ         $+32, DI
+	JMP          loop6
+
+done7:
+loop10:
+	CMPQ    DI, $+16
+	JL      done11
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS (DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS (DX)(CX*1), Z9
+	VMOVUPS (DX)(CX*2), Z10
+	VMOVUPS (DX)(CX*2), Z11
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop12:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop13:
+	VPMOVSXBW    (R11), Y12
+	VPSLLW       $0x07, Y12, Y12
+	VPADDW       fp8Units<>+0(SB), Y12, Y13
+	VPANDD       topExponentBits<>+0(SB), Y13, Y13
+	VPXORD       Y13, Y12, Y12
+	VCVTPH2PS    Y12, Z12
+	VPMOVSXBW    (R11), Y13
+	VPSLLW       $0x07, Y13, Y13
+	VPADDW       fp8Units<>+0(SB), Y13, Y14
+	VPANDD       topExponentBits<>+0(SB), Y14, Y14
+	VPXORD       Y14, Y13, Y13
+	VCVTPH2PS    Y13, Z13
+	VBROADCASTSS (R8), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 1024(R8), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 2048(R8), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 3072(R8), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 4096(R8), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 5120(R8), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop13
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop12
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, (DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, (DX)(CX*1)
+	VMOVUPS      Z10, (DX)(CX*2)
+	VMOVUPS      Z11, (DX)(CX*2)
+	ADDQ         $+64, AX
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	JMP          loop10
+
+done11:
 	VZEROUPPER
 	RET
 
 fewer1:
 	CMPQ rows+96(FP), $+5
-	JNE  fewer5
+	JNE  fewer14
 
 	// rows = 5
 	MOVQ   sums_base+0(FP), AX
@@ -4658,10 +5568,12 @@ fewer1:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000001, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000001, SI, SI
 
-loop6:
+loop15:
+	CMPQ    DI, $+64
+	JL      done16
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -4686,7 +5598,7 @@ loop6:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop7:
+loop17:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -4695,7 +5607,7 @@ loop7:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop8:
+loop18:
 	VPMOVSXBW    (R11), Y20
 	VPSLLW       $0x07, Y20, Y20
 	VPADDW       fp8Units<>+0(SB), Y20, Y21
@@ -4755,10 +5667,10 @@ loop8:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop8
+	JG           loop18
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop7
+	JG           loop17
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -4783,13 +5695,175 @@ loop8:
 	ADDQ         $+256, DX
 	ADDQ         $+64, BX
 	SUBQ         $+64, DI
-	JG           loop6
+	JMP          loop15
+
+done16:
+loop19:
+	CMPQ    DI, $+32
+	JL      done20
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS 64(DX)(CX*1), Z9
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop21:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop22:
+	VPMOVSXBW    (R11), Y10
+	VPSLLW       $0x07, Y10, Y10
+	VPADDW       fp8Units<>+0(SB), Y10, Y11
+	VPANDD       topExponentBits<>+0(SB), Y11, Y11
+	VPXORD       Y11, Y10, Y10
+	VCVTPH2PS    Y10, Z10
+	VPMOVSXBW    16(R11), Y11
+	VPSLLW       $0x07, Y11, Y11
+	VPADDW       fp8Units<>+0(SB), Y11, Y12
+	VPANDD       topExponentBits<>+0(SB), Y12, Y12
+	VPXORD       Y12, Y11, Y11
+	VCVTPH2PS    Y11, Z11
+	VBROADCASTSS (R8), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 1024(R8), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 2048(R8), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 3072(R8), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 4096(R8), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop22
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop21
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, 64(DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, 64(DX)(CX*1)
+	ADDQ         $+128, AX
+	ADDQ         $+128, DX
+	ADDQ         $+32, BX
+	SUBQ         $+32, DI
+	JMP          loop19
+
+done20:
+loop23:
+	CMPQ    DI, $+16
+	JL      done24
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS (DX), Z7
+	VMOVUPS (DX)(CX*1), Z8
+	VMOVUPS (DX)(CX*1), Z9
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop25:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop26:
+	VPMOVSXBW    (R11), Y10
+	VPSLLW       $0x07, Y10, Y10
+	VPADDW       fp8Units<>+0(SB), Y10, Y11
+	VPANDD       topExponentBits<>+0(SB), Y11, Y11
+	VPXORD       Y11, Y10, Y10
+	VCVTPH2PS    Y10, Z10
+	VPMOVSXBW    (R11), Y11
+	VPSLLW       $0x07, Y11, Y11
+	VPADDW       fp8Units<>+0(SB), Y11, Y12
+	VPANDD       topExponentBits<>+0(SB), Y12, Y12
+	VPXORD       Y12, Y11, Y11
+	VCVTPH2PS    Y11, Z11
+	VBROADCASTSS (R8), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 1024(R8), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 2048(R8), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 3072(R8), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 4096(R8), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop26
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop25
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, (DX)
+	VMOVUPS      Z8, (DX)(CX*1)
+	VMOVUPS      Z9, (DX)(CX*1)
+	ADDQ         $+64, AX
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	JMP          loop23
+
+done24:
 	VZEROUPPER
 	RET
 
-fewer5:
+fewer14:
 	CMPQ rows+96(FP), $+4
-	JNE  fewer9
+	JNE  fewer27
 
 	// rows = 4
 	MOVQ   sums_base+0(FP), AX
@@ -4799,10 +5873,12 @@ fewer5:
 	ADDQ   CX, DX
 	MOVQ   arena_base+48(FP), BX
 	MOVQ   size+104(FP), SI
-	IMUL3Q $0x00000001, SI, SI
 	MOVQ   size+104(FP), DI
+	IMUL3Q $0x00000001, SI, SI
 
-loop10:
+loop28:
+	CMPQ    DI, $+64
+	JL      done29
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -4823,7 +5899,7 @@ loop10:
 	MOVQ    tiles_base+72(FP), R9
 	MOVQ    tokens+112(FP), R10
 
-loop11:
+loop30:
 	LEAQ    (BX), R11
 	ADDQ    (R9), R11
 	LEAQ    (BX), R12
@@ -4832,7 +5908,7 @@ loop11:
 	CMPQ    R10, R13
 	CMOVQLT R10, R13
 
-loop12:
+loop31:
 	VPMOVSXBW    (R11), Y16
 	VPSLLW       $0x07, Y16, Y16
 	VPADDW       fp8Units<>+0(SB), Y16, Y17
@@ -4886,10 +5962,10 @@ loop12:
 	ADDQ         SI, R12
 	ADDQ         SI, R11
 	SUBQ         $+1, R13
-	JG           loop12
+	JG           loop31
 	ADDQ         $+8, R9
 	SUBQ         $+16, R10
-	JG           loop11
+	JG           loop30
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -4910,13 +5986,161 @@ loop12:
 	ADDQ         $+256, DX
 	ADDQ         $+64, BX
 	SUBQ         $+64, DI
-	JG           loop10
+	JMP          loop28
+
+done29:
+loop32:
+	CMPQ    DI, $+32
+	JL      done33
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop34:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop35:
+	VPMOVSXBW    (R11), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VPADDW       fp8Units<>+0(SB), Y8, Y9
+	VPANDD       topExponentBits<>+0(SB), Y9, Y9
+	VPXORD       Y9, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VPMOVSXBW    16(R11), Y9
+	VPSLLW       $0x07, Y9, Y9
+	VPADDW       fp8Units<>+0(SB), Y9, Y10
+	VPANDD       topExponentBits<>+0(SB), Y10, Y10
+	VPXORD       Y10, Y9, Y9
+	VCVTPH2PS    Y9, Z9
+	VBROADCASTSS (R8), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1024(R8), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2048(R8), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3072(R8), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop35
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop34
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, 64(DX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, DX
+	ADDQ         $+32, BX
+	SUBQ         $+32, DI
+	JMP          loop32
+
+done33:
+loop36:
+	CMPQ    DI, $+16
+	JL      done37
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS (DX), Z7
+	MOVQ    weights_base+24(FP), R8
+	MOVQ    tiles_base+72(FP), R9
+	MOVQ    tokens+112(FP), R10
+
+loop38:
+	LEAQ    (BX), R11
+	ADDQ    (R9), R11
+	LEAQ    (BX), R12
+	ADDQ    16(R9), R12
+	MOVQ    $+16, R13
+	CMPQ    R10, R13
+	CMOVQLT R10, R13
+
+loop39:
+	VPMOVSXBW    (R11), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VPADDW       fp8Units<>+0(SB), Y8, Y9
+	VPANDD       topExponentBits<>+0(SB), Y9, Y9
+	VPXORD       Y9, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VPMOVSXBW    (R11), Y9
+	VPSLLW       $0x07, Y9, Y9
+	VPADDW       fp8Units<>+0(SB), Y9, Y10
+	VPANDD       topExponentBits<>+0(SB), Y10, Y10
+	VPXORD       Y10, Y9, Y9
+	VCVTPH2PS    Y9, Z9
+	VBROADCASTSS (R8), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1024(R8), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2048(R8), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3072(R8), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	PREFETCHT0   (R12)
+	ADDQ         $+4, R8
+	ADDQ         SI, R12
+	ADDQ         SI, R11
+	SUBQ         $+1, R13
+	JG           loop39
+	ADDQ         $+8, R9
+	SUBQ         $+16, R10
+	JG           loop38
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	VMOVUPS      Z6, (DX)
+	VMOVUPS      Z7, (DX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	JMP          loop36
+
+done37:
 	VZEROUPPER
 	RET
 
-fewer9:
+fewer27:
 	CMPQ rows+96(FP), $+3
-	JNE  fewer13
+	JNE  fewer40
 
 	// rows = 3
 	MOVQ   sums_base+0(FP), AX
@@ -4924,10 +6148,12 @@ fewer9:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000001, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000001, BX, BX
 
-loop14:
+loop41:
+	CMPQ    SI, $+64
+	JL      done42
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -4944,7 +6170,7 @@ loop14:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop15:
+loop43:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -4953,7 +6179,7 @@ loop15:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop16:
+loop44:
 	VPMOVSXBW    (R10), Y12
 	VPSLLW       $0x07, Y12, Y12
 	VPADDW       fp8Units<>+0(SB), Y12, Y13
@@ -5001,10 +6227,10 @@ loop16:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop16
+	JG           loop44
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop15
+	JG           loop43
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -5020,13 +6246,145 @@ loop16:
 	ADDQ         $+256, AX
 	ADDQ         $+64, DX
 	SUBQ         $+64, SI
-	JG           loop14
+	JMP          loop41
+
+done42:
+loop45:
+	CMPQ    SI, $+32
+	JL      done46
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS 64(AX)(CX*2), Z5
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop47:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop48:
+	VPMOVSXBW    (R10), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VPADDW       fp8Units<>+0(SB), Y6, Y7
+	VPANDD       topExponentBits<>+0(SB), Y7, Y7
+	VPXORD       Y7, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VPMOVSXBW    16(R10), Y7
+	VPSLLW       $0x07, Y7, Y7
+	VPADDW       fp8Units<>+0(SB), Y7, Y8
+	VPANDD       topExponentBits<>+0(SB), Y8, Y8
+	VPXORD       Y8, Y7, Y7
+	VCVTPH2PS    Y7, Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 1024(DI), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 2048(DI), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop48
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop47
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, 64(AX)(CX*2)
+	ADDQ         $+128, AX
+	ADDQ         $+32, DX
+	SUBQ         $+32, SI
+	JMP          loop45
+
+done46:
+loop49:
+	CMPQ    SI, $+16
+	JL      done50
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	VMOVUPS (AX)(CX*2), Z4
+	VMOVUPS (AX)(CX*2), Z5
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop51:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop52:
+	VPMOVSXBW    (R10), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VPADDW       fp8Units<>+0(SB), Y6, Y7
+	VPANDD       topExponentBits<>+0(SB), Y7, Y7
+	VPXORD       Y7, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VPMOVSXBW    (R10), Y7
+	VPSLLW       $0x07, Y7, Y7
+	VPADDW       fp8Units<>+0(SB), Y7, Y8
+	VPANDD       topExponentBits<>+0(SB), Y8, Y8
+	VPXORD       Y8, Y7, Y7
+	VCVTPH2PS    Y7, Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS 1024(DI), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS 2048(DI), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop52
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop51
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	VMOVUPS      Z4, (AX)(CX*2)
+	VMOVUPS      Z5, (AX)(CX*2)
+	ADDQ         $+64, AX
+	ADDQ         $+16, DX
+	SUBQ         $+16, SI
+	JMP          loop49
+
+done50:
 	VZEROUPPER
 	RET
 
-fewer13:
+fewer40:
 	CMPQ rows+96(FP), $+2
-	JNE  fewer17
+	JNE  fewer53
 
 	// rows = 2
 	MOVQ   sums_base+0(FP), AX
@@ -5034,10 +6392,12 @@ fewer13:
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), DX
 	MOVQ   size+104(FP), BX
-	IMUL3Q $0x00000001, BX, BX
 	MOVQ   size+104(FP), SI
+	IMUL3Q $0x00000001, BX, BX
 
-loop18:
+loop54:
+	CMPQ    SI, $+64
+	JL      done55
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -5050,7 +6410,7 @@ loop18:
 	MOVQ    tiles_base+72(FP), R8
 	MOVQ    tokens+112(FP), R9
 
-loop19:
+loop56:
 	LEAQ    (DX), R10
 	ADDQ    (R8), R10
 	LEAQ    (DX), R11
@@ -5059,7 +6419,7 @@ loop19:
 	CMPQ    R9, R12
 	CMOVQLT R9, R12
 
-loop20:
+loop57:
 	VPMOVSXBW    (R10), Y8
 	VPSLLW       $0x07, Y8, Y8
 	VPADDW       fp8Units<>+0(SB), Y8, Y9
@@ -5101,10 +6461,10 @@ loop20:
 	ADDQ         BX, R11
 	ADDQ         BX, R10
 	SUBQ         $+1, R12
-	JG           loop20
+	JG           loop57
 	ADDQ         $+8, R8
 	SUBQ         $+16, R9
-	JG           loop19
+	JG           loop56
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -5116,21 +6476,141 @@ loop20:
 	ADDQ         $+256, AX
 	ADDQ         $+64, DX
 	SUBQ         $+64, SI
-	JG           loop18
+	JMP          loop54
+
+done55:
+loop58:
+	CMPQ    SI, $+32
+	JL      done59
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS 64(AX)(CX*1), Z3
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop60:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop61:
+	VPMOVSXBW    (R10), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VPADDW       fp8Units<>+0(SB), Y4, Y5
+	VPANDD       topExponentBits<>+0(SB), Y5, Y5
+	VPXORD       Y5, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VPMOVSXBW    16(R10), Y5
+	VPSLLW       $0x07, Y5, Y5
+	VPADDW       fp8Units<>+0(SB), Y5, Y6
+	VPANDD       topExponentBits<>+0(SB), Y6, Y6
+	VPXORD       Y6, Y5, Y5
+	VCVTPH2PS    Y5, Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1024(DI), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop61
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop60
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, 64(AX)(CX*1)
+	ADDQ         $+128, AX
+	ADDQ         $+32, DX
+	SUBQ         $+32, SI
+	JMP          loop58
+
+done59:
+loop62:
+	CMPQ    SI, $+16
+	JL      done63
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	VMOVUPS (AX)(CX*1), Z2
+	VMOVUPS (AX)(CX*1), Z3
+	MOVQ    weights_base+24(FP), DI
+	MOVQ    tiles_base+72(FP), R8
+	MOVQ    tokens+112(FP), R9
+
+loop64:
+	LEAQ    (DX), R10
+	ADDQ    (R8), R10
+	LEAQ    (DX), R11
+	ADDQ    16(R8), R11
+	MOVQ    $+16, R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+
+loop65:
+	VPMOVSXBW    (R10), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VPADDW       fp8Units<>+0(SB), Y4, Y5
+	VPANDD       topExponentBits<>+0(SB), Y5, Y5
+	VPXORD       Y5, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VPMOVSXBW    (R10), Y5
+	VPSLLW       $0x07, Y5, Y5
+	VPADDW       fp8Units<>+0(SB), Y5, Y6
+	VPANDD       topExponentBits<>+0(SB), Y6, Y6
+	VPXORD       Y6, Y5, Y5
+	VCVTPH2PS    Y5, Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1024(DI), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	PREFETCHT0   (R11)
+	ADDQ         $+4, DI
+	ADDQ         BX, R11
+	ADDQ         BX, R10
+	SUBQ         $+1, R12
+	JG           loop65
+	ADDQ         $+8, R8
+	SUBQ         $+16, R9
+	JG           loop64
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z2, (AX)(CX*1)
+	VMOVUPS      Z3, (AX)(CX*1)
+	ADDQ         $+64, AX
+	ADDQ         $+16, DX
+	SUBQ         $+16, SI
+	JMP          loop62
+
+done63:
 	VZEROUPPER
 	RET
 
-fewer17:
+fewer53:
 	// rows = 1
 	MOVQ   sums_base+0(FP), AX
 	MOVQ   size+104(FP), CX
 	SHLQ   $0x02, CX
 	MOVQ   arena_base+48(FP), CX
 	MOVQ   size+104(FP), DX
-	IMUL3Q $0x00000001, DX, DX
 	MOVQ   size+104(FP), BX
+	IMUL3Q $0x00000001, DX, DX
 
-loop22:
+loop67:
+	CMPQ    BX, $+64
+	JL      done68
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
@@ -5139,7 +6619,7 @@ loop22:
 	MOVQ    tiles_base+72(FP), DI
 	MOVQ    tokens+112(FP), R8
 
-loop23:
+loop69:
 	LEAQ    (CX), R9
 	ADDQ    (DI), R9
 	LEAQ    (CX), R10
@@ -5148,7 +6628,7 @@ loop23:
 	CMPQ    R8, R11
 	CMOVQLT R8, R11
 
-loop24:
+loop70:
 	VPMOVSXBW    (R9), Y4
 	VPSLLW       $0x07, Y4, Y4
 	VPADDW       fp8Units<>+0(SB), Y4, Y5
@@ -5184,10 +6664,10 @@ loop24:
 	ADDQ         DX, R10
 	ADDQ         DX, R9
 	SUBQ         $+1, R11
-	JG           loop24
+	JG           loop70
 	ADDQ         $+8, DI
 	SUBQ         $+16, R8
-	JG           loop23
+	JG           loop69
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -5195,6 +6675,110 @@ loop24:
 	ADDQ         $+256, AX
 	ADDQ         $+64, CX
 	SUBQ         $+64, BX
-	JG           loop22
+	JMP          loop67
+
+done68:
+loop71:
+	CMPQ    BX, $+32
+	JL      done72
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop73:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop74:
+	VPMOVSXBW    (R9), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VPADDW       fp8Units<>+0(SB), Y2, Y3
+	VPANDD       topExponentBits<>+0(SB), Y3, Y3
+	VPXORD       Y3, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VPMOVSXBW    16(R9), Y3
+	VPSLLW       $0x07, Y3, Y3
+	VPADDW       fp8Units<>+0(SB), Y3, Y4
+	VPANDD       topExponentBits<>+0(SB), Y4, Y4
+	VPXORD       Y4, Y3, Y3
+	VCVTPH2PS    Y3, Z3
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop74
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop73
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+32, CX
+	SUBQ         $+32, BX
+	JMP          loop71
+
+done72:
+loop75:
+	CMPQ    BX, $+16
+	JL      done76
+	VMOVUPS (AX), Z0
+	VMOVUPS (AX), Z1
+	MOVQ    weights_base+24(FP), SI
+	MOVQ    tiles_base+72(FP), DI
+	MOVQ    tokens+112(FP), R8
+
+loop77:
+	LEAQ    (CX), R9
+	ADDQ    (DI), R9
+	LEAQ    (CX), R10
+	ADDQ    16(DI), R10
+	MOVQ    $+16, R11
+	CMPQ    R8, R11
+	CMOVQLT R8, R11
+
+loop78:
+	VPMOVSXBW    (R9), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VPADDW       fp8Units<>+0(SB), Y2, Y3
+	VPANDD       topExponentBits<>+0(SB), Y3, Y3
+	VPXORD       Y3, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VPMOVSXBW    (R9), Y3
+	VPSLLW       $0x07, Y3, Y3
+	VPADDW       fp8Units<>+0(SB), Y3, Y4
+	VPANDD       topExponentBits<>+0(SB), Y4, Y4
+	VPXORD       Y4, Y3, Y3
+	VCVTPH2PS    Y3, Z3
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	PREFETCHT0   (R10)
+	ADDQ         $+4, SI
+	ADDQ         DX, R10
+	ADDQ         DX, R9
+	SUBQ         $+1, R11
+	JG           loop78
+	ADDQ         $+8, DI
+	SUBQ         $+16, R8
+	JG           loop77
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, (AX)
+	ADDQ         $+64, AX
+	ADDQ         $+16, CX
+	SUBQ         $+16, BX
+	JMP          loop75
+
+done76:
 	VZEROUPPER
 	RET

@@ -6,14 +6,22 @@
 package cpu
 
 import (
+	"flag"
 	"testing"
 
 	"hunch/internal/device"
 	"hunch/internal/device/conformance"
 )
 
+var full = flag.Bool("full", false, "run the whole conformance suite on every set of kernels")
+
 func TestConformance(t *testing.T) {
 	forEachKernels(t, func(t *testing.T, k *kernels) {
-		conformance.Run(t, func() (device.Device, error) { return open(Options{}, k) })
+		// The references cost far more than the kernels, so all sets in full would take minutes.
+		run := conformance.RunShort
+		if k == fastestKernels() || *full {
+			run = conformance.Run
+		}
+		run(t, func() (device.Device, error) { return open(Options{}, k) })
 	})
 }

@@ -27,7 +27,8 @@ func TestAttentionStaysInsideItsBuffers(t *testing.T) {
 		for _, shape := range []device.CacheShape{
 			{HeadSize: 64, Keys: device.F16, Values: device.F16},
 			{HeadSize: 128, Keys: device.F16, Values: device.FP8},
-			{HeadSize: 64, Keys: device.FP8, Values: device.FP8},
+			{HeadSize: 80, Keys: device.FP8, Values: device.FP8},
+			{HeadSize: 96, Keys: device.F16, Values: device.F16, Window: 7},
 		} {
 			shape.Layers, shape.QueryHeads, shape.KVHeads = 1, 1, 1
 			cache := device.Cache{CacheShape: shape, BlockTokens: 16, BlockBytes: 16 * shape.TokenBytes()}

@@ -31,14 +31,14 @@ type kernels struct {
 	exp func(x []float32, peak, scale float32) float32
 	// gate sets 16 columns of each row of out, which are stride apart, from sums [rows, 32].
 	gate func(out, sums []float32, stride int)
-	// blend sets x = a × x + b × y. Here and below, lengths are multiples of 32.
+	// blend sets x = a × x + b × y. Here and below, lengths are multiples of 16.
 	blend func(x, y []float32, a, b float32)
 	// squares returns the sum of x².
 	squares func(x []float32) float32
 	// weigh sets out = x × scale × weight.
 	weigh func(out, x, weight []float32, scale float32)
-	// rotate turns the pairs (x[i], x[half + i]) by the cosines, then sines, of rotation. out may be x.
-	rotate func(out, x, rotation []float32)
+	// rotate turns the pairs (x[i], x[half + i]) by the cosines, then sines, of rotation.
+	rotate func(x, rotation []float32)
 	// narrow is indexed by the type that it writes.
 	narrow [device.FP8 + 1]narrowKernel
 }

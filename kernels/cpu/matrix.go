@@ -30,6 +30,7 @@ type matrix struct {
 	owner *backend
 	gated bool
 	data  []byte
+	order []int32 // nil unless Reordered
 }
 
 func (m *matrix) Shape() device.MatrixShape { return m.MatrixShape }
@@ -57,7 +58,11 @@ func (m *matrix) strip(i int) []byte {
 }
 
 func (d *backend) MatrixBytes(s device.MatrixShape) int64 {
-	return int64(ceilDiv(s.Out, stripWidth)) * int64(stripBytes(s))
+	bytes := int64(ceilDiv(s.Out, stripWidth)) * int64(stripBytes(s))
+	if s.Reordered {
+		bytes += 4 * int64(s.In) // after the strips
+	}
+	return bytes
 }
 
 func (d *backend) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
@@ -98,6 +103,10 @@ func (d *backend) pack(m *matrix, source func(output int) (*device.HostMatrix, i
 		return nil, err
 	}
 	m.owner, m.data = d, data
+	if first, _ := source(0); m.Reordered {
+		m.order = view[int32](data[len(data)-4*m.In:])
+		copy(m.order, first.Order)
+	}
 	d.pool.run(ceilDiv(m.Out, stripWidth), m.In*m.Out, func(_, strip int) {
 		for column := 0; column < min(stripWidth, m.Out-strip*stripWidth); {
 			part, output := source(strip*stripWidth + column)
@@ -159,8 +168,12 @@ func packInt4(strip []byte, column int, part *device.HostMatrix, output int) {
 	}
 }
 
-// readOutput copies the weights of one output of a dense matrix.
-func (m *matrix) readOutput(to []float32, output int) {
+// readOutput copies the weights of one output of a dense matrix, or of the first if it has no such output.
+func (m *matrix) readOutput(to []float32, id int32) {
+	output := int(id)
+	if output < 0 || output >= m.Out {
+		output = 0
+	}
 	strip, column := m.strip(output/stripWidth), output%stripWidth
 	if m.Type == device.BF16 {
 		column = pairedColumn(column)

@@ -163,11 +163,11 @@ func weighGo(out, x, weight []float32, scale float32) {
 	}
 }
 
-func rotateGo(out, x, rotation []float32) {
+func rotateGo(x, rotation []float32) {
 	half := len(x) / 2
 	for i, cos := range rotation[:half] {
 		sin, a, b := rotation[half+i], x[i], x[half+i]
-		out[i], out[half+i] = a*cos-b*sin, b*cos+a*sin
+		x[i], x[half+i] = a*cos-b*sin, b*cos+a*sin
 	}
 }
 

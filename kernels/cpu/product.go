@@ -23,6 +23,9 @@ func (p patch) at(strip, row int) []float32 {
 
 // project multiplies x [rows, m.In] by m, and hands the sums to finish in patches of width columns, on any thread.
 func (d *backend) project(x []float32, rows int, m *matrix, width int, finish func(*threadScratch, patch)) {
+	if m.Reordered {
+		x = d.reorder(x, rows, m.order)
+	}
 	across := ceilDiv(m.Out, width)
 	height := roundUp(ceilDiv(rows, ceilDiv(rows, blockRows)), tileRows) // even blocks of whole tiles
 	d.pool.run(across*ceilDiv(rows, height), rows*m.In*m.Out, func(thread, task int) {
@@ -31,12 +34,24 @@ func (d *backend) project(x []float32, rows int, m *matrix, width int, finish fu
 		p.rows = min(height, rows-p.row)
 		p.sums = t.sums[:p.rows*width]
 		clear(p.sums)
-		for i := range width / stripWidth {
+		for i := range ceilDiv(min(width, m.Out-p.column), stripWidth) {
 			sums := p.sums[i*p.rows*stripWidth:]
 			d.kernels.addStrip(sums, x[p.row*m.In:], p.rows, m, m.strip(p.column/stripWidth+i), t.expanded)
 		}
 		finish(t, p)
 	})
+}
+
+// reorder copies rows of x to scratch with their inputs in the given order.
+func (d *backend) reorder(x []float32, rows int, order []int32) []float32 {
+	const moveCost = 16
+	d.pool.run(rows, rows*len(order)*moveCost, func(_, row int) {
+		from, to := x[row*len(order):], d.scratch.reordered[row*len(order):]
+		for i, input := range order {
+			to[i] = from[input]
+		}
+	})
+	return d.scratch.reordered
 }
 
 // addStrip adds x [rows, m.In] times one strip of m to sums [rows, stripWidth].

@@ -9,10 +9,12 @@ import (
 
 // qkv is a checked ProjectQKV.
 type qkv struct {
-	device             *backend
-	cache              cacheLayer
-	bias, queries      []float32
-	queryNorm, keyNorm norm
+	device                           *backend
+	cache                            cacheLayer
+	heads                            int // of a patch, which is whole strips
+	bias, queries                    []float32
+	queryNorm, keyNorm               norm
+	queryScale, keyScale, valueScale float32
 }
 
 func (d *backend) ProjectQKV(op device.ProjectQKV) {
@@ -25,17 +27,23 @@ func (d *backend) ProjectQKV(op device.ProjectQKV) {
 	frequencies := a.floats("Frequencies", op.Frequencies, 1, size/2)
 	q.queries = a.floats("Queries", op.Queries, op.Rows, op.Cache.QueryHeads*size)
 	a.distinct("In and Queries", op.In, op.Queries)
-	if op.Bias != nil {
-		q.bias = a.floats("Bias", op.Bias, 1, m.Out)
-	}
+	q.bias = a.optional("Bias", op.Bias, m.Out)
+	q.queryScale, q.keyScale, q.valueScale = op.QueryScale.Factor(), op.KeyScale.Factor(), op.ValueScale.Factor()
 	if op.QueryNorm.Weight != nil || op.KeyNorm.Weight != nil {
-		q.queryNorm = a.norm("QueryNorm.Weight", op.QueryNorm, size)
-		q.keyNorm = a.norm("KeyNorm.Weight", op.KeyNorm, size)
+		q.queryNorm = a.norm("QueryNorm", op.QueryNorm, size)
+		q.keyNorm = a.norm("KeyNorm", op.KeyNorm, size)
+	}
+	for _, n := range [...]device.Norm{op.QueryNorm, op.KeyNorm} {
+		a.require(n.Bias == nil && !n.Centred, "the norm of a head has no Bias and is not Centred")
+	}
+	q.heads = 1
+	if size%stripWidth != 0 {
+		q.heads = 2
 	}
 
 	d.submit(a, step{name: "ProjectQKV", rows: op.Rows, cache: &q.cache.Cache, run: func() error {
 		d.prepareRotations(frequencies)
-		d.project(in, len(d.batch.live), m, size, q.finish)
+		d.project(in, len(d.batch.live), m, q.heads*size, q.finish)
 		d.poisonPadding(q.queries)
 		return nil
 	}})
@@ -58,33 +66,41 @@ func (d *backend) prepareRotations(frequencies []float32) {
 	})
 }
 
-// finish takes the sums of one head to where they belong.
+// finish takes the sums of whole heads to where they belong.
 func (q *qkv) finish(t *threadScratch, p patch) {
 	c, size := &q.cache, q.cache.HeadSize
-	head, x := p.column/size, t.head[:size]
-	for i := range p.rows {
-		for strip := range size / stripWidth {
-			copy(x[strip*stripWidth:], p.at(strip, i))
-		}
-		if q.bias != nil {
-			q.device.kernels.blend(x, q.bias[p.column:], 1, 1)
-		}
-		switch row := p.row + i; {
-		case head < c.QueryHeads:
-			q.rotate(q.queries[row*c.QueryHeads*size+p.column:], x, q.queryNorm, row)
-		case head < c.QueryHeads+c.KVHeads:
-			q.rotate(x, x, q.keyNorm, row)
-			c.storeKey(q.device.kernels, q.device.batch.live[row], head-c.QueryHeads, x)
-		default:
-			c.storeValue(q.device.kernels, q.device.batch.live[row], head-c.QueryHeads-c.KVHeads, x)
+	x, first := t.head[:size], p.column/size
+	for head := range min(q.heads, c.QueryHeads+2*c.KVHeads-first) {
+		for row := range p.rows {
+			for i := 0; i < size; {
+				column := head*size + i
+				i += copy(x[i:], p.at(column/stripWidth, row)[column%stripWidth:])
+			}
+			q.place(x, first+head, p.row+row)
 		}
 	}
 }
 
-// rotate norms x in place if the model does, and turns it into out, which may be x.
-func (q *qkv) rotate(out, x []float32, n norm, row int) {
-	if n.weight != nil {
-		q.device.kernels.normalise(x, x, n)
+// place uses up x.
+func (q *qkv) place(x []float32, head, row int) {
+	c, k, live := &q.cache, q.device.kernels, q.device.batch.live[row]
+	k.addBias(x, q.bias, head*len(x))
+	switch {
+	case head < c.QueryHeads:
+		q.rotate(x, q.queryNorm, row)
+		k.scale(q.queries[(row*c.QueryHeads+head)*len(x):], x, q.queryScale)
+	case head < c.QueryHeads+c.KVHeads:
+		q.rotate(x, q.keyNorm, row)
+		k.scale(x, x, q.keyScale)
+		c.storeKey(k, live, head-c.QueryHeads, x)
+	default:
+		k.scale(x, x, q.valueScale)
+		c.storeValue(k, live, head-c.QueryHeads-c.KVHeads, x)
 	}
-	q.device.kernels.rotate(out, x, q.device.scratch.rotations[row*len(x):])
+}
+
+// rotate first norms x, if the model does.
+func (q *qkv) rotate(x []float32, n norm, row int) {
+	q.device.kernels.normalise(x, x, n)
+	q.device.kernels.rotate(x, q.device.scratch.rotations[row*len(x):])
 }

@@ -8,19 +8,24 @@ import (
 	"hunch/internal/device"
 )
 
-const maxHeadSize = 128
+const (
+	maxHeadSize = 128
+	// maxPatchWidth is two heads of 80, the fewest that fill whole strips.
+	maxPatchWidth = 160
+)
 
 // scratch is the working memory of all operations.
 type scratch struct {
 	rotations []float32 // [Rows, HeadSize]: cosines, then sines
-	gathered  []float32 // [LogitRows, Width]: the rows of a Head
+	gathered  []float32 // [LogitRows, Width]: the rows of a Head or an Extend
+	reordered []float32 // [Rows or LogitRows, ReorderedWidth]
 	// totals and spans hold the lane blocks of an Attend whose spans are shared out.
 	totals, spans []partial
 	threads       []threadScratch
 }
 
 type threadScratch struct {
-	sums     []float32 // [strips of a head, blockRows, stripWidth]
+	sums     []float32 // [strips of a patch, blockRows, stripWidth]
 	expanded []float32 // [chunkDepth, stripWidth]
 	head     []float32 // [HeadSize]
 
@@ -56,6 +61,7 @@ func (c *carver) partial() partial {
 
 func (c *carver) scratch(l device.Limits, threads int) *scratch {
 	s := &scratch{rotations: c.floats(l.Rows * maxHeadSize), gathered: c.floats(l.LogitRows * l.Width)}
+	s.reordered = c.floats(max(l.Rows, l.LogitRows) * l.ReorderedWidth)
 	for range threads * threadBlocks {
 		s.totals = append(s.totals, c.partial())
 	}
@@ -64,7 +70,7 @@ func (c *carver) scratch(l device.Limits, threads int) *scratch {
 	}
 	for range threads {
 		s.threads = append(s.threads, threadScratch{
-			sums:       c.floats(blockRows * maxHeadSize),
+			sums:       c.floats(blockRows * maxPatchWidth),
 			expanded:   c.floats(chunkDepth * stripWidth),
 			head:       c.floats(maxHeadSize),
 			queries:    c.floats(blockLanes * maxHeadSize),
@@ -94,8 +100,8 @@ func (d *backend) Reserve(l device.Limits) error {
 	}
 	// The upper bound keeps products of two limits from overflowing.
 	const largest = math.MaxInt32 / 2
-	if min(l.Rows, l.Blocks, l.LogitRows, l.Width, l.Vocabulary, l.QueryWidth) < 0 ||
-		max(l.Rows, l.LogitRows, l.Width, l.Vocabulary) > largest {
+	if min(l.Rows, l.Blocks, l.LogitRows, l.Width, l.Vocabulary, l.QueryWidth, l.ReorderedWidth) < 0 ||
+		max(l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth) > largest {
 		return fmt.Errorf("cpu: limits %+v must be between 0 and %d", l, largest)
 	}
 	memory, err := d.heap.sparse(d.ScratchBytes(l))

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"slices"
 
 	"hunch/internal/device"
 )
@@ -18,10 +17,10 @@ func (a *attention) gatherQueries(t *threadScratch, b laneBlock) {
 	}
 }
 
-// attendSpan fills to for the lanes that see the span at start.
-func (a *attention) attendSpan(t *threadScratch, to partial, b laneBlock, start int) {
+// attendSpan fills to for the lanes that see one of the block's spans.
+func (a *attention) attendSpan(t *threadScratch, to partial, b laneBlock, span int) {
 	// The halves of tiles are listed in the order of use: keys, values, then the next span's keys or else the last.
-	last := a.longest(b) - 1
+	start, last := b.start+span*spanTokens, a.seen(b, b.lanes-1).to-1
 	tiles := min(spanTiles, (last-start)/device.TileTokens+1)
 	for i := range tiles {
 		t.tiles[i] = a.cache.tile(b.sequence.Blocks, b.head, start+i*device.TileTokens)
@@ -32,47 +31,64 @@ func (a *attention) attendSpan(t *threadScratch, to partial, b laneBlock, start 
 	}
 
 	size := a.cache.HeadSize
-	for lane := a.firstSeeing(b, start); lane < b.lanes; lane += tileRows {
-		var room [tileRows]int
-		lengths, to := room[:min(tileRows, b.lanes-lane)], to.from(lane, size)
-		for i := range lengths {
-			lengths[i] = min(spanTokens, a.length(b, lane+i)-start)
+	for lane, end := a.seeing(b, start); lane < end; lane += tileRows {
+		var room [tileRows]interval
+		seen, to := room[:min(tileRows, end-lane)], to.from(lane, size)
+		for i := range seen {
+			all := a.seen(b, lane+i)
+			seen[i] = interval{max(all.from-start, 0), min(all.to-start, spanTokens)}
 		}
-		a.weighKeys(t.scores, to, t.queries[lane*size:], t.tiles[:tiles], lengths)
-		a.mixValues(to.values, t.scores, t.tiles[tiles:2*tiles], lengths)
+		a.weighKeys(t.scores, to, t.queries[lane*size:], t.tiles[:tiles], seen)
+		a.mixValues(to.values, t.scores, t.tiles[tiles:2*tiles], seen)
 	}
 }
 
-// weighKeys sets the weights, peaks and masses of up to tileRows lanes. Their lengths within the span do not decrease.
-func (a *attention) weighKeys(weights []float32, to partial, queries []float32, keys, lengths []int) {
-	k, c, lanes := a.device.kernels, &a.cache, len(lengths)
-	k.score[c.Keys](weights, queries, c.arena, keys[:ceilDiv(lengths[lanes-1], device.TileTokens)], lanes, c.HeadSize)
-	for lane, length := range lengths {
-		scores := weights[lane*spanTokens:][:roundUp(length, vectorSize)]
-		fill(scores[length:], -infinity)
-		to.peaks[lane] = k.peak(scores[:length])
-		to.masses[lane] = k.exp(scores, to.peaks[lane], a.scoreScale())
+// weighKeys sets the weights, peaks and masses of up to tileRows lanes, given what each sees within the span.
+func (a *attention) weighKeys(weights []float32, to partial, queries []float32, keys []int, seen []interval) {
+	k, c, lanes := a.device.kernels, &a.cache, len(seen)
+	first, end := seen[0].from/device.TileTokens&^1, ceilDiv(seen[lanes-1].to, device.TileTokens) // kernels write pairs
+	k.score[c.Keys](weights[first*device.TileTokens:], queries, c.arena, keys[first:end], lanes, c.HeadSize)
+	for lane, s := range seen {
+		scores, padded := weights[lane*spanTokens:], interval{s.from &^ (vectorSize - 1), roundUp(s.to, vectorSize)}
+		fill(scores[padded.from:s.from], -infinity)
+		fill(scores[s.to:padded.to], -infinity)
+		to.peaks[lane] = k.peak(scores[s.from:s.to])
+		to.masses[lane] = k.exp(scores[padded.from:padded.to], to.peaks[lane], a.scoreScale())
 	}
 }
 
-// mixValues sets the same lanes' sums. A weight of 0 would not hide a NaN, so lanes go together only as far as all of
+// mixValues sets the same lanes' sums. A weight of 0 would not hide a NaN, so lanes go together only over what all of
 // them see.
-func (a *attention) mixValues(sums, weights []float32, values, lengths []int) {
-	c, size, lanes := &a.cache, a.cache.HeadSize, len(lengths)
+func (a *attention) mixValues(sums, weights []float32, values []int, seen []interval) {
+	size, lanes := a.cache.HeadSize, len(seen)
 	clear(sums[:lanes*size])
-	mix, shared := a.device.kernels.mix[c.Values], 0
-	if lengths[0] < lengths[lanes-1] && lengths[0] >= device.TileTokens {
-		shared = lengths[0] &^ (device.TileTokens - 1)
-		mix(sums, weights, c.arena, values, lanes, size, shared)
+	apart := func(within interval) {
+		for first, end := 0, 0; first < lanes; first = end {
+			for end < lanes && seen[end] == seen[first] {
+				end++
+			}
+			own := interval{max(seen[first].from, within.from), min(seen[first].to, within.to)}
+			a.mix(sums[first*size:], weights[first*spanTokens:], values, end-first, own)
+		}
 	}
-	for first, end := 0, 0; first < lanes; first = end {
-		for end < lanes && lengths[end] == lengths[first] {
-			end++
+	shared := interval{seen[lanes-1].from, max(seen[lanes-1].from, seen[0].to)}
+	apart(interval{0, shared.from})
+	a.mix(sums, weights, values, lanes, shared)
+	apart(interval{shared.to, spanTokens})
+}
+
+// mix adds the values of some of a span's tokens, if any, to the sums of some lanes.
+func (a *attention) mix(sums, weights []float32, values []int, lanes int, tokens interval) {
+	c := &a.cache
+	for from := tokens.from; from < tokens.to; {
+		// The kernel starts at the start of a tile, so the rest of one is a tile in a shifted arena.
+		skipped, count := from%device.TileTokens, tokens.to-from
+		if skipped > 0 {
+			count = min(count, device.TileTokens-skipped)
 		}
-		if rest := lengths[first] - shared; rest > 0 {
-			tiles := values[shared/device.TileTokens:]
-			mix(sums[first*size:], weights[first*spanTokens+shared:], c.arena, tiles, end-first, size, rest)
-		}
+		arena, tiles := c.arena[skipped*c.HeadSize*c.Values.Size():], values[from/device.TileTokens:]
+		a.device.kernels.mix[c.Values](sums, weights[from:], arena, tiles, lanes, c.HeadSize, count)
+		from += count
 	}
 }
 
@@ -80,12 +96,13 @@ func (a *attention) scoreScale() float32 {
 	return readScale(a.cache.Keys) / float32(math.Sqrt(float64(a.cache.HeadSize)))
 }
 
-// merge adds the span at start to total, which holds all earlier ones. A lane that ends there goes to the output.
-func (a *attention) merge(total, span partial, b laneBlock, start int) {
-	size := a.cache.HeadSize
-	for lane := a.firstSeeing(b, start); lane < b.lanes; lane++ {
+// merge adds a span to total, which holds all earlier ones. A lane that ends there goes to the output.
+func (a *attention) merge(total, span partial, b laneBlock, index int) {
+	size, start := a.cache.HeadSize, b.start+index*spanTokens
+	for lane, end := a.seeing(b, start); lane < end; lane++ {
 		sums, values := total.values[lane*size:][:size], span.values[lane*size:][:size]
-		if start == 0 {
+		seen := a.seen(b, lane)
+		if seen.from >= start {
 			total.peaks[lane], total.masses[lane] = span.peaks[lane], span.masses[lane]
 			copy(sums, values)
 		} else {
@@ -94,10 +111,8 @@ func (a *attention) merge(total, span partial, b laneBlock, start int) {
 			total.peaks[lane], total.masses[lane] = peak, kept*total.masses[lane]+added*span.masses[lane]
 			a.device.kernels.blend(sums, values, kept, added)
 		}
-		if a.length(b, lane) <= start+spanTokens {
-			a.device.kernels.weigh(a.of(a.out, b, lane), sums, ones, readScale(a.cache.Values)/total.masses[lane])
+		if seen.to <= start+spanTokens {
+			a.device.kernels.scale(a.of(a.out, b, lane), sums, a.outScale/total.masses[lane])
 		}
 	}
 }
-
-var ones = slices.Repeat([]float32{1}, maxHeadSize)

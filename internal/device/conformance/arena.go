@@ -50,8 +50,12 @@ func (s *suite) newArena(shape device.CacheShape, blockTokens, blocks int, skipp
 }
 
 func (a *arena) String() string {
-	return fmt.Sprintf("%d/%d×%d %v/%v blocks of %d", a.QueryHeads, a.KVHeads, a.HeadSize, a.Keys, a.Values,
+	name := fmt.Sprintf("%d/%d×%d %v/%v blocks of %d", a.QueryHeads, a.KVHeads, a.HeadSize, a.Keys, a.Values,
 		a.BlockTokens)
+	if a.Window > 0 {
+		name += fmt.Sprintf(" window %d", a.Window)
+	}
+	return name
 }
 
 // span is a sequence's part of a batch.

@@ -119,14 +119,20 @@ func (p *attentionProbe) load(b device.Batch) {
 			for h := range p.QueryHeads {
 				queries[r] = append(queries[r], p.aim(context, position, h/group)...)
 			}
-			contexts[r], encoded[r] = context[:position+1], encode(queries[r], p.activation)
+			contexts[r], encoded[r] = context[p.firstSeen(position):position+1], encode(queries[r], p.activation)
 			p.wantOut[r] = make([]bounded, p.QueryHeads*size)
 		}
 		row += sequence.Count
 	}
 	parallel(live*p.QueryHeads, func(i int) {
 		if r, h := i/p.QueryHeads, i%p.QueryHeads; contexts[r] != nil {
-			copy(p.wantOut[r][h*size:], attend(queries[r][h*size:][:size], contexts[r], h/group*size, p.activation))
+			head := attend(queries[r][h*size:][:size], contexts[r], h/group*size, p.activation)
+			for j, v := range head {
+				if scale := p.projection.outScale; scale != 0 {
+					v = v.times(bounded{value: float64(scale)})
+				}
+				p.wantOut[r][h*size+j] = v.as(p.activation)
+			}
 		}
 	})
 	p.queries.fill(b.Rows, encoded...)
@@ -134,17 +140,30 @@ func (p *attentionProbe) load(b device.Batch) {
 	p.out.fill(b.Rows)
 }
 
+func (p *attentionProbe) firstSeen(position int) int {
+	if p.Window == 0 {
+		return 0
+	}
+	return max(position+1-p.Window, 0)
+}
+
 // aim draws one head's query. Among thousands of keys a random query notices no single one, so most queries also give
-// about half of their weight to one: the row's own, the next (which is hidden from it), the first, or any.
+// about half of their weight to one: the row's own, the next (which is hidden from it), the first, or any. In a
+// window, the one before the first is hidden too.
 func (p *attentionProbe) aim(context []*entry, position, kvHead int) []float64 {
-	targets := []int{position, position, min(position+1, len(context)-1), 0, p.random.IntN(position + 1)}
+	first := p.firstSeen(position)
+	seen := position + 1 - first
+	targets := []int{position, position, min(position+1, len(context)-1), first, first + p.random.IntN(seen)}
+	if first > 0 {
+		targets = append(targets, first-1, first)
+	}
 	key := context[targets[p.random.IntN(len(targets))]].keys[kvHead*p.HeadSize:][:p.HeadSize]
 	squares := 0.0
 	for _, k := range key {
 		squares += k.value * k.value
 	}
 	keySize := math.Sqrt(squares / float64(p.HeadSize))
-	spread, score := 0.5, 1+math.Log(float64(position+1))
+	spread, score := 0.5, 1+math.Log(float64(seen))
 	if p.random.IntN(3) == 0 {
 		spread, score = 2.5, 0
 	}
@@ -193,7 +212,7 @@ func attend(query []float64, context []*entry, first int, activation device.DTyp
 	}
 	for i, sum := range out {
 		value := sum.value / total
-		out[i] = bounded{value, (sum.bound + math.Abs(value)*totalBound) / (total - totalBound)}.as(activation)
+		out[i] = bounded{value, (sum.bound + math.Abs(value)*totalBound) / (total - totalBound)}
 	}
 	return out
 }
@@ -201,7 +220,8 @@ func attend(query []float64, context []*entry, first int, activation device.DTyp
 func (p *attentionProbe) enqueue(b device.Batch) {
 	p.project(b)
 	p.dev.Attend(device.Attend{
-		Rows: b.Rows, Queries: p.queries.buffer, Cache: b.Cache, Layer: p.layer, Out: p.out.buffer,
+		Rows: b.Rows, Queries: p.queries.buffer, Cache: b.Cache, Layer: p.layer,
+		OutScale: p.projection.outScale, Out: p.out.buffer,
 	})
 }
 

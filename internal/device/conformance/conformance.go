@@ -16,9 +16,14 @@ import (
 
 // Run tests the back end that open returns, in one subtest for each family of operations. Every subtest opens a device
 // of its own. With -short the cases are fewer and smaller, and still reach every operation.
-func Run(t *testing.T, open func() (device.Device, error)) {
+func Run(t *testing.T, open func() (device.Device, error)) { run(t, open, testing.Short()) }
+
+// RunShort is Run with the cases of -short.
+func RunShort(t *testing.T, open func() (device.Device, error)) { run(t, open, true) }
+
+func run(t *testing.T, open func() (device.Device, error), short bool) {
 	for _, f := range families {
-		t.Run(f.name, func(t *testing.T) { f.run(t, open, testing.Short()) })
+		t.Run(f.name, func(t *testing.T) { f.run(t, open, short) })
 	}
 }
 
@@ -32,10 +37,16 @@ var families = []family{
 	{"Embed", testEmbed},
 	{"Dense", testDense},
 	{"Int4", testInt4},
+	{"Biased", testBiased},
+	{"Reordered", testReordered},
 	{"Head", testHead},
+	{"States", testStates},
 	{"QKV", testQKV},
 	{"Attend", testAttend},
+	{"Prefill", testPrefill},
 	{"Cache", testCache},
+	{"HeadSizes", testHeadSizes},
+	{"Window", testWindow},
 	{"Graph", testGraph},
 	{"Adjust", testAdjust},
 	{"Sample", testSample},
@@ -47,6 +58,7 @@ var families = []family{
 // limits cover every case.
 var limits = device.Limits{
 	Rows: 1152, Blocks: 8192, LogitRows: 256, Width: 36864, Vocabulary: 128256, QueryWidth: 2048,
+	ReorderedWidth: 4096,
 }
 
 // reporter is the part of testing.T that the suite uses, so that a test can watch the suite fail.

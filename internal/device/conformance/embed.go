@@ -10,8 +10,13 @@ import (
 // tokenSlots is the size of the buffer that sequences' slots point into.
 const tokenSlots = 2048
 
+// learnedPositions are fewer than the longest sequences have.
+const learnedPositions = 70
+
 type embedProbe struct {
 	*suite
+	extras        extras
+	positions     bias // [learnedPositions, hidden]
 	table         weights
 	norm          norm
 	tokens        device.Buffer
@@ -19,9 +24,10 @@ type embedProbe struct {
 	residual, out table
 }
 
-func (s *suite) newEmbedProbe(c matrixCase, rows int) *embedProbe {
+func (s *suite) newEmbedProbe(c matrixCase, e extras, rows int) *embedProbe {
 	return &embedProbe{
-		suite: s, table: s.newWeights(c), norm: s.newNorm(c.In, 1e-3),
+		suite: s, table: s.newWeights(c), norm: s.newNorm(c.In, 1e-3, e),
+		extras: e, positions: s.newBias(learnedPositions*c.In, e.bias),
 		tokens: s.alloc(4 * tokenSlots), ids: make([]int32, tokenSlots),
 		residual: s.newTable(rows, c.In, device.F32), out: s.newTable(rows, c.In, s.activation),
 	}
@@ -43,7 +49,7 @@ func (p *embedProbe) load(b device.Batch) {
 
 func (p *embedProbe) enqueue(b device.Batch) {
 	p.dev.Embed(device.Embed{
-		Rows: b.Rows, Tokens: p.tokens, Table: p.table.matrix, Norm: p.norm.Norm,
+		Rows: b.Rows, Tokens: p.tokens, Table: p.table.matrix, Positions: p.positions.buffer, Norm: p.norm.Norm,
 		Residual: p.residual.buffer, Out: p.out.buffer,
 	})
 }
@@ -52,7 +58,7 @@ func (p *embedProbe) verify(name string, b device.Batch) {
 	relative, absolute := p.weightError(p.table.matrixCase)
 	var residual, out [][]bounded
 	for _, sequence := range b.Sequences {
-		for _, id := range p.ids[sequence.Slot:][:sequence.Count] {
+		for offset, id := range p.ids[sequence.Slot:][:sequence.Count] {
 			if id < 0 || int(id) >= p.table.Out {
 				id = 0
 			}
@@ -60,33 +66,40 @@ func (p *embedProbe) verify(name string, b device.Batch) {
 			for i, v := range p.table.values[id] {
 				row[i] = bounded{v, absolute}.within(relative)
 			}
+			if p.extras.bias {
+				position := min(sequence.Start+offset, learnedPositions-1)
+				bias{values: p.positions.values[position*len(row):][:len(row)]}.addTo(row)
+			}
 			residual, out = append(residual, row), append(out, allAs(p.norm.apply(row), p.activation))
 		}
 	}
-	name = fmt.Sprintf("Embed %v, %s", p.table, name)
+	name = fmt.Sprintf("Embed %v%v, %s", p.table, p.extras, name)
 	p.residual.expect(name+", Residual", b.Rows, residual)
 	p.out.expect(name+", Out", b.Rows, out)
 }
 
 func testEmbed(s *suite) {
-	cache := s.idleCache()
 	for _, c := range []matrixCase{
 		dense(96, 301, device.F32), dense(576, 257, device.BF16), dense(32, 70001, device.F16),
 		dense(pick(s, 8192, 1056), 19, device.F16),
 	} {
-		p := s.newEmbedProbe(c, 320)
-		for _, counts := range [][]int{{1}, {6, 1, 17, 1}, {2, 300, 1}} {
-			b := device.Batch{Cache: cache}
-			blocks := firstBlocks(64)
-			for _, count := range counts {
-				used := cache.BlocksFor(3 + count)
-				b.Sequences = append(b.Sequences, device.Sequence{
-					Start: 3, Count: count, Slot: s.random.IntN(tokenSlots - count), Blocks: blocks[:used],
-				})
-				blocks = blocks[used:]
-			}
-			b.Rows = b.LiveRows() + len(counts) - 1
-			s.try(describe(b), p, b)
+		s.tryEmbed(c, extras{})
+	}
+}
+
+func (s *suite) tryEmbed(c matrixCase, e extras) {
+	p, cache := s.newEmbedProbe(c, e, 320), s.idleCache()
+	for _, counts := range [][]int{{1}, {6, 1, 17, 1}, {2, 300, 1}} {
+		b := device.Batch{Cache: cache}
+		blocks := firstBlocks(64)
+		for i, count := range counts {
+			used := cache.BlocksFor(3*i + count)
+			b.Sequences = append(b.Sequences, device.Sequence{
+				Start: 3 * i, Count: count, Slot: s.random.IntN(tokenSlots - count), Blocks: blocks[:used],
+			})
+			blocks = blocks[used:]
 		}
+		b.Rows = b.LiveRows() + len(counts) - 1
+		s.try(describe(b), p, b)
 	}
 }

@@ -15,17 +15,21 @@ import (
 // faulty passes each operation to its hook, if that has been set, in place of the device.
 type faulty struct {
 	*direct
-	batch    device.Batch
-	setBatch func(*faulty, device.Batch)
-	matrix   func(*device.HostMatrix)
-	qkv      func(*faulty, device.ProjectQKV)
-	attend   func(*faulty, device.Attend)
-	gated    func(*faulty, device.ProjectGated)
-	residual func(*faulty, device.ProjectResidual)
-	head     func(*faulty, device.Head)
-	adjust   func(*faulty, device.Adjust)
-	rank     func(*faulty, device.Rank)
-	sample   func(*faulty, device.Sample)
+	batch     device.Batch
+	setBatch  func(*faulty, device.Batch)
+	matrix    func(*device.HostMatrix)
+	qkv       func(*faulty, device.ProjectQKV)
+	attend    func(*faulty, device.Attend)
+	gated     func(*faulty, device.ProjectGated)
+	residual  func(*faulty, device.ProjectResidual)
+	embed     func(*faulty, device.Embed)
+	rectified func(*faulty, device.ProjectRectified)
+	copyRows  func(*faulty, device.CopyRows)
+	extend    func(*faulty, device.Extend)
+	head      func(*faulty, device.Head)
+	adjust    func(*faulty, device.Adjust)
+	rank      func(*faulty, device.Rank)
+	sample    func(*faulty, device.Sample)
 }
 
 func hooked[Op any](f *faulty, hook func(*faulty, Op), right func(Op), op Op) {
@@ -50,7 +54,7 @@ func (f *faulty) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
 }
 
 func (f *faulty) Embed(op device.Embed) {
-	f.later(op.Rows, func() { f.Device.Embed(op) })
+	f.later(op.Rows, func() { hooked(f, f.embed, f.Device.Embed, op) })
 }
 
 func (f *faulty) ProjectQKV(op device.ProjectQKV) {
@@ -69,10 +73,16 @@ func (f *faulty) ProjectResidual(op device.ProjectResidual) {
 	f.later(op.Rows, func() { hooked(f, f.residual, f.Device.ProjectResidual, op) })
 }
 
-func (f *faulty) Head(op device.Head)     { hooked(f, f.head, f.Device.Head, op) }
-func (f *faulty) Adjust(op device.Adjust) { hooked(f, f.adjust, f.Device.Adjust, op) }
-func (f *faulty) Rank(op device.Rank)     { hooked(f, f.rank, f.Device.Rank, op) }
-func (f *faulty) Sample(op device.Sample) { hooked(f, f.sample, f.Device.Sample, op) }
+func (f *faulty) ProjectRectified(op device.ProjectRectified) {
+	f.later(op.Rows, func() { hooked(f, f.rectified, f.Device.ProjectRectified, op) })
+}
+
+func (f *faulty) CopyRows(op device.CopyRows) { hooked(f, f.copyRows, f.Device.CopyRows, op) }
+func (f *faulty) Extend(op device.Extend)     { hooked(f, f.extend, f.Device.Extend, op) }
+func (f *faulty) Head(op device.Head)         { hooked(f, f.head, f.Device.Head, op) }
+func (f *faulty) Adjust(op device.Adjust)     { hooked(f, f.adjust, f.Device.Adjust, op) }
+func (f *faulty) Rank(op device.Rank)         { hooked(f, f.rank, f.Device.Rank, op) }
+func (f *faulty) Sample(op device.Sample)     { hooked(f, f.sample, f.Device.Sample, op) }
 
 // change replaces element i of an F32 buffer.
 func (f *faulty) change(b device.Buffer, i int, to func(float32) float32) {
@@ -90,6 +100,20 @@ func attendShifted(shift, from int) func(*faulty, device.Attend) {
 				b.Sequences[i].Start += shift
 			}
 		}
+		f.Device.SetBatch(b)
+		f.Device.Attend(op)
+		f.Device.SetBatch(f.batch)
+	}
+}
+
+// attendWithin changes the window of the sequences that are long enough.
+func attendWithin(change, from int) func(*faulty, device.Attend) {
+	return func(f *faulty, op device.Attend) {
+		b := f.batch
+		if b.Sequences[0].Start >= from && b.Cache.Window > 1 {
+			b.Cache.Window += change
+		}
+		op.Cache = b.Cache
 		f.Device.SetBatch(b)
 		f.Device.Attend(op)
 		f.Device.SetBatch(f.batch)
@@ -146,6 +170,52 @@ var faults = []struct {
 	}}},
 	{"a row sees the next key", "Attend", "Attend", faulty{attend: attendShifted(1, 0)}},
 	{"the last of 2,000 keys is lost", "Attend", "[2051+", faulty{attend: attendShifted(-1, 2000)}},
+	{"a window is one too short", "Window", "window 16", faulty{attend: attendWithin(-1, 0)}},
+	{"a window of 1,024 is one too long", "Window", "window 1024", faulty{attend: attendWithin(1, 2000)}},
+	{"values take the keys' scale", "QKV", "with scales", faulty{qkv: func(f *faulty, op device.ProjectQKV) {
+		op.ValueScale = op.KeyScale
+		f.Device.ProjectQKV(op)
+	}}},
+	{"the last of 80 columns is lost", "HeadSizes", "columns 79", faulty{attend: func(f *faulty, op device.Attend) {
+		f.Device.Attend(op)
+		f.change(op.Out, 79, func(float32) float32 { return 0 })
+	}}},
+	{"positions are ignored", "Biased", "+bias", faulty{embed: func(f *faulty, op device.Embed) {
+		op.Positions = nil
+		f.Device.Embed(op)
+	}}},
+	{"the mean stays in", "Biased", "centred", faulty{residual: func(f *faulty, op device.ProjectResidual) {
+		op.Norm.Centred = false
+		f.Device.ProjectResidual(op)
+	}}},
+	{"the residual is not normed", "Biased", "norming", faulty{residual: func(f *faulty, op device.ProjectResidual) {
+		op.NormsResidual = false
+		f.Device.ProjectResidual(op)
+	}}},
+	{"rectifying hides a NaN", "Biased", "want NaN", faulty{rectified: func(f *faulty, op device.ProjectRectified) {
+		f.Device.ProjectRectified(op)
+		for row := range op.Rows {
+			f.change(op.Out, row*op.Weight.Shape().Out, func(x float32) float32 {
+				if x > 0 {
+					return x
+				}
+				return 0
+			})
+		}
+	}}},
+	{"two inputs change places", "Reordered", "reordered", faulty{matrix: func(m *device.HostMatrix) {
+		if m.In == 640 {
+			m.Order[0], m.Order[1] = m.Order[1], m.Order[0]
+		}
+	}}},
+	{"the last row is not copied", "States", "CopyRows", faulty{copyRows: func(f *faulty, op device.CopyRows) {
+		op.From, op.To = op.From[:min(len(op.From), 255)], op.To[:min(len(op.To), 255)]
+		f.Device.CopyRows(op)
+	}}},
+	{"a state's scale is 1% off", "States", "Extend", faulty{extend: func(f *faulty, op device.Extend) {
+		op.InScale *= 1.01
+		f.Device.Extend(op)
+	}}},
 	{"every layer reads the first", "Cache", "layer 1", faulty{attend: func(f *faulty, op device.Attend) {
 		op.Layer = 0
 		f.Device.Attend(op)

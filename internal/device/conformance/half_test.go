@@ -94,6 +94,14 @@ func (h *half) ProjectGated(op device.ProjectGated) {
 	})
 }
 
+func (h *half) ProjectRectified(op device.ProjectRectified) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		h.through(&op.Out, op.Rows*op.Weight.Shape().Out, func() { h.Device.ProjectRectified(op) })
+	})
+}
+
 func (h *half) ProjectResidual(op device.ProjectResidual) {
 	h.later(op.Rows, func() {
 		op := op
@@ -105,4 +113,17 @@ func (h *half) ProjectResidual(op device.ProjectResidual) {
 func (h *half) Head(op device.Head) {
 	op.In = h.widen(op.In, int(op.In.Bytes()/2))
 	h.Device.Head(op)
+}
+
+func (h *half) Extend(op device.Extend) {
+	op.In = h.widen(op.In, int(op.In.Bytes()/2))
+	h.through(&op.Out, len(op.Rows)*op.Weight.Shape().Out, func() { h.Device.Extend(op) })
+}
+
+// CopyRows moves bits, which a conversion would not keep in a NaN.
+func (h *half) CopyRows(op device.CopyRows) {
+	in, rowBytes := h.read(op.In, int(op.In.Bytes())), 2*op.Width
+	for i, from := range op.From {
+		h.Write(op.Out, int64(int(op.To[i])*rowBytes), in[int(from)*rowBytes:][:rowBytes])
+	}
 }

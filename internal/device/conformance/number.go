@@ -124,37 +124,6 @@ func dot(x, y []float64) float64 {
 
 func length(x []float64) float64 { return math.Sqrt(dot(x, x)) }
 
-// norm is a device.Norm with the host's copy of its weights.
-type norm struct {
-	device.Norm
-	weights []float64
-}
-
-func (s *suite) newNorm(width int, epsilon float32) norm {
-	weights := make([]float64, width)
-	for i := range weights {
-		weights[i] = round(0.5+s.random.Float64(), device.F32)
-	}
-	return norm{device.Norm{Weight: s.upload(encode(weights, device.F32)), Epsilon: epsilon}, weights}
-}
-
-func (n norm) apply(x []bounded) []bounded {
-	var squares, squaredBounds float64
-	for _, v := range x {
-		squares += v.value * v.value
-		squaredBounds += v.bound * v.bound
-	}
-	width := float64(len(x))
-	// The root is a Euclidean length, so it moves by no more than the length of the errors.
-	root, moved := math.Sqrt(squares/width+float64(n.Epsilon)), math.Sqrt(squaredBounds/width)
-	scale := bounded{1 / root, 1/(root-moved) - 1/root}.within((width/2+2)*singleUnit + functionError)
-	out := make([]bounded, len(x))
-	for i, v := range x {
-		out[i] = v.times(scale).times(bounded{value: n.weights[i]})
-	}
-	return out
-}
-
 func allAs(values []bounded, t device.DType) []bounded {
 	for i, v := range values {
 		values[i] = v.as(t)

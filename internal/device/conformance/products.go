@@ -84,15 +84,18 @@ type residualProbe struct {
 	*suite
 	cycle
 	weights               weights
+	extras                extras
+	bias                  bias
 	norm                  norm
 	in, residual, out     table
 	inputs, before        [][]byte
 	wantResidual, wantOut [][]bounded
 }
 
-func (s *suite) newResidualProbe(c matrixCase, rows int, parts ...int) *residualProbe {
+func (s *suite) newResidualProbe(c matrixCase, e extras, rows int, parts ...int) *residualProbe {
 	p := &residualProbe{
-		suite: s, weights: s.newWeights(c, parts...), norm: s.newNorm(c.Out, 1e-5),
+		suite: s, weights: s.newWeights(c, parts...), norm: s.newNorm(c.Out, 1e-5, e),
+		extras: e, bias: s.newBias(c.Out, e.bias),
 		in:       s.newTable(rows, c.In, s.activation),
 		residual: s.newTable(rows, c.Out, device.F32),
 		out:      s.newTable(rows, c.Out, s.activation),
@@ -113,9 +116,16 @@ func (s *suite) newResidualProbe(c matrixCase, rows int, parts ...int) *residual
 		before := s.normals(c.Out, deviation, device.F32)
 		for i, sum := range sums {
 			sums[i] = sum.plus(bounded{value: before[i]})
+			if e.bias { // the three may be added in any order
+				sums[i].bound += singleUnit * (sum.reach() + math.Abs(before[i]) + math.Abs(p.bias.values[i]))
+			}
+		}
+		normed := p.norm.apply(p.bias.addTo(sums))
+		if e.normsResidual {
+			copy(sums, normed)
 		}
 		p.before = append(p.before, encode(before, device.F32))
-		p.wantOut = append(p.wantOut, allAs(p.norm.apply(sums), s.activation))
+		p.wantOut = append(p.wantOut, allAs(normed, s.activation))
 	}
 	return p
 }
@@ -129,13 +139,13 @@ func (p *residualProbe) load(b device.Batch) {
 
 func (p *residualProbe) enqueue(b device.Batch) {
 	p.dev.ProjectResidual(device.ProjectResidual{
-		Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Norm: p.norm.Norm,
-		Residual: p.residual.buffer, Out: p.out.buffer,
+		Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Bias: p.bias.buffer, Norm: p.norm.Norm,
+		NormsResidual: p.extras.normsResidual, Residual: p.residual.buffer, Out: p.out.buffer,
 	})
 }
 
 func (p *residualProbe) verify(name string, b device.Batch) {
-	name = fmt.Sprintf("ProjectResidual %v, %s", p.weights, name)
+	name = fmt.Sprintf("ProjectResidual %v%v, %s", p.weights, p.extras, name)
 	earlier := p.failures
 	p.residual.expect(name+", Residual", b.Rows, deal(p.cycle, p.wantResidual, b))
 	if p.failures == earlier {
@@ -162,7 +172,7 @@ func (s *suite) sweep(p probe, cache device.Cache, counts []int, padded bool) {
 // sweepBoth runs both products that need no cache. A shape that cannot be gated gets twice its outputs there.
 func (s *suite) sweepBoth(c matrixCase, counts []int, padded bool, parts ...int) {
 	cache, rows := s.idleCache(), slices.Max(counts)
-	s.sweep(s.newResidualProbe(c, rows, parts...), cache, counts, padded)
+	s.sweep(s.newResidualProbe(c, extras{}, rows, parts...), cache, counts, padded)
 	if c.Out%64 != 0 {
 		c.Out *= 2
 	}
@@ -206,7 +216,7 @@ func testInt4(s *suite) {
 		every = append(every, rows)
 	}
 	every = append(every, 129, 144, 255, 256, 300, 384, 385, 520, 1100)
-	some := pick(s, []int{1, 6, 16, 40, 72, 128, 129, 256, 300, 520}, []int{1, 21, 136, 392})
+	some := s.someRows()
 
 	s.sweepBoth(int4(pick(s, 640, 256), 320, 128, device.F16), every, !s.short)
 	s.sweepBoth(int4(pick(s, 576, 192), 288, 64, device.F16), every, !s.short)

@@ -11,6 +11,8 @@ import (
 type projection struct {
 	op   device.ProjectQKV
 	name string
+	// outScale is that of the Attend which follows.
+	outScale device.Scale
 	// inputs draws rows of activations, and heads returns their query, key and value heads at the given positions.
 	inputs func(rows int) [][]float64
 	heads  func(inputs [][]float64, positions []int) [][]bounded
@@ -63,9 +65,9 @@ func (s *suite) selection(shape device.CacheShape, keyScale, valueScale float64)
 
 // qkvCase is a projection as models have it. The matrix's Out follows from the shape.
 type qkvCase struct {
-	matrix       matrixCase
-	shape        device.CacheShape
-	bias, normed bool
+	matrix               matrixCase
+	shape                device.CacheShape
+	bias, normed, scaled bool
 }
 
 func (s *suite) newProjection(c qkvCase) projection {
@@ -81,23 +83,28 @@ func (s *suite) newProjection(c qkvCase) projection {
 		name:   c.matrix.String(),
 		inputs: func(rows int) [][]float64 { return s.inputs(c.matrix, rows) },
 	}
-	var bias []float64
+	bias := s.newBias(c.matrix.Out, c.bias)
 	if c.bias {
-		bias = s.normals(c.matrix.Out, 0.5, device.F32)
-		p.op.Bias, p.name = s.upload(encode(bias, device.F32)), p.name+" with bias"
+		p.op.Bias, p.name = bias.buffer, p.name+" with bias"
+	}
+	var scales []device.Scale // of each head
+	if c.scaled {
+		p.op.QueryScale, p.op.KeyScale, p.op.ValueScale, p.outScale = 0.37, 2.3, 4.9, 0.21
+		scales = slices.Concat(slices.Repeat([]device.Scale{p.op.QueryScale}, queryHeads),
+			slices.Repeat([]device.Scale{p.op.KeyScale}, kvHeads),
+			slices.Repeat([]device.Scale{p.op.ValueScale}, kvHeads))
+		p.name += " with scales"
 	}
 	var queryNorm, keyNorm norm
 	if c.normed {
 		// Epsilons that are large enough to be told apart.
-		queryNorm, keyNorm = s.newNorm(size, 0.01), s.newNorm(size, 0.25)
+		queryNorm, keyNorm = s.newNorm(size, 0.01, extras{}), s.newNorm(size, 0.25, extras{})
 		p.op.QueryNorm, p.op.KeyNorm, p.name = queryNorm.Norm, keyNorm.Norm, p.name+" with norms"
 	}
 	p.heads = func(inputs [][]float64, positions []int) [][]bounded {
 		rows := s.product(inputs, w)
 		parallel(len(rows), func(r int) {
-			for i, b := range bias {
-				rows[r][i] = rows[r][i].plus(bounded{value: b})
-			}
+			bias.addTo(rows[r])
 			for h := range queryHeads + kvHeads {
 				head := rows[r][h*size:][:size]
 				if c.normed && h < queryHeads {
@@ -106,6 +113,9 @@ func (s *suite) newProjection(c qkvCase) projection {
 					copy(head, keyNorm.apply(head))
 				}
 				rotate(head, positions[r], frequencies)
+			}
+			for i, v := range rows[r][:len(scales)*size] {
+				rows[r][i] = v.times(bounded{value: float64(scales[i/size])})
 			}
 		})
 		return rows
@@ -132,6 +142,8 @@ func testQKV(s *suite) {
 		{matrix: dense(160, 0, device.BF16), shape: geometry(9, 3, 64, f16, f16)},
 		{matrix: dense(96, 0, f16).exactly(), shape: geometry(2, 2, 64, fp8, fp8), normed: true},
 		{matrix: dense(64, 0, device.F32), shape: geometry(3, 1, 128, f16, fp8), bias: true, normed: true},
+		{matrix: int4(128, 0, 128, f16).exactly(), shape: geometry(4, 2, 128, fp8, fp8), bias: true, scaled: true},
+		{matrix: dense(96, 0, f16), shape: geometry(2, 1, 64, f16, f16), normed: true, scaled: true},
 	} {
 		a := s.newArena(c.shape, []int{16, 48, 80}[i%3], 128, 0)
 		p := a.newAttentionProbe(s.newProjection(c), 0, 320)

@@ -30,7 +30,16 @@ func (c matrixCase) exactly() matrixCase {
 	return c
 }
 
+func (c matrixCase) reordered() matrixCase {
+	c.Reordered = true
+	return c
+}
+
 func (c matrixCase) String() string {
+	if c.Reordered {
+		c.Reordered = false
+		return "reordered " + c.String()
+	}
 	if c.Int4() {
 		return fmt.Sprintf("int4/%d %v %d→%d", c.Group, c.Type, c.In, c.Out)
 	}
@@ -62,6 +71,11 @@ func (s *suite) newGatedWeights(c matrixCase) weights {
 func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMatrix) (device.Matrix, error)) weights {
 	w := weights{matrixCase: c}
 	parts := make([]device.HostMatrix, len(widths))
+	var order []int32
+	if c.Reordered {
+		order = firstBlocks(c.In)
+		s.random.Shuffle(c.In, func(i, j int) { order[i], order[j] = order[j], order[i] })
+	}
 	for i, width := range widths {
 		part, draw := c, s.randomDense
 		part.Out = width
@@ -70,13 +84,21 @@ func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMat
 		}
 		host, values := draw(part)
 		host.Weights, host.Zeros, host.Scales = unaligned(host.Weights), unaligned(host.Zeros), unaligned(host.Scales)
+		host.Order = order
 		parts[i] = host
 		w.values = slices.AppendSeq(w.values, slices.Chunk(values, c.In))
+	}
+	for _, output := range w.values {
+		stored := slices.Clone(output[:len(order)])
+		for i, activation := range order {
+			output[activation] = stored[i]
+		}
 	}
 	var err error
 	w.matrix, err = join(parts...)
 	s.must(c.String(), err)
-	if got := w.matrix.Shape(); got.In != c.In || got.Out != c.Out || got.Group != c.Group {
+	if got := w.matrix.Shape(); got.In != c.In || got.Out != c.Out || got.Group != c.Group ||
+		got.Reordered != c.Reordered {
 		s.fail(c.String(), fmt.Sprintf("Shape is %+v", got))
 	}
 	// The device must have taken a copy.
@@ -84,6 +106,7 @@ func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMat
 		clear(part.Weights)
 		clear(part.Zeros)
 		clear(part.Scales)
+		clear(part.Order)
 	}
 	return w
 }

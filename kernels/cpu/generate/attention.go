@@ -10,6 +10,7 @@ const (
 	offsetBytes   = 8 // of an element of tiles
 	scoreUnroll   = 2
 	leastHeadSize = 64
+	headStep      = 16 // divides every head size
 )
 
 // tileAt returns one of a list of tiles.
@@ -71,11 +72,15 @@ func score(f format) {
 func mix(f format) {
 	function("mix"+f.name, "func(sums, weights []float32, arena []byte, tiles []int, rows, size, tokens int)")
 	byRows(tileRows, func(rows int) {
-		width, widen := widest(rows, leastHeadSize), f.prepare()
-		sums, arena, valueBytes := newStrided(pointer("sums"), inBytes("size"), rows), pointer("arena"), integer("size")
+		sums, arena, widen := newStrided(pointer("sums"), inBytes("size"), rows), pointer("arena"), f.prepare()
+		valueBytes, columnsLeft := integer("size"), integer("size")
 		asm.IMUL3Q(operand.U32(f.size), valueBytes, valueBytes)
-		countDown(integer("size"), width, func() {
-			t, weights, tiles := loadTile(sums.at, rows, consecutive(width)), pointer("weights"), pointer("tiles")
+		pass := func(width int) {
+			columns := consecutive(width)
+			if len(columns) == 1 { // vectors go in pairs
+				columns = []int{0, 0}
+			}
+			t, weights, tiles := loadTile(sums.at, rows, columns), pointer("weights"), pointer("tiles")
 			left := integer("tokens")
 			countDown(left, tileTokens, func() {
 				values, ahead := tileAt(arena, tiles, 0), tileAt(arena, tiles, tilesAhead)
@@ -91,6 +96,9 @@ func mix(f format) {
 			t.store(sums.at)
 			sums.advance(width)
 			advance(arena, width*f.size)
-		})
+		}
+		for width := widest(rows, leastHeadSize); width >= headStep; width /= 2 {
+			whileLeft(columnsLeft, width, func() { pass(width) })
+		}
 	})
 }

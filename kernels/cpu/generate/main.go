@@ -122,6 +122,18 @@ func countDown(count reg.Register, step int, body func()) {
 	asm.JG(operand.LabelRef(loop))
 }
 
+// whileLeft runs body, and takes step from count, for as long as that much is left.
+func whileLeft(count reg.Register, step int, body func()) {
+	loop, done := newLabel("loop"), newLabel("done")
+	asm.Label(loop)
+	asm.CMPQ(count, immediate(step))
+	asm.JL(operand.LabelRef(done))
+	body()
+	asm.SUBQ(immediate(step), count)
+	asm.JMP(operand.LabelRef(loop))
+	asm.Label(done)
+}
+
 // byRows ends a kernel with one body for each value of its parameter rows.
 func byRows(most int, body func(rows int)) {
 	for rows := most; rows >= 1; rows-- {

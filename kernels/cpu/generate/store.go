@@ -9,8 +9,8 @@ import (
 // The kernels of this file take a head to the cache. They are for AVX2 only.
 
 func rotate() {
-	function("rotate", "func(out, x, rotation []float32)")
-	out, x, rotation, half := pointer("out"), pointer("x"), pointer("rotation"), length("x")
+	function("rotate", "func(x, rotation []float32)")
+	x, rotation, half := pointer("x"), pointer("rotation"), length("x")
 	asm.SHRQ(operand.U8(1), half)
 	second := func(first operand.Mem) operand.Mem { return first.Idx(half, floatBytes) }
 	countDown(length("x"), 2*vectorSize, func() {
@@ -20,11 +20,10 @@ func rotate() {
 		asm.VFNMADD231PS(sin, b, low)
 		asm.VMULPS(cos, b, high)
 		asm.VFMADD231PS(sin, a, high)
-		asm.VMOVUPS(low, out)
-		asm.VMOVUPS(high, second(out))
-		for _, p := range []operand.Mem{out, x, rotation} {
-			advance(p, vectorBytes)
-		}
+		asm.VMOVUPS(low, x)
+		asm.VMOVUPS(high, second(x))
+		advance(x, vectorBytes)
+		advance(rotation, vectorBytes)
 	})
 	leave()
 }

@@ -59,23 +59,17 @@ func peak() {
 	function("peak", "func(x []float32) float32")
 	x, left := pointer("x"), length("x")
 	best, bad := load(floatConstant("minusInfinity", float32(math.Inf(-1)))), zero()
-	// while takes step elements at a time, for as long as that many are left.
-	while := func(step int, read func() reg.VecVirtual) {
-		again, done := newLabel("loop"), newLabel("done")
-		asm.Label(again)
-		asm.CMPQ(left, immediate(step))
-		asm.JL(operand.LabelRef(done))
-		v := read()
-		asm.VMAXPS(v, best, best)
-		asm.VSUBPS(v, v, v) // no bits if it is finite, or else a NaN's
-		asm.VORPS(v, bad, bad)
-		advance(x, step*floatBytes)
-		asm.SUBQ(immediate(step), left)
-		asm.JMP(operand.LabelRef(again))
-		asm.Label(done)
+	take := func(step int, read func(operand.Mem) reg.VecVirtual) {
+		whileLeft(left, step, func() {
+			v := read(x)
+			asm.VMAXPS(v, best, best)
+			asm.VSUBPS(v, v, v) // no bits if it is finite, or else a NaN's
+			asm.VORPS(v, bad, bad)
+			advance(x, step*floatBytes)
+		})
 	}
-	while(vectorSize, func() reg.VecVirtual { return load(x) })
-	while(1, func() reg.VecVirtual { return broadcast(x) })
+	take(vectorSize, load)
+	take(1, broadcast)
 	result := fold(best, largest)
 	or(fold(bad, or), result, result)
 	leaveWith(result)
@@ -152,7 +146,7 @@ func gate() {
 func blend() {
 	function("blend", "func(x, y []float32, a, b float32)")
 	x, y, a, b := pointer("x"), pointer("y"), float("a"), float("b")
-	eachVector(length("x"), stripWidth, []operand.Mem{x, y}, func(offset int) {
+	eachVector(length("x"), halfWidth, []operand.Mem{x, y}, func(offset int) {
 		v := asm.YMM()
 		asm.VMULPS(x.Offset(offset), a, v)
 		asm.VFMADD231PS(y.Offset(offset), b, v)
@@ -163,21 +157,19 @@ func blend() {
 
 func squares() {
 	function("squares", "func(x []float32) float32")
-	x, sums := pointer("x"), [...]reg.VecVirtual{zero(), zero(), zero(), zero()}
-	eachVector(length("x"), stripWidth, []operand.Mem{x}, func(offset int) {
+	x, sums := pointer("x"), [...]reg.VecVirtual{zero(), zero()}
+	eachVector(length("x"), halfWidth, []operand.Mem{x}, func(offset int) {
 		v := load(x.Offset(offset))
 		asm.VFMADD231PS(v, v, sums[offset/vectorBytes])
 	})
-	for _, sum := range sums[1:] {
-		asm.VADDPS(sum, sums[0], sums[0])
-	}
+	asm.VADDPS(sums[1], sums[0], sums[0])
 	leaveWith(fold(sums[0], add))
 }
 
 func weigh() {
 	function("weigh", "func(out, x, weight []float32, scale float32)")
 	out, x, weight, scale := pointer("out"), pointer("x"), pointer("weight"), float("scale")
-	eachVector(length("x"), stripWidth, []operand.Mem{out, x, weight}, func(offset int) {
+	eachVector(length("x"), halfWidth, []operand.Mem{out, x, weight}, func(offset int) {
 		v := asm.YMM()
 		asm.VMULPS(x.Offset(offset), scale, v)
 		asm.VMULPS(weight.Offset(offset), v, v)
