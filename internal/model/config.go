@@ -42,8 +42,6 @@ type Config struct {
 	AWQ *AWQ
 	// Quantize is not in the folder: the caller may set it, before it asks for sizes.
 	Quantize Quantize
-	// share is set by Share.
-	share share
 
 	// EndIDs are the end tokens of config.json and generation_config.json together, ascending.
 	EndIDs []int32

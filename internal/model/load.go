@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +31,6 @@ type Options struct {
 	MaxRows int
 	// Progress, if set, is told after each matrix how many bytes of them are on the device.
 	Progress func(done, total int64)
-	// Followers is set on rank 0 of a split model.
-	Followers Followers
 }
 
 // Load puts a model on the device. It allocates Config.WeightBytes and Config.ActivationBytes, which stay until the
@@ -42,10 +39,6 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	if opts.MaxRows < 1 {
 		return nil, fmt.Errorf("a model needs room for at least 1 row, not %d", opts.MaxRows)
 	}
-	ranks, err := newGroup(dev, c, opts.Followers)
-	if err != nil {
-		return nil, err
-	}
 	v := c.inventory()
 	r, err := source.open(v)
 	if err != nil {
@@ -53,12 +46,12 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
 
-	l := loader{dev: dev, reader: r}
+	l := loader{dev: dev, reader: r, shard: checkpoint.Shard{Rank: 0, Size: 1}}
 	if err := l.load(ctx, v, opts.Progress); err != nil {
 		return nil, err
 	}
 	m := &Model{config: c, dev: dev, maxRows: opts.MaxRows, graphRows: dev.Info().GraphRows, weights: *v.weights}
-	if m.group = ranks; m.head == nil {
+	if m.head == nil {
 		m.head = m.table
 	}
 	if m.frequencies, err = l.upload(c.Rope.Frequencies(c.HeadSize)); err != nil {
@@ -79,6 +72,7 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 type loader struct {
 	dev    device.Device
 	reader reader
+	shard  checkpoint.Shard
 }
 
 func (l loader) load(ctx context.Context, v inventory, progress func(done, total int64)) (err error) {
@@ -107,7 +101,7 @@ func (l loader) matrix(m matrixParameter) (device.Matrix, error) {
 	defer l.reader.release()
 	var parts []device.HostMatrix
 	for _, part := range m.parts {
-		pieces, err := part.read(l.reader)
+		pieces, err := l.reader.matrix(part, l.shard)
 		if err != nil {
 			return nil, err
 		}
@@ -128,7 +122,7 @@ func (l loader) vector(v vectorParameter) (device.Buffer, error) {
 	defer l.reader.release()
 	var joined []float32
 	for _, part := range v.parts {
-		values, err := l.reader.vector(part, cmp.Or(part.shard, wholeShard))
+		values, err := l.reader.vector(part, l.shard)
 		if err != nil {
 			return nil, err
 		}

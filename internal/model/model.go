@@ -16,7 +16,6 @@ type Model struct {
 	config  Config
 	dev     device.Device
 	maxRows int
-	group   group
 
 	weights
 	activations
@@ -63,7 +62,7 @@ func (m *Model) Rows(live int) int { return Bucket(live, m.graphRows) }
 func (m *Model) Forward(sequences []device.Sequence) {
 	batch := device.Batch{Sequences: sequences, Cache: m.cache}
 	batch.Rows = m.Rows(batch.LiveRows())
-	m.group.forward(sequences, m.tokens)
+	// Tensor parallelism broadcasts the batch and its token ids here.
 	m.dev.SetBatch(batch)
 	if graph, ok := m.graphs[batch.Rows]; ok {
 		m.dev.Replay(graph)
@@ -85,14 +84,16 @@ func (m *Model) pass(rows int) {
 			Cache: m.cache, Layer: i, Queries: m.queries,
 		})
 		m.dev.Attend(device.Attend{Rows: rows, Queries: m.queries, Cache: m.cache, Layer: i, Out: m.attended})
+		// Tensor parallelism sums this product over the ranks' heads.
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.attended, Weight: l.output, Partial: m.config.split(),
+			Rows: rows, In: m.attended, Weight: l.output,
 			Residual: m.residual, Norm: m.norm(l.mlpNorm), Out: m.normed,
 		})
 
 		m.dev.ProjectGated(device.ProjectGated{Rows: rows, In: m.normed, Weight: l.gateUp, Out: m.gated})
+		// Tensor parallelism sums this product over the ranks' columns.
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.gated, Weight: l.down, Partial: m.config.split(),
+			Rows: rows, In: m.gated, Weight: l.down,
 			Residual: m.residual, Norm: m.norm(m.norms[i+1]), Out: m.normed,
 		})
 	}
@@ -108,8 +109,8 @@ func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
 	if len(rows) == 0 {
 		return
 	}
-	m.group.logits(rows)
-	m.dev.Head(device.Head{In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first, Sliced: m.group.vocabulary})
+	m.dev.Head(device.Head{In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first})
+	// Tensor parallelism gathers the ranks' parts of the vocabulary here.
 }
 
 // Hidden is the latest pass's final hidden states, after the last norm: activation [rows, hidden].

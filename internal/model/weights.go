@@ -3,7 +3,6 @@ package model
 import (
 	"fmt"
 
-	"hunch/internal/checkpoint"
 	"hunch/internal/device"
 )
 
@@ -45,9 +44,6 @@ type matrixPart struct {
 	device.MatrixShape
 	// packedGroup is the Group to use if a module that was expected dense turns out to be int4. With 0 it must not.
 	packedGroup int
-	// shard is a rank's part, or zero for all. Where padded is set, the parts are made equal with zeros.
-	shard  checkpoint.Shard
-	padded bool
 }
 
 // vectorPart is a norm's weight or a bias, before any split.
@@ -55,7 +51,6 @@ type vectorPart struct {
 	tensor string
 	split  split
 	size   int
-	shard  checkpoint.Shard // a rank's part, or zero for all
 }
 
 // matrixParameter is a device matrix and the modules that it joins.
@@ -82,9 +77,6 @@ type inventory struct {
 }
 
 func (c Config) inventory() inventory {
-	if c.split() {
-		return c.sharedInventory()
-	}
 	w := &weights{layers: make([]layer, c.Layers), norms: make([]device.Buffer, c.Layers+1)}
 	v := inventory{weights: w, tied: c.Tied}
 	vocabulary := device.MatrixShape{In: c.Hidden, Out: c.Vocabulary, Type: c.Type}
@@ -107,9 +99,9 @@ func (c Config) inventory() inventory {
 			c.linear(attention+"v_proj", c.Hidden, keys, byOutputs))
 		if c.QKVBias {
 			v.vectors = append(v.vectors, vectorParameter{&l.qkvBias, []vectorPart{
-				{tensor: attention + "q_proj.bias", split: byOutputs, size: queries},
-				{tensor: attention + "k_proj.bias", split: byOutputs, size: keys},
-				{tensor: attention + "v_proj.bias", split: byOutputs, size: keys},
+				{attention + "q_proj.bias", byOutputs, queries},
+				{attention + "k_proj.bias", byOutputs, keys},
+				{attention + "v_proj.bias", byOutputs, keys},
 			}})
 		}
 		if c.HeadNorm {
@@ -134,7 +126,7 @@ func (v *inventory) addMatrix(into *device.Matrix, quantize bool, parts ...matri
 }
 
 func (v *inventory) addNorm(into *device.Buffer, module string, size int) {
-	v.vectors = append(v.vectors, vectorParameter{into, []vectorPart{{tensor: module + ".weight", size: size}}})
+	v.vectors = append(v.vectors, vectorParameter{into, []vectorPart{{module + ".weight", replicated, size}}})
 }
 
 // linear describes a module of a layer, which AWQ quantises unless it is exempt.
@@ -194,9 +186,9 @@ func (p matrixPart) format() string {
 
 // shape is that of the parts together, on the device.
 func (m matrixParameter) shape() device.MatrixShape {
-	shape := m.parts[0].own()
+	shape := m.parts[0].MatrixShape
 	for _, part := range m.parts[1:] {
-		shape.Out += part.own().Out
+		shape.Out += part.Out
 	}
 	if m.quantize {
 		return int4Shape(shape)
@@ -207,7 +199,7 @@ func (m matrixParameter) shape() device.MatrixShape {
 func (v vectorParameter) bytes() int64 {
 	size := 0
 	for _, part := range v.parts {
-		size += part.own()
+		size += part.size
 	}
 	return int64(size * device.F32.Size())
 }
