@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -74,7 +75,7 @@ func wantSameBits(t *testing.T, name string, got, want []byte) {
 	for math.Float32bits(g[i]) == math.Float32bits(w[i]) {
 		i++
 	}
-	t.Errorf("%s: position %d has the logit %g, but %g in a single pass", name, i*textTokens/len(w), g[i], w[i])
+	t.Errorf("%s: position %d has %g, but %g in a single pass", name, i*textTokens/len(w), g[i], w[i])
 }
 
 func TestRowsDoNotDependOnBatchesOrThreads(t *testing.T) {
@@ -160,4 +161,47 @@ func TestTokensAndRanksDoNotDependOnThreads(t *testing.T) {
 	if !bytes.Equal(results(1), results(5)) {
 		t.Error("one thread and five gave different tokens or ranks")
 	}
+}
+
+func TestAWindowDoesNotDependOnBatchesOrThreads(t *testing.T) {
+	const size, width, blocks = 80, 3 * 80, (textTokens + 15) / 16
+	attend := func(k *kernels, window, threads, chunk int) []byte {
+		d, random := openBackend(t, k, threads), rand.New(rand.NewPCG(1, 2))
+		d.pool.minCost = 0
+		succeed(t, d.Reserve(device.Limits{Rows: chunk, Blocks: blocks, QueryWidth: width}))
+		cache := device.Cache{BlockTokens: 16, BlockBytes: 16 * 2 * size, CacheShape: device.CacheShape{
+			Layers: 1, QueryHeads: width / size, KVHeads: 1, HeadSize: size, Window: window,
+			Keys: device.FP8, Values: device.FP8,
+		}}
+		cache.Arena = must(d.Alloc(blocks * cache.BlockBytes))(t)
+		for i := range cache.Arena.Bytes() {
+			cache.Arena.(*buffer).data[i] = byte(random.Uint32()) &^ 0x40 // below 2
+		}
+		s, all := device.Sequence{}, make([]byte, 4*textTokens*width)
+		for block := range int32(blocks) {
+			s.Blocks = append(s.Blocks, block)
+		}
+		queries, out := must(d.Alloc(int64(4*chunk*width)))(t), must(d.Alloc(int64(4*chunk*width)))(t)
+		for ; s.Start < textTokens; s.Start += chunk {
+			s.Count = min(chunk, textTokens-s.Start)
+			for i := range s.Count * width {
+				view[float32](queries.(*buffer).data)[i] = float32(random.NormFloat64())
+			}
+			d.SetBatch(device.Batch{Rows: s.Count, Cache: cache, Sequences: []device.Sequence{s}})
+			d.Attend(device.Attend{Rows: s.Count, Queries: queries, Cache: cache, Out: out})
+			succeed(t, d.Read(all[4*s.Start*width:][:4*s.Count*width], out, 0))
+		}
+		if isNaN(slices.Max(view[float32](all))) {
+			t.Fatal("the result has a NaN")
+		}
+		return all
+	}
+	forEachKernels(t, func(t *testing.T, k *kernels) {
+		for _, window := range []int{3, 37, spanTokens + 5} {
+			want := attend(k, window, 1, textTokens)
+			for _, chunk := range []int{1, 7} {
+				wantSameBits(t, fmt.Sprintf("window %d, %d rows", window, chunk), attend(k, window, 3, chunk), want)
+			}
+		}
+	})
 }

@@ -12,15 +12,18 @@ import (
 // fixture is a device with a valid batch and valid operations, which a test then spoils.
 type fixture struct {
 	*backend
-	t        *testing.T
-	valid    device.Batch
-	embed    device.Embed
-	qkv      device.ProjectQKV
-	attend   device.Attend
-	gated    device.ProjectGated
-	residual device.ProjectResidual
-	head     device.Head
-	sample   device.Sample
+	t         *testing.T
+	valid     device.Batch
+	embed     device.Embed
+	qkv       device.ProjectQKV
+	attend    device.Attend
+	gated     device.ProjectGated
+	residual  device.ProjectResidual
+	head      device.Head
+	sample    device.Sample
+	rectified device.ProjectRectified
+	copyRows  device.CopyRows
+	extend    device.Extend
 }
 
 const (
@@ -61,6 +64,11 @@ func newFixture(t *testing.T) *fixture {
 	f.gated = device.ProjectGated{Rows: rows, In: x, Weight: gateUp, Out: y}
 	f.residual = device.ProjectResidual{Rows: rows, In: y, Weight: square, Norm: norm, Residual: stream, Out: x}
 	f.head = device.Head{In: x, Rows: []int32{1}, Weight: square, Out: y}
+	f.rectified = device.ProjectRectified{Rows: rows, In: x, Weight: square, Out: y}
+	f.copyRows = device.CopyRows{In: x, Out: y, Width: width, From: []int32{0, 0}, To: []int32{1, 2}}
+	f.extend = device.Extend{
+		In: x, Rows: []int32{1}, Slots: []int32{0}, Tokens: tokens, Weight: square, Table: square, Norm: norm, Out: y,
+	}
 	f.sample = device.Sample{
 		Logits: device.Logits{Buffer: y, Width: width, Drawable: width},
 		Tokens: tokens, Draws: []device.Draw{{Slot: 3}},
@@ -86,6 +94,7 @@ func (f *fixture) layers() {
 	f.ProjectQKV(f.qkv)
 	f.Attend(f.attend)
 	f.ProjectGated(f.gated)
+	f.ProjectRectified(f.rectified)
 	f.ProjectResidual(f.residual)
 }
 
@@ -94,6 +103,8 @@ func (f *fixture) runAll() error {
 	f.layers()
 	f.Head(f.head)
 	f.Sample(f.sample)
+	f.CopyRows(f.copyRows)
+	f.Extend(f.extend)
 	return f.Sync()
 }
 
@@ -136,6 +147,8 @@ func TestRecordRefusesWhatAGraphCannotHold(t *testing.T) {
 		"Sample":   func(f *fixture) { f.Sample(f.sample) },
 		"Adjust":   func(f *fixture) { f.Adjust(device.Adjust{}) },
 		"Rank":     func(f *fixture) { f.Rank(device.Rank{}) },
+		"CopyRows": func(f *fixture) { f.CopyRows(f.copyRows) },
+		"Extend":   func(f *fixture) { f.Extend(f.extend) },
 		"Sync":     func(f *fixture) { _ = f.Sync() },
 		"Record":   func(f *fixture) { _, _ = f.Record(f.layers) },
 		"in a graph of 4 rows": func(f *fixture) {
@@ -194,6 +207,19 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 		"a row of In is 4":            func(f *fixture) { f.head.Rows[0] = 4 },
 		"cannot hold 5 rows":          func(f *fixture) { f.head.First = 4 },
 		"Limits.LogitRows":            func(f *fixture) { f.head.Rows = make([]int32, 3) },
+		"Positions has 4 bytes":       func(f *fixture) { f.embed.Positions = f.floats(1) },
+		"is not Centred":              func(f *fixture) { f.qkv.KeyNorm.Centred = true },
+		"Bias has 4 bytes":            func(f *fixture) { f.rectified.Bias = f.floats(1) },
+		"Norm.Weight is not":          func(f *fixture) { f.residual.Norm.Weight = nil },
+		"Limits.ReorderedWidth":       func(f *fixture) { f.qkv.Weight.(*matrix).order = make([]int32, 1) },
+		"row 1 is written twice":      func(f *fixture) { f.copyRows.To[1] = 1 },
+		"a row of Out is 4":           func(f *fixture) { f.copyRows.To[1] = 4 },
+		"Width is 0":                  func(f *fixture) { f.copyRows.Width = 0 },
+		"1 Rows and 0 Slots":          func(f *fixture) { f.extend.Slots = nil },
+		"a slot is 4":                 func(f *fixture) { f.extend.Slots[0] = 4 },
+		"and Weight 192 outputs":      func(f *fixture) { f.extend.Weight = f.qkv.Weight },
+		"Partial needs":               func(f *fixture) { f.residual.Partial = true },
+		"Sliced needs":                func(f *fixture) { f.head.Sliced = 1 },
 		"Slot is 4":                   func(f *fixture) { f.sample.Draws[0].Slot = 4 },
 		"slot 3 is written twice":     func(f *fixture) { f.sample.Draws = slices.Repeat(f.sample.Draws, 2) },
 		"is out of range":             func(f *fixture) { f.sample.Draws[0].Filter.Temperature = nan },
