@@ -31,7 +31,7 @@ INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopi
   __syncthreads();
   state.sums.spill(spilled + warpIndex() * Queries::Sums::SPILL_VECTORS);
   __syncthreads();
-  constexpr int SHARE = Layout::FRAGMENTS / (Layout::FRAGMENTS % WARPS == 0 ? WARPS : 2);  // of the dims, for a warp
+  constexpr int SHARE = Layout::FRAGMENTS % 4 == 0 ? 4 : Layout::FRAGMENTS;  // for a warp: whole LANE_PAIRS
   const int firstFragment = warpIndex() * SHARE;
   if (firstFragment >= Layout::FRAGMENTS) return;
   RunningSums<Layout::HEAD, SHARE> merged;

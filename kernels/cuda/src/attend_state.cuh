@@ -1,6 +1,8 @@
 // One warp's 16 queries, and their running softmax over the keys seen so far. Lane 4g + t has queries g and g+8.
 #pragma once
 
+#include <type_traits>
+
 #include "cache_layout.cuh"
 
 constexpr int WARP_QUERIES = 16;
@@ -28,6 +30,16 @@ INLINE int64_t queryOffset(const AttendParams& p, const AttendItem& item, int qu
   const int index = item.firstQuery + query, group = headGroup(p);
   return (int64_t(item.row + index / group) * p.cache.queryHeads + blockIdx.x * group + index % group) * HEAD;
 }
+
+// A lane's adjacent dims of one head, in fp16.
+template <int HEAD>
+struct alignas(4 * LANE_PAIRS<HEAD>) LanePairs {
+  uint32_t pairs[LANE_PAIRS<HEAD>];
+};
+
+// The first of this lane's dims in the runs from a multiple of LANE_PAIRS on.
+template <int HEAD>
+INLINE int laneDim(int run) { return 8 * run + threadIdx.x % 4 * 2 * LANE_PAIRS<HEAD>; }
 
 // Weighted values for FRAGMENTS runs of 8 dims, and their weights' maximum and total.
 template <int HEAD, int FRAGMENTS>
@@ -74,23 +86,31 @@ struct RunningSums {
   }
 
   INLINE void store(const AttendParams& p, const AttendItem& item, int firstQuery, int firstFragment) const {
-    const int firstPair = 4 * firstFragment + threadIdx.x % 4;
+    constexpr int PAIRS = LANE_PAIRS<HEAD>;
+    const int dim = laneDim<HEAD>(firstFragment);
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const float sum = laneSum<4>(total[half]);
-      const float* own = out + 2 * half;
+      const auto own = [&](int j) { return float2{out[4 * j + 2 * half], out[4 * j + 2 * half + 1]}; };
       const int query = ownQuery(firstQuery, half);
       if (query >= item.queries) continue;
       if (item.partial < 0) {
-        uint32_t* pairs = reinterpret_cast<uint32_t*>(p.out + queryOffset<HEAD>(p, item, query)) + firstPair;
+        uint16_t* row = p.out + queryOffset<HEAD>(p, item, query) + dim;
         const float scale = p.outScale * __frcp_rn(sum);
 #pragma unroll
-        for (int j = 0; j < FRAGMENTS; j++) pairs[4 * j] = packHalves(own[4 * j] * scale, own[4 * j + 1] * scale);
-      } else {
-        float2* pairs = reinterpret_cast<float2*>(partialRow<HEAD>(p, item.partial + query, blockIdx.x)) + firstPair;
+        for (int j = 0; j < FRAGMENTS; j += PAIRS) {
+          LanePairs<HEAD> dims;
 #pragma unroll
-        for (int j = 0; j < FRAGMENTS; j++) pairs[4 * j] = {own[4 * j], own[4 * j + 1]};
-        if (firstPair == 0) pairs[HEAD / 2] = {largest[half], sum};
+          for (int i = 0; i < PAIRS; i++) dims.pairs[i] = packHalves(own(j + i).x * scale, own(j + i).y * scale);
+          *reinterpret_cast<LanePairs<HEAD>*>(row + 8 * j) = dims;
+        }
+      } else {
+        float* row = partialRow<HEAD>(p, item.partial + query, blockIdx.x) + dim;
+#pragma unroll
+        for (int j = 0; j < FRAGMENTS; j += 2) {
+          store4(row + j / PAIRS * PAIRS * 8 + j % PAIRS * 2, {own(j).x, own(j).y, own(j + 1).x, own(j + 1).y});
+        }
+        if (dim == 0) *reinterpret_cast<float2*>(row + HEAD) = {largest[half], sum};
       }
     }
   }
@@ -113,12 +133,13 @@ struct WarpQueries {
     for (int half = 0; half < 2; half++) {
       const int query = min(ownQuery(first, half), item.queries - 1);
       position[half] = item.start + (item.firstQuery + query) / headGroup(p);
-      const uint16_t* row = p.queries + queryOffset<HEAD>(p, item, query);
-      const uint32_t* pairs = reinterpret_cast<const uint32_t*>(row) + threadIdx.x % 4;
+      const uint16_t* row = p.queries + queryOffset<HEAD>(p, item, query) + laneDim<HEAD>(0);
 #pragma unroll
-      for (int step = 0; step < HEAD / 16; step++) {
-        q[step][half] = __ldcg(pairs + step * 8);
-        q[step][half + 2] = __ldcg(pairs + step * 8 + 4);
+      for (int run = 0; run < HEAD / 8; run += LANE_PAIRS<HEAD>) {
+        using Vector = std::conditional_t<LANE_PAIRS<HEAD> == 4, uint4, uint2>;
+        const auto dims = bitCast<LanePairs<HEAD>>(__ldcg(reinterpret_cast<const Vector*>(row + 8 * run)));
+#pragma unroll
+        for (int i = 0; i < LANE_PAIRS<HEAD>; i++) q[(run + i) / 2][half + i % 2 * 2] = dims.pairs[i];
       }
     }
   }

@@ -18,6 +18,11 @@
 constexpr int TILE_TOKENS = 16;
 constexpr int FRAGMENT_ELEMENTS = 8 * 16;
 
+// Of each 8 dims of a query or a result, an mma gives lane 4g + t only dims 2t and 2t+1. So that a lane's pairs from
+// LANE_PAIRS such runs are adjacent in memory, and move as one vector, the cache holds dims in that shuffled order.
+template <int HEAD>
+constexpr int LANE_PAIRS = HEAD % 32 == 0 ? 4 : 2;
+
 // KEY and VALUE are element sizes: 1 for fp8 e4m3, 2 for fp16.
 template <int HEAD_SIZE, int KEY_SIZE, int VALUE_SIZE>
 struct CacheLayout {
@@ -31,6 +36,11 @@ struct CacheLayout {
   }
   static INLINE int keyOffset(int token, int dim) { return offset<KEY>(dim / 16 * 2 + token / 8, token % 8, dim % 16); }
   static INLINE int valueOffset(int token, int dim) { return KEY_BYTES + offset<VALUE>(dim / 8, dim % 8, token); }
+  // Where the cache holds a dim of a head.
+  static INLINE int shuffled(unsigned dim) {
+    constexpr int OWN = 2 * LANE_PAIRS<HEAD>, GROUP = 4 * OWN;
+    return dim / GROUP * GROUP + dim % OWN / 2 * 8 + dim % GROUP / OWN * 2 + dim % 2;
+  }
 
   // One warp zeroes the values of all but the first tokens. A lane takes 16 bytes, each word of which has two pairs of
   // tokens in fp8, or one in fp16.

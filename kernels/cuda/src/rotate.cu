@@ -33,7 +33,9 @@ template <class Layout>
 INLINE void storeKey(uint8_t* tile, int token, int dim, float4 key) {
   const float elements[] = {key.x, key.y, key.z, key.w};
 #pragma unroll
-  for (int i = 0; i < 4; i++) storeElement<Layout::KEY>(tile + Layout::keyOffset(token, dim + i), elements[i]);
+  for (int i = 0; i < 4; i++) {
+    storeElement<Layout::KEY>(tile + Layout::keyOffset(token, Layout::shuffled(dim + i)), elements[i]);
+  }
 }
 
 // Stored values are finite. A row that is NaN here is NaN in its own residual too, so nothing is hidden.
@@ -42,7 +44,8 @@ INLINE void storeValue(uint8_t* tile, int token, int dim, float4 value) {
   const float elements[] = {value.x, value.y, value.z, value.w};
 #pragma unroll
   for (int i = 0; i < 4; i++) {
-    storeElement<Layout::VALUE>(tile + Layout::valueOffset(token, dim + i), isnan(elements[i]) ? 0 : elements[i]);
+    uint8_t* place = tile + Layout::valueOffset(token, Layout::shuffled(dim + i));
+    storeElement<Layout::VALUE>(place, isnan(elements[i]) ? 0 : elements[i]);
   }
 }
 
