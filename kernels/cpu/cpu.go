@@ -37,6 +37,7 @@ type backend struct {
 	heap    heap
 	limits  device.Limits
 	scratch *scratch // nil until Reserve
+	group   *group   // nil unless the device is one rank of several
 
 	batch     batch
 	recording *graph // non-nil inside Record
@@ -83,7 +84,7 @@ func (d *backend) Close() error {
 // enter reports whether a call that cannot be recorded may run.
 func (d *backend) enter(call string) bool {
 	_ = d.outsideRecord(call) // kept in d.err
-	return d.err == nil
+	return d.accept(call, d.group.aborted())
 }
 
 // outsideRecord guards the calls that return their own errors, and so still work after a queued operation failed.

@@ -98,6 +98,10 @@ func (d *backend) ProjectResidual(op device.ProjectResidual) {
 	a.distinct("In and Out", op.In, op.Out)
 	a.distinct("In and Residual", op.In, op.Residual)
 	a.distinct("Residual and Out", op.Residual, op.Out)
+	productOnly := op.Partial && !a.partial()
+	if productOnly {
+		bias = nil
+	}
 
 	add := func(_ *threadScratch, p patch) {
 		for row := range p.rows {
@@ -113,7 +117,14 @@ func (d *backend) ProjectResidual(op device.ProjectResidual) {
 	}
 	d.submit(a, step{name: "ProjectResidual", rows: op.Rows, run: func() error {
 		rows := len(d.batch.live)
-		d.project(in, rows, m, stripWidth, add)
+		if productOnly {
+			clear(residual)
+		}
+		if d.project(in, rows, m, stripWidth, add); op.Partial {
+			if err := d.sumOverRanks(residual[:rows*width]); err != nil {
+				return err
+			}
+		}
 		d.pool.run(rows, 2*rows*width, normalise)
 		d.poisonPadding(residual, out)
 		return nil

@@ -43,6 +43,10 @@ func (d *backend) Head(op device.Head) {
 	a.within("the matrix's Out, under Limits.Vocabulary,", m.Out, d.limits.Vocabulary)
 	in := a.rowList("In", op.In, op.Rows, m.In)
 	a.within("First", op.First, math.MaxInt32)
+	if op.Sliced != 0 {
+		d.slicedHead(a, op, in, m)
+		return
+	}
 	out := a.floats("Out", op.Out, op.First+len(op.Rows), m.Out)
 	a.distinct("In and Out", op.In, op.Out)
 	if d.accept("Head", a.err) && len(op.Rows) > 0 {
