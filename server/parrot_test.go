@@ -48,7 +48,9 @@ func forgetfulParrot(t *testing.T, forgotten int, pieces ...string) engine.Optio
 			}
 		}
 	}
-	dir := modeltest.Write(t, "llama", modeltest.Options{Padding: len(pieces), Layers: 1, Edit: edit})
+	dir := modeltest.Write(t, "llama", modeltest.Options{
+		Padding: len(pieces), Layers: 1, Context: longContext, Edit: edit,
+	})
 	modeltest.WriteJSON(t, dir, "tokenizer_config.json", fields{
 		"eos_token": "<|end|>", "chat_template": toolTemplate, "added_tokens_decoder": added,
 	})

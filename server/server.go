@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -25,8 +26,9 @@ type server struct {
 	fingerprint string
 	metrics     *metrics.Metrics
 	// room has a unit for each choice that may be running or waiting.
-	room   *semaphore.Weighted
-	routes map[string]route
+	room      *semaphore.Weighted
+	largeText sync.Mutex
+	routes    map[string]route
 }
 
 // route is what a path does.

@@ -6,6 +6,10 @@ import (
 	"hunch/engine"
 )
 
+// largeText is the size from which texts are tokenized one at a time. That takes a core and tens of bytes for each
+// byte, and several at once would take both from the running streams.
+const largeText = 256 << 10
+
 type tokenization struct {
 	Count       int     `json:"count"`
 	MaxModelLen int     `json:"max_model_len"`
@@ -57,6 +61,10 @@ func (s *server) encode(o object, name, text string, addSpecialTokens bool) []in
 	}
 	if *o.err != nil {
 		return nil
+	}
+	if len(text) > largeText {
+		s.largeText.Lock()
+		defer s.largeText.Unlock()
 	}
 	var tokens []int32
 	tokens, *o.err = s.engine.Encode(text, engine.EncodeOptions{AddSpecialTokens: addSpecialTokens})

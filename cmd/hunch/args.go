@@ -24,7 +24,7 @@ func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 // rewriteArgs turns the forms of vLLM's command line into pflag's: the word serve may be missing, and a flag that
 // takes a list takes every word up to the next flag.
 func rewriteArgs(root *cobra.Command, args []string) []string {
-	if len(args) == 0 || slices.Contains([]string{"help", "-h", "--help"}, args[0]) {
+	if len(args) == 0 || slices.Contains([]string{"help", "-h", "--help", "-v", "--version"}, args[0]) {
 		return args
 	}
 	if named, _, _ := root.Find(args[:1]); named == root {

@@ -69,6 +69,8 @@ func (f *engineFlags) add(groups *flagGroups) {
 	set.IntVar(&o.NumBlocks, "num-gpu-blocks-override", 0, "number of cache blocks (default: from the memory)")
 	set.BoolVar(&f.prefixCaching, "enable-prefix-caching", true, "let prompts share the cache of a common beginning")
 	set.BoolVar(&o.NoPrefixCaching, "no-enable-prefix-caching", false, "turn that off")
+	set.Var((*seconds)(&o.StepTimeout), "step-timeout",
+		"time after which a step counts as stuck and the server exits (default: 60 on a GPU, 3600 on the CPU)")
 
 	set = groups.add("Measuring without weights")
 	set.StringVar(&o.LoadFormat, "load-format", "auto", "auto, safetensors, or dummy for random weights")
@@ -104,7 +106,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (engine.Options, error) {
 	}
 	return o, cmp.Or(err, requirePositive(set, "max-model-len", "max-num-seqs", "max-num-batched-tokens",
 		"gpu-memory-utilization", "block-size", "num-gpu-blocks-override", "speculative-max-model-len",
-		"speculative-disable-by-batch-size", "ngram-prompt-lookup-min", "max-logprobs"))
+		"speculative-disable-by-batch-size", "ngram-prompt-lookup-min", "max-logprobs", "step-timeout"))
 }
 
 // tokenCount also reads vLLM's suffixes, which count in powers of 1,000 in lower case and of 1,024 in upper case.

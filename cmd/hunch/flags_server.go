@@ -32,10 +32,10 @@ var (
 type serverFlags struct {
 	parsed server.Options
 
-	host              string
-	port              uint16
-	certFile, keyFile string
-	origins           []string
+	host                string
+	port, profilingPort uint16
+	certFile, keyFile   string
+	origins             []string
 
 	autoToolChoice, noStats        bool
 	clientTimeout, shutdownTimeout seconds
@@ -54,6 +54,7 @@ func (f *serverFlags) add(groups *flagGroups) {
 	addChoice(set, &o.RequestMetrics, "per-request-spec-decode-metrics", requestMetrics,
 		"figures of speculation in each reply")
 	set.BoolVar(&f.noStats, "disable-log-stats", false, "log no periodic line of throughput")
+	set.Uint16Var(&f.profilingPort, "profiling-port", 0, "serve Go's profiles on this port of loopback (default: none)")
 
 	set = groups.add("Access")
 	set.StringArrayVar(&o.APIKeys, "api-key", nil, "`keys` of which a request needs one (default: $VLLM_API_KEY)")
@@ -78,6 +79,9 @@ func (f *serverFlags) fill(set *pflag.FlagSet, s *settings) error {
 	s.api, s.address = f.parsed, net.JoinHostPort(f.host, strconv.Itoa(int(f.port)))
 	s.api.ClientTimeout, s.shutdownTimeout = time.Duration(f.clientTimeout), time.Duration(f.shutdownTimeout)
 	s.logStats = !f.noStats
+	if set.Changed("profiling-port") {
+		s.profilingPort = &f.profilingPort
+	}
 	if key := strings.TrimSpace(os.Getenv("VLLM_API_KEY")); key != "" && s.api.APIKeys == nil {
 		s.api.APIKeys = []string{key}
 	}

@@ -70,7 +70,7 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 		{"num-gpu-blocks-override", "77"}, {"speculative-model", "draft"}, {"num-speculative-tokens", "3"},
 		{"speculative-policy", "fixed"}, {"speculative-max-model-len", "1000"}, {"ngram-prompt-lookup-min", "1"},
 		{"ngram-prompt-lookup-max", "6"}, {"synthetic-acceptance", "0"}, {"speculative-model-quantization", "int4"},
-		{"speculative-disable-by-batch-size", "9"}, {"max-logprobs", "7"},
+		{"speculative-disable-by-batch-size", "9"}, {"max-logprobs", "7"}, {"step-timeout", "90"},
 
 		{"host", "::1"}, {"port", "81"}, {"served-model-name", "a,b"}, {"tool-call-parser", "llama3_json"},
 		{"reasoning-parser", "qwen3"}, {"per-request-spec-decode-metrics", "detailed"}, {"api-key", "k=="},
@@ -84,7 +84,7 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 			IgnoreGenerationConfig: true,
 			Device:                 "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
 			KVCacheDType: "fp8_e4m3", MaxModelLen: 32768, MaxNumSeqs: 200, MaxNumBatchedTokens: 1500,
-			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77, MaxLogprobs: 7,
+			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77, MaxLogprobs: 7, StepTimeout: 90 * time.Second,
 			Speculation: engine.Speculation{
 				Model: "draft", Tokens: 3, Policy: "fixed", MaxModelLen: 1000, LookupMin: 1, LookupMax: 6,
 				SyntheticAcceptance: new(0.0), Quantization: "int4", DisableByBatchSize: 9,

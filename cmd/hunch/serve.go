@@ -37,6 +37,7 @@ type settings struct {
 	address         string
 	tls             *tls.Config // nil for plain HTTP
 	shutdownTimeout time.Duration
+	profilingPort   *uint16
 	logStats        bool
 	// notes are for the log.
 	notes []string
@@ -89,6 +90,13 @@ func serve(ctx context.Context, s settings, out io.Writer) error {
 		return err
 	}
 	defer site.close()
+	if s.profilingPort != nil {
+		profiles, err := serveProfiles(*s.profilingPort, logger)
+		if err != nil {
+			return err
+		}
+		defer profiles.Close()
+	}
 
 	logger.Info().Str("model", s.engine.Model).Str("url", site.url).Msg("starting")
 	e, err := engine.Open(ctx, s.engine)

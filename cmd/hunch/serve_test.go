@@ -207,6 +207,15 @@ func TestTLS(t *testing.T) {
 	p.stop(t)
 }
 
+func TestProfilesHaveTheirOwnPort(t *testing.T) {
+	p := newProcess(t, modeltest.Write(t, "llama", modeltest.Options{}), "--profiling-port=0")
+	p.await(t, "profiling")
+	p.send(t, "goroutine?debug=1", "").has(t, http.StatusOK, "goroutine profile")
+	p.await(t, "serving")
+	p.send(t, "/debug/pprof/", "").has(t, http.StatusNotFound, "")
+	p.stop(t)
+}
+
 func TestSignalLetsOpenRequestsFinish(t *testing.T) {
 	// With room for one, the second request cannot start before the first, which never ends, is given up.
 	p := startServer(t, longModel(t), "--max-num-seqs=1", "--shutdown-timeout=100")
