@@ -21,8 +21,8 @@ def settings(group: int) -> dict[str, Any]:
 
 
 @functools.cache
-def _gemm() -> Any:
-    """Imports the GEMM module alone: the rest of the package needs a transformers that is long gone."""
+def _linear() -> str:
+    """Makes the linear modules importable alone: the rest of AutoAWQ needs a transformers that is long gone."""
     spec = importlib.util.find_spec("awq")
     if spec is None or not spec.submodule_search_locations:
         sys.exit("AutoAWQ is missing: pip install --no-deps autoawq==0.2.9")
@@ -32,7 +32,26 @@ def _gemm() -> Any:
     for name in ("awq.utils", "awq.modules.linear"):
         sys.modules[name].__path__ = [root + name.removeprefix("awq").replace(".", "/")]
     vars(sys.modules["awq.utils.utils"])["get_best_device"] = lambda: "cpu"
-    return importlib.import_module("awq.modules.linear.gemm")
+    return "awq.modules.linear"
+
+
+def _gemm() -> Any:
+    return importlib.import_module(f"{_linear()}.gemm")
+
+
+def tensors(
+    settings: dict[str, Any], weight: torch.Tensor, zeros: torch.Tensor, scales: torch.Tensor, _: torch.Tensor
+) -> dict[str, torch.Tensor]:
+    """Packs in any of AutoAWQ's versions, with the arguments that int4_packing describes."""
+    version = settings["version"].lower()
+    kind = {"gemm": "WQLinear_GEMM", "gemv": "WQLinear_GEMV", "gemv_fast": "WQLinear_GEMVFast"}[version]
+    linear = torch.nn.Linear(*reversed(weight.shape), bias=False)
+    linear.weight.data = weight
+    scales, group = scales.float(), weight.shape[1] // len(scales)
+    if version != "gemm":
+        zeros, scales = zeros.T, scales.T
+    packer = getattr(importlib.import_module(f"{_linear()}.{version}"), kind)
+    return dict(packer.from_linear(linear, BITS, group, scales=scales, zeros=zeros).state_dict())
 
 
 def pack(model: Any, module: str, levels: torch.Tensor, zeros: torch.Tensor, scales: torch.Tensor) -> None:

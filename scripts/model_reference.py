@@ -1,5 +1,6 @@
 """Regenerates the expected values in testdata from transformers."""
 
+import argparse
 import hashlib
 import json
 import tempfile
@@ -10,6 +11,7 @@ import tiny_models
 import torch
 import transformers
 from reference import CACHES, TESTDATA, Reference, empty_model, locate, read_tensors, write_expected
+from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 TOP = 8
 TINY_TOKENS = 160
@@ -19,10 +21,19 @@ REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = ["Why is the sky blue?", "Write a Python function that reverses a list.", "Count from 1 to 20."]
 ANSWER_TOKENS = 24
 
+YARN = {"rope_type": "yarn", "rope_theta": 1e6, "factor": 4.0, "original_max_position_embeddings": 8192}
+ROPES = [
+    {"rope_type": "linear", "rope_theta": 1e4, "factor": 2.5},
+    YARN,
+    YARN | {"factor": 3.0, "beta_fast": 16, "beta_slow": 2, "truncate": False, "attention_factor": 1.25},
+    YARN | {"mscale": 1.0, "mscale_all_dim": 0.7},
+]
+
 
 def digest(folder: Path) -> str:
     """SHA-256 over every tensor's name, type, shape and bytes, in the order of the names."""
-    types = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16", torch.int32: "I32"}
+    types = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
+    types |= {torch.int16: "I16", torch.int32: "I32", torch.int64: "I64"}
     total = hashlib.sha256()
     for name, tensor in sorted(read_tensors(folder).items()):
         total.update(f"{name} {types[tensor.dtype]} [{' '.join(map(str, tensor.shape))}]\n".encode())
@@ -33,8 +44,7 @@ def digest(folder: Path) -> str:
 def tiny(config: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        tiny_models.write(config, folder)
-        reference = Reference(folder)
+        reference = Reference(folder, tiny_models.write(config, folder))
         tokens = (tiny_models.draw("tokens", 16, TINY_TOKENS) % reference.model.config.vocab_size).int().tolist()
         cases = [reference.case(tokens, TINY_POSITIONS, cache, TOP) for cache in CACHES]
         return {"kind": "tiny", "checkpoint": config.stem, "digest": digest(folder), "cases": cases}
@@ -58,19 +68,31 @@ def real() -> dict[str, Any]:
     return {"kind": "real", "checkpoint": REAL, "cases": cases}
 
 
-def frequencies(shape: Path) -> list[float]:
-    model = empty_model(shape)
+def frequencies(folder: Path) -> list[float]:
+    model = empty_model(folder)
     angles: list[float] = type(model.model.rotary_emb)(model.config).inv_freq.tolist()
     return angles
 
 
+def rope(settings: dict[str, Any]) -> dict[str, Any]:
+    config = transformers.LlamaConfig(head_dim=128, max_position_embeddings=32768, rope_parameters=dict(settings))
+    rotation = LlamaRotaryEmbedding(config)
+    return {"settings": settings, "amplitude": rotation.attention_scaling, "frequencies": rotation.inv_freq.tolist()}
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tiny", nargs="*", help="only these tiny models, and no real one")
+    names = parser.parse_args().tiny
     shapes = sorted((TESTDATA / "shapes").iterdir())
     lines = [f'"{shape.name}": {json.dumps(frequencies(shape))}' for shape in shapes]
     (TESTDATA / "frequencies.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (TESTDATA / "ropes.json").write_text("[\n" + ",\n".join(json.dumps(rope(r)) for r in ROPES) + "\n]\n")
     for config in sorted(tiny_models.CONFIGS.glob("*.json")):
-        write_expected(TESTDATA / "expected" / config.name, tiny(config))
-    write_expected(TESTDATA / "expected" / "smollm2-135m.json", real())
+        if not names or config.stem in names:
+            write_expected(TESTDATA / "expected" / config.name, tiny(config))
+    if not names:
+        write_expected(TESTDATA / "expected" / "smollm2-135m.json", real())
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import awq_packing
 import torch
 import transformers
 from safetensors.torch import load_file
+from transformers.masking_utils import causal_mask_function, sliding_window_causal_mask_function
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -36,15 +37,15 @@ def empty_model(folder: Path, **overrides: Any) -> Any:
         return transformers.AutoModelForCausalLM.from_config(config, **overrides)
 
 
-def _stored(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    largest = torch.finfo(dtype).max
-    return x.clamp(-largest, largest).to(dtype).float()
+def _stored(x: torch.Tensor, dtype: torch.dtype, scale: float) -> torch.Tensor:
+    largest, scale = torch.finfo(dtype).max, 1 if dtype == torch.float16 else scale
+    return (x / scale).clamp(-largest, largest).to(dtype).float() * scale
 
 
 class Reference:
-    """A checkpoint, dequantised by AutoAWQ if it is packed."""
+    """A checkpoint. Packed modules take the weights that are given for them, or else AutoAWQ unpacks them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, unpacked: dict[str, torch.Tensor] | None = None) -> None:
         self.cache = CACHES[0]
         self.half_activations = False
         attention = f"cached_{id(self)}"
@@ -52,15 +53,22 @@ class Reference:
         self.model = empty_model(folder, attn_implementation=attention).eval()
 
         tensors = read_tensors(folder, DEVICE)
+        for module, weight in (unpacked or {}).items():
+            for name in [name for name in tensors if name.rpartition(".")[0] == module and name != f"{module}.bias"]:
+                del tensors[name]
+            tensors[f"{module}.weight"] = weight.to(DEVICE)
+        for name in [name for name in tensors if name.endswith((".k_scale", ".v_scale"))]:
+            module, _, scale = name.rpartition(".")
+            setattr(self.model.get_submodule(module), scale, float(tensors.pop(name)))
         for module in [name.removesuffix(".qweight") for name in tensors if name.endswith(".qweight")]:
             packed = [tensors.pop(f"{module}.{part}") for part in ("qweight", "qzeros", "scales")]
             tensors[f"{module}.weight"] = awq_packing.unpack(*packed)
         weights = {name: tensor.float() for name, tensor in tensors.items()}
         if self.model.config.tie_word_embeddings:
-            weights["lm_head.weight"] = weights["model.embed_tokens.weight"]
+            weights["lm_head.weight"] = next(w for name, w in weights.items() if name.endswith("embed_tokens.weight"))
         self.model.load_state_dict(weights, assign=True)
-        body = self.model.model
-        body.rotary_emb = type(body.rotary_emb)(self.model.config).to(DEVICE)
+        if rotation := getattr(self.model.model, "rotary_emb", None):
+            self.model.model.rotary_emb = type(rotation)(self.model.config).to(DEVICE)
 
     def use_half_activations(self) -> None:
         """Rounds weights and the inputs of every product to float16 from now on, as the CUDA back end does."""
@@ -72,23 +80,26 @@ class Reference:
                 module.register_forward_pre_hook(lambda _, inputs: inputs[0].half().float())
 
     def _attend(
-        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: Any, **__: Any
+        self, module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: Any, **options: Any
     ) -> tuple[torch.Tensor, None]:
         """Causal attention over one whole sequence. Each tensor is [1, heads, positions, head size]."""
         value_type = torch.float16 if self.cache == "f16" else torch.float8_e4m3fn
         key_type = value_type if module.k_proj.bias is None else torch.float16
-        key = _stored(key, key_type).repeat_interleave(module.num_key_value_groups, 1)
-        value = _stored(value, value_type).repeat_interleave(module.num_key_value_groups, 1)
+        sharing = query.shape[1] // key.shape[1]
+        key = _stored(key, key_type, getattr(module, "k_scale", 1)).repeat_interleave(sharing, 1)
+        value = _stored(value, value_type, getattr(module, "v_scale", 1)).repeat_interleave(sharing, 1)
         if self.half_activations:
             query = query.half().float()
         positions = torch.arange(query.shape[2], device=query.device)
+        window = options.get("sliding_window")
+        rule = sliding_window_causal_mask_function(window) if window else causal_mask_function
         parts = []
         for first in range(0, len(positions), ROWS_AT_ONCE):
             end = first + ROWS_AT_ONCE
-            visible = positions[first:end, None] >= positions[None, :end]
+            visible = rule(0, 0, positions[first:end, None], positions[None, :end])
             parts.append(
                 torch.nn.functional.scaled_dot_product_attention(
-                    query[:, :, first:end], key[:, :, :end], value[:, :, :end], attn_mask=visible
+                    query[:, :, first:end], key[:, :, :end], value[:, :, :end], visible, scale=options["scaling"]
                 )
             )
         return torch.cat(parts, 2).transpose(1, 2), None

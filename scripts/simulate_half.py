@@ -16,8 +16,9 @@ from reference import CACHES, Reference, locate
 def simulate(path: Path, scratch: Path) -> None:
     expected = json.loads(path.read_text())
     if expected["kind"] == "tiny":
-        tiny_models.write(tiny_models.CONFIGS / path.name, scratch)
-    reference = Reference(scratch if expected["kind"] == "tiny" else locate(expected["checkpoint"]))
+        reference = Reference(scratch, tiny_models.write(tiny_models.CONFIGS / path.name, scratch))
+    else:
+        reference = Reference(locate(expected["checkpoint"]))
     reference.use_half_activations()
     for cache in CACHES:
         errors, gaps = [], []

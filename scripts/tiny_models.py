@@ -1,4 +1,4 @@
-"""Writes tiny random checkpoints with transformers and AutoAWQ.
+"""Writes tiny random checkpoints with transformers and the quantisers' own packing code.
 
 internal/model/modeltest rebuilds their tensors in Go from the same configurations and the same integer generator.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import awq_packing
+import int4_packing
 import numpy
 import torch
 import transformers
@@ -17,6 +18,9 @@ from reference import TESTDATA
 
 CONFIGS = TESTDATA.parent / "internal" / "model" / "modeltest" / "configs"
 PRECISION = {torch.float32: 20, torch.float16: 10, torch.bfloat16: 7}
+GAINS = {"q_proj": 1, "k_proj": 1, "o_proj": 1, "out_proj": 1, "gate_proj": 1, "fc1": 1}
+FADING = ("o_proj", "out_proj", "down_proj", "fc2")
+PACKERS = {"awq": awq_packing.tensors, "gptq": int4_packing.gptq, "compressed-tensors": int4_packing.compressed}
 
 
 def draw(name: str, bits: int, *shape: int) -> torch.Tensor:
@@ -28,49 +32,88 @@ def draw(name: str, bits: int, *shape: int) -> torch.Tensor:
     return torch.tensor((z ^ z >> word(31)) >> word(64 - bits), dtype=torch.float32).reshape(shape)
 
 
+def _layer(module: str) -> int | None:
+    return next((int(part) for part in module.split(".") if part.isdigit()), None)
+
+
 def _exponent(module: str, inputs: int) -> int:
     """The power of two that scales a linear module. Later layers add less, so a shallower model is a fair draft."""
-    _, _, layer, _, kind = module.split(".")
-    fading = -min(int(layer), 2)
-    gain = {"q_proj": 1, "k_proj": 1, "o_proj": 1 + fading, "gate_proj": 1, "down_proj": fading}.get(kind, 0)
-    return gain - (inputs.bit_length() - 1) // 2
+    kind = module.rpartition(".")[2]
+    fading = min(_layer(module) or 0, 2) if kind in FADING else 0
+    return GAINS.get(kind, 0) - fading - (inputs.bit_length() - 1) // 2
+
+
+def signed(name: str, like: torch.Tensor) -> torch.Tensor:
+    """Values from -1 to 1, with nearly as many bits as the type holds."""
+    precision = PRECISION[like.dtype]
+    return draw(name, precision + 1, *like.shape) * math.ldexp(1, -precision) - 1
 
 
 def _values(name: str, like: torch.Tensor, head_size: int) -> torch.Tensor:
     module, _, kind = name.rpartition(".")
-    precision = PRECISION[like.dtype]
-    signed = draw(name, precision + 1, *like.shape) * math.ldexp(1, -precision) - 1
-    if module == "model.norm":
-        return signed / 2
-    if module.endswith("norm"):
-        return 0.5 + draw(name, 6, *like.shape) / 64
+    values = signed(name, like)
+    if module.endswith("norm") and kind == "weight":
+        return values / 2 if _layer(module) is None else 0.5 + draw(name, 6, *like.shape) / 64
     if name.endswith("k_proj.bias"):  # very large, on the four pairs of each head that rotate slowest
         pairs = head_size // 2
-        return torch.where(torch.arange(len(like)) % pairs >= pairs - 4, 256 * signed, signed)
-    if name.endswith("v_proj.bias"):
-        return signed / 4
-    if module.endswith("_proj") and kind == "weight":
-        return signed * math.ldexp(1, _exponent(module, like.shape[1]))
-    return signed
+        return torch.where(torch.arange(len(like)) % pairs >= pairs - 4, 256 * values, values)
+    if kind == "bias" and not module.endswith("q_proj"):
+        return values / 4
+    if kind == "weight" and "embed" not in module and module != "lm_head":
+        return values * math.ldexp(1, _exponent(module, like.shape[1]))
+    return values
 
 
-def _quantise(model: Any, settings: dict[str, Any]) -> None:
-    for name, linear in list(model.named_modules()):
-        if not name.endswith("_proj") or any(part in name for part in settings["modules_to_not_convert"] or []):
-            continue
-        outputs, inputs = linear.weight.shape
-        groups = 1 if settings["group_size"] == -1 else inputs // settings["group_size"]
-        levels = draw(f"{name}.qweight", 4, inputs, outputs)
-        zeros = 4 + draw(f"{name}.qzeros", 3, groups, outputs)
-        scales = (64 + draw(f"{name}.scales", 6, groups, outputs)) * math.ldexp(1, _exponent(name, inputs) - 10)
-        awq_packing.pack(model, name, levels, zeros, scales)
+def _grid(settings: dict[str, Any]) -> tuple[int, bool, bool]:
+    """The size of a group, and whether the grid is symmetric and the inputs in activation order."""
+    if settings["quant_method"] == "compressed-tensors":
+        weights = settings["config_groups"]["group_0"]["weights"]
+        return weights["group_size"] or -1, weights["symmetric"], weights["actorder"] == "group"
+    return settings["group_size"], settings.get("sym", False), settings.get("desc_act", False)
 
 
-def write(config_path: Path, folder: Path) -> None:
+def _quantise(linear: Any, name: str, settings: dict[str, Any]) -> torch.Tensor:
+    """Replaces a module's weights by the quantiser's tensors, and returns the weights that it was given."""
+    outputs, inputs = linear.weight.shape
+    size, symmetric, reordered = _grid(settings)
+    size = inputs if size == -1 else size
+    positions = torch.arange(inputs, dtype=torch.int32)
+    groups = (positions * (37 + 6 * (_layer(name) or 0)) % inputs if reordered else positions) // size
+
+    levels = draw(f"{name}.qweight", 4, inputs, outputs)
+    zeros = 4 + draw(f"{name}.qzeros", 3, inputs // size, outputs)
+    zeros = torch.full_like(zeros, 8) if symmetric else zeros
+    scales = (64 + draw(f"{name}.scales", 6, *zeros.shape)) * math.ldexp(1, _exponent(name, inputs) - 10)
+    weight = ((levels - zeros[groups]) * scales[groups]).T
+    packed = PACKERS[settings["quant_method"]](settings, weight, zeros, scales.to(linear.weight.dtype), groups)
+    del linear.weight
+    for part, tensor in packed.items():
+        linear.register_buffer(part, tensor.contiguous())
+    return weight
+
+
+def _is_packed(name: str, settings: dict[str, Any]) -> bool:
+    if name == "lm_head":
+        return bool(settings.get("lm_head"))
+    dense = [*(settings.get("modules_to_not_convert") or []), *settings.get("ignore", [])]
+    return _layer(name) is not None and not any(part in name for part in dense)
+
+
+def write(config_path: Path, folder: Path) -> dict[str, torch.Tensor]:
+    """Returns the weights of each packed module as they were before packing, which loses nothing of them."""
     config = transformers.AutoConfig.from_pretrained(config_path)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=config.dtype)
+    head_size = model.get_decoder().layers[0].self_attn.head_dim
     for name, parameter in model.named_parameters():
-        parameter.data.copy_(_values(name, parameter, model.model.layers[0].self_attn.head_dim))
-    if settings := json.loads(config_path.read_text()).get("quantization_config"):
-        _quantise(model, settings)
+        parameter.data.copy_(_values(name, parameter, head_size))
+
+    settings = json.loads(config_path.read_text()).get("quantization_config") or {}
+    unpacked = {}
+    for name, module in model.named_modules():
+        if settings and isinstance(module, torch.nn.Linear) and _is_packed(name, settings):
+            unpacked[name] = _quantise(module, name, settings)
+        if settings.get("kv_cache_scheme") and name.endswith("self_attn"):
+            for scale in ("k_scale", "v_scale"):  # small enough that a few values saturate
+                module.register_buffer(scale, ((64 + draw(f"{name}.{scale}", 6, 1)) / 2**14).to(config.dtype))
     model.save_pretrained(folder, max_shard_size="500KB")
+    return unpacked

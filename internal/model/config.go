@@ -6,17 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"hunch/internal/checkpoint"
 	"hunch/internal/device"
 )
 
 // Config is what a model's folder says about it, apart from its weights and its tokenizer.
 type Config struct {
-	// Family is config.json's model_type: "llama", "qwen2" or "qwen3".
+	// Family is config.json's model_type: "llama", "mistral", "qwen2", "qwen3" or "opt".
 	Family string
 
 	Layers       int
@@ -27,19 +29,24 @@ type Config struct {
 	HeadSize     int
 	// Vocabulary is the width of the logits, which may pad the tokenizer's vocabulary.
 	Vocabulary int
-	// Context is the number of positions that the model was trained for.
+	// Context is the number of positions that the model is meant for, with its rope scaling.
 	Context int
+	// Window, if not 0, is how many of them a token attends to.
+	Window int
 
 	NormEpsilon float32
 	Rope        Rope
 	QKVBias     bool // the query, key and value projections have biases
 	HeadNorm    bool // each query and key head is normed before it is rotated
 	Tied        bool // the embedding table is also the head
+	NormsAfter  bool // norms follow their blocks, as in opt-350m
+	// TableWidth, if not 0, is the width of a stored table and head that projections connect to Hidden.
+	TableWidth int
 
 	// Type is the declared type of dense weights and int4 scales. A stored tensor's own type overrides it.
 	Type device.DType
-	// AWQ is nil unless the layers' matrices are int4.
-	AWQ *AWQ
+	// Int4 is nil unless the layers' matrices are stored in four bits.
+	Int4 *Int4
 	// Quantize is not in the folder: the caller may set it, before it asks for sizes.
 	Quantize Quantize
 
@@ -59,68 +66,64 @@ type Sampling struct {
 	MaxNewTokens      *int     `json:"max_new_tokens"`
 }
 
-// family is what a model_type implies, including transformers' defaults for fields that a file leaves out.
+// family reads the config.json of one model_type.
 type family struct {
-	architecture      string
-	qkvBias, headNorm bool
-	headSize          int // 0: hidden size / heads
-	context           int
+	class string // transformers' name of the model
+	read  func(text []byte) (Config, error)
 }
 
 var families = map[string]family{
-	"llama": {architecture: "LlamaForCausalLM", context: 2048},
-	"qwen2": {architecture: "Qwen2ForCausalLM", context: 32768, qkvBias: true},
-	"qwen3": {architecture: "Qwen3ForCausalLM", context: 32768, headNorm: true, headSize: 128},
+	"llama":   {"LlamaForCausalLM", llamaVariant{context: 2048}.read},
+	"mistral": {"MistralForCausalLM", llamaVariant{context: 131072, kvHeads: 8, window: 4096}.read},
+	"qwen2":   {"Qwen2ForCausalLM", llamaVariant{context: 32768, qkvBias: true}.read},
+	"qwen3":   {"Qwen3ForCausalLM", llamaVariant{context: 32768, headNorm: true, headSize: 128}.read},
+	"opt":     {"OPTForCausalLM", readOPT},
 }
 
-// configFile is config.json, in its older and newer spellings.
-type configFile struct {
-	ropeFields
-	ModelType     string   `json:"model_type"`
-	Architectures []string `json:"architectures"`
+// architecture is a model's diagram: what its parameters are called, and how a pass uses them.
+type architecture interface {
+	inventory(c Config) inventory
+	pass(m *Model, rows int)
+}
 
-	Layers       int      `json:"num_hidden_layers"`
-	Hidden       int      `json:"hidden_size"`
-	Intermediate int      `json:"intermediate_size"`
-	QueryHeads   int      `json:"num_attention_heads"`
-	KVHeads      int      `json:"num_key_value_heads"`
-	HeadSize     int      `json:"head_dim"`
-	Vocabulary   int      `json:"vocab_size"`
-	Context      int      `json:"max_position_embeddings"`
-	NormEpsilon  float32  `json:"rms_norm_eps"`
-	Tied         bool     `json:"tie_word_embeddings"`
-	Type         string   `json:"dtype"`
-	TorchType    string   `json:"torch_dtype"`
-	EndIDs       tokenIDs `json:"eos_token_id"`
-	Quantization *awqFile `json:"quantization_config"`
+func (c Config) architecture() architecture {
+	if c.Family == "opt" {
+		return opt{}
+	}
+	return llama{}
+}
 
-	Activation    string   `json:"hidden_act"`
-	AttentionBias bool     `json:"attention_bias"`
-	MLPBias       bool     `json:"mlp_bias"`
-	SlidingWindow bool     `json:"use_sliding_window"`
-	LayerTypes    []string `json:"layer_types"`
+func (c Config) inventory() inventory { return c.architecture().inventory(c) }
+
+// commonFields are what every config.json has, in older and newer spellings.
+type commonFields struct {
+	ModelType     string          `json:"model_type"`
+	Architectures []string        `json:"architectures"`
+	Type          string          `json:"dtype"`
+	TorchType     string          `json:"torch_dtype"`
+	EndIDs        tokenIDs        `json:"eos_token_id"`
+	Quantization  json.RawMessage `json:"quantization_config"`
+	Compression   json.RawMessage `json:"compression_config"`
 }
 
 var declaredTypes = map[string]device.DType{"float32": device.F32, "float16": device.F16, "bfloat16": device.BF16}
 
-// ReadConfig reads config.json and, where they exist, generation_config.json and quant_config.json. It refuses, by
-// name, any setting that would change the answer and is not supported.
+// ReadConfig reads config.json and, where they exist, generation_config.json and a quantiser's own file. It refuses,
+// by name, any setting that would change the answer and is not supported.
 func ReadConfig(dir string) (Config, error) {
 	path := filepath.Join(dir, "config.json")
-	file := configFile{NormEpsilon: 1e-6, Activation: "silu"}
-	if found, err := readJSON(path, &file); err != nil {
+	file, text, err := readCommonFields(path)
+	if err != nil {
 		return Config{}, err
-	} else if !found {
-		return Config{}, fmt.Errorf("%s is missing: name a folder that holds a Hugging Face checkpoint", path)
 	}
-	c, err := file.config()
+	c, err := file.config(text)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
-	if c.AWQ, err = readAWQ(dir, file.Quantization); err != nil {
+	if c.Int4, err = readInt4(dir, file); err != nil {
 		return Config{}, err
 	}
-	if err := c.checkMatrices(); err != nil {
+	if err := c.inventory().check(); err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 
@@ -141,86 +144,93 @@ func ReadConfig(dir string) (Config, error) {
 	return c, nil
 }
 
-func (f configFile) config() (Config, error) {
+func readCommonFields(path string) (file commonFields, text json.RawMessage, err error) {
+	if found, err := readJSON(path, &text); err != nil {
+		return file, nil, err
+	} else if !found {
+		return file, nil, cmp.Or(checkpoint.RefuseGGUF(filepath.Dir(path)),
+			fmt.Errorf("%s is missing: name a folder that holds a Hugging Face checkpoint", path))
+	}
+	if err := decode(text, &file); err != nil {
+		return file, nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, text, nil
+}
+
+func (f commonFields) config(text []byte) (Config, error) {
 	family, ok := families[f.ModelType]
 	if !ok {
-		return Config{}, fmt.Errorf("model_type %q is not supported: use a llama, qwen2 or qwen3 model", f.ModelType)
+		return Config{}, fmt.Errorf("model_type %q is not supported: use one of %s",
+			f.ModelType, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
-	f.Context = cmp.Or(f.Context, family.context)
-	f.KVHeads = cmp.Or(f.KVHeads, f.QueryHeads)
-	if err := cmp.Or(f.checkFeatures(family), f.checkSizes()); err != nil {
-		return Config{}, err
+	isClass := func(name string) bool { return strings.EqualFold(name, family.class) }
+	if len(f.Architectures) > 0 && !slices.ContainsFunc(f.Architectures, isClass) {
+		return Config{}, fmt.Errorf("architectures %q are not supported: use a %s", f.Architectures, family.class)
 	}
-	declared := cmp.Or(f.Type, f.TorchType, "float32")
-	weightType, ok := declaredTypes[declared]
-	if !ok {
-		return Config{}, fmt.Errorf("dtype %q is not supported: use float32, float16 or bfloat16 weights", declared)
-	}
-	rope, err := f.rope(f.Context)
+	c, err := family.read(text)
 	if err != nil {
 		return Config{}, err
 	}
-	c := Config{
-		Family: f.ModelType, Layers: f.Layers, Hidden: f.Hidden, Intermediate: f.Intermediate,
-		QueryHeads: f.QueryHeads, KVHeads: f.KVHeads,
-		HeadSize:   cmp.Or(f.HeadSize, family.headSize, f.Hidden/f.QueryHeads),
-		Vocabulary: f.Vocabulary, Context: f.Context, NormEpsilon: f.NormEpsilon, Rope: rope,
-		QKVBias: family.qkvBias, HeadNorm: family.headNorm, Tied: f.Tied, Type: weightType,
-	}
+	c.Family = f.ModelType
 	if err := c.CacheShape(device.F16).Check(); err != nil {
 		return Config{}, fmt.Errorf("head_dim, num_attention_heads and num_key_value_heads give %w", err)
 	}
-	return c, nil
+	c.Type, err = f.weightType()
+	return c, err
 }
 
-func (f configFile) checkFeatures(family family) error {
-	var setting string
-	switch {
-	case len(f.Architectures) > 0 && !slices.ContainsFunc(f.Architectures, func(name string) bool {
-		return strings.EqualFold(name, family.architecture)
-	}):
-		return fmt.Errorf("architectures %q are not supported: use a %s", f.Architectures, family.architecture)
-	case f.Activation != "silu" && f.Activation != "swish":
-		setting = fmt.Sprintf("hidden_act %q", f.Activation)
-	case f.AttentionBias && !family.qkvBias: // it would put a bias on the output projection too
-		setting = "attention_bias"
-	case f.MLPBias:
-		setting = "mlp_bias"
-	case f.SlidingWindow:
-		setting = "use_sliding_window"
-	case slices.ContainsFunc(f.LayerTypes, func(kind string) bool { return kind != "full_attention" }):
-		setting = "layer_types other than full_attention"
-	default:
-		return nil
+func (f commonFields) weightType() (device.DType, error) {
+	declared := cmp.Or(f.Type, f.TorchType, "float32")
+	if t, ok := declaredTypes[declared]; ok {
+		return t, nil
 	}
+	return 0, fmt.Errorf("dtype %q is not supported: use float32, float16 or bfloat16 weights", declared)
+}
+
+func unsupported(setting string) error {
 	return fmt.Errorf("%s is not supported: use a checkpoint without it", setting)
 }
 
-func (f configFile) checkSizes() error {
-	// The limits are far above any real model, and keep products of sizes from overflowing.
-	for _, size := range []struct {
-		field              string
-		value, step, limit int
-	}{
-		{"num_hidden_layers", f.Layers, 1, 1 << 12},
-		{"hidden_size", f.Hidden, 32, 1 << 20},
-		{"intermediate_size", f.Intermediate, 32, 1 << 20},
-		{"num_attention_heads", f.QueryHeads, 1, 1 << 12},
-		{"num_key_value_heads", f.KVHeads, 1, 1 << 12},
-		{"vocab_size", f.Vocabulary, 1, 1 << 24},
-		{"max_position_embeddings", f.Context, 1, 1 << 30},
-	} {
-		if size.value <= 0 || size.value > size.limit {
-			return fmt.Errorf("%s is %d: it must be from 1 to %d", size.field, size.value, size.limit)
-		}
-		if size.value%size.step != 0 {
-			return fmt.Errorf("%s is %d: it must be a multiple of %d", size.field, size.value, size.step)
-		}
+// The limits are far above any real model, and keep products of sizes from overflowing.
+const (
+	mostParts     = 1 << 12
+	mostWidth     = 1 << 20
+	mostIDs       = 1 << 24
+	mostPositions = 1 << 30
+)
+
+func checkWidth(field string, value int) error {
+	const step = 32
+	if value%step != 0 {
+		return fmt.Errorf("%s is %d: it must be a multiple of %d", field, value, step)
 	}
-	if f.NormEpsilon < 0 {
-		return fmt.Errorf("rms_norm_eps is %g: it must not be negative", f.NormEpsilon)
+	return checkCount(field, value, mostWidth)
+}
+
+func checkCount(field string, value, limit int) error {
+	if value <= 0 || value > limit {
+		return fmt.Errorf("%s is %d: it must be from 1 to %d", field, value, limit)
 	}
 	return nil
+}
+
+// sizeFields are the sizes that all families spell alike.
+type sizeFields struct {
+	Layers     int `json:"num_hidden_layers"`
+	Hidden     int `json:"hidden_size"`
+	QueryHeads int `json:"num_attention_heads"`
+	Vocabulary int `json:"vocab_size"`
+	Context    int `json:"max_position_embeddings"`
+}
+
+func (f sizeFields) check() error {
+	return cmp.Or(
+		checkCount("num_hidden_layers", f.Layers, mostParts),
+		checkWidth("hidden_size", f.Hidden),
+		checkCount("num_attention_heads", f.QueryHeads, mostParts),
+		checkCount("vocab_size", f.Vocabulary, mostIDs),
+		checkCount("max_position_embeddings", f.Context, mostPositions),
+	)
 }
 
 // tokenIDs is one id, a list of ids, or null.
@@ -246,4 +256,12 @@ func readJSON(path string, v any) (found bool, err error) {
 		return false, fmt.Errorf("%s is not valid (%w): correct it or download it again", path, err)
 	}
 	return true, nil
+}
+
+// decode reads a part of a file over the defaults in v.
+func decode(text []byte, v any) error {
+	if err := json.Unmarshal(text, v); err != nil {
+		return fmt.Errorf("a field is not valid (%w): correct it or download the file again", err)
+	}
+	return nil
 }

@@ -67,7 +67,7 @@ const (
 )
 
 func (r *Random) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
-	if part.module == tableModule || part.module == headModule {
+	if part.vocabulary {
 		return r.Parts(part.share(shard)), nil
 	}
 	return []device.HostMatrix{r.Matrix(part.share(shard))}, nil
@@ -95,7 +95,19 @@ func (r *Random) Matrix(shape device.MatrixShape) device.HostMatrix {
 	m.Weights = r.window(poolKey{content: packedWeights}, m.In*m.Out/2)
 	m.Zeros = r.window(poolKey{content: packedZeros}, groups/2)
 	m.Scales = r.window(poolKey{packedScales, m.Type, m.In}, groups*m.Type.Size())
+	if m.Reordered {
+		m.Order = randomOrder(m.In)
+	}
 	return m
+}
+
+// randomOrder depends only on the number of inputs, because the parts of a matrix must agree.
+func randomOrder(inputs int) []int32 {
+	order := make([]int32, inputs)
+	for i, input := range rand.New(rand.NewPCG(uint64(inputs), 0)).Perm(inputs) {
+		order[i] = int32(input)
+	}
+	return order
 }
 
 func (r *Random) window(key poolKey, size int) []byte {
@@ -145,7 +157,7 @@ func (r *Random) nearOne() float32 { return 0.75 + r.random.Float32()/2 }
 func (r *Random) sign() float32 { return float32(2*r.random.IntN(2) - 1) }
 
 func (r *Random) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {
-	size := part.size
+	size := part.elements()
 	if part.split == byOutputs {
 		size /= shard.Size
 	}

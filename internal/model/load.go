@@ -28,10 +28,12 @@ type reader interface {
 // Options configure Load.
 type Options struct {
 	// MaxRows is the most tokens of one Forward.
-	MaxRows int
-	// Progress, if set, is told after each matrix how many bytes of them are on the device.
-	Progress func(done, total int64)
+	MaxRows  int
+	Progress Progress
 }
+
+// Progress, if set, is told after each matrix how many bytes of them are on the device.
+type Progress func(done, total int64)
 
 // Load puts a model on the device. It allocates Config.WeightBytes and Config.ActivationBytes, which stay until the
 // device is closed, even after a failure.
@@ -40,21 +42,14 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 		return nil, fmt.Errorf("a model needs room for at least 1 row, not %d", opts.MaxRows)
 	}
 	v := c.inventory()
-	r, err := source.open(v)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, r.close()) }()
-
-	l := loader{dev: dev, reader: r, shard: checkpoint.Shard{Rank: 0, Size: 1}}
-	if err := l.load(ctx, v, opts.Progress); err != nil {
+	if err := v.load(ctx, dev, source, opts.Progress); err != nil {
 		return nil, err
 	}
 	m := &Model{config: c, dev: dev, maxRows: opts.MaxRows, graphRows: dev.Info().GraphRows, weights: *v.weights}
 	if m.head == nil {
 		m.head = m.table
 	}
-	if m.frequencies, err = l.upload(c.Rope.Frequencies(c.HeadSize)); err != nil {
+	if m.frequencies, err = upload(dev, c.Rope.Frequencies(c.HeadSize)); err != nil {
 		return nil, fmt.Errorf("allocating the rope's frequencies: %w", err)
 	}
 	for _, b := range m.buffers(c, dev.Info(), opts.MaxRows) {
@@ -75,7 +70,13 @@ type loader struct {
 	shard  checkpoint.Shard
 }
 
-func (l loader) load(ctx context.Context, v inventory, progress func(done, total int64)) (err error) {
+func (v inventory) load(ctx context.Context, dev device.Device, source Source, progress Progress) (err error) {
+	l := loader{dev: dev, shard: checkpoint.Shard{Rank: 0, Size: 1}}
+	if l.reader, err = source.open(v); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.reader.close()) }()
+
 	done, total := int64(0), v.matrixBytes(l.dev)
 	for _, m := range v.matrices {
 		if err := ctx.Err(); err != nil {
@@ -128,16 +129,16 @@ func (l loader) vector(v vectorParameter) (device.Buffer, error) {
 		}
 		joined = append(joined, values...)
 	}
-	return l.upload(joined)
+	return upload(l.dev, joined)
 }
 
-func (l loader) upload(values []float32) (device.Buffer, error) {
+func upload(dev device.Device, values []float32) (device.Buffer, error) {
 	data := device.Bytes(values)
-	buffer, err := l.dev.Alloc(int64(len(data)))
+	buffer, err := dev.Alloc(int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
-	l.dev.Write(buffer, 0, data)
+	dev.Write(buffer, 0, data)
 	return buffer, nil
 }
 

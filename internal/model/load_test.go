@@ -3,7 +3,10 @@ package model
 import (
 	"context"
 	"errors"
+	"maps"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +48,7 @@ func reservedDevice(t *testing.T) device.Device {
 	t.Helper()
 	dev := modeltest.OpenDevice(t)
 	limits := device.Limits{Rows: 64, Blocks: 1, LogitRows: 1, Width: 1024, Vocabulary: 320, QueryWidth: 512}
+	limits.ReorderedWidth = limits.Width
 	if err := dev.Reserve(limits); err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +78,8 @@ func TestLoadTakesWhatThePlanSays(t *testing.T) {
 }
 
 func TestLoadNamesWhatDoesNotMatch(t *testing.T) {
-	const layer = "model.layers.2."
+	const layer, ordered, scaled = "model.layers.2.", "llama-gptq-ordered", "llama-compressed-scales"
+	unordered := object{"quant_method": "gptq", "group_size": 32, "lm_head": true}
 	remove := func(name string) func(tensors) { return func(all tensors) { delete(all, name) } }
 	alias := func(name, other string) func(tensors) { return func(all tensors) { all[name] = all[other] } }
 	retype := func(name, to string) func(tensors) {
@@ -103,6 +108,14 @@ func TestLoadNamesWhatDoesNotMatch(t *testing.T) {
 		{"llama-awq32", "q_proj.qzeros has shape", nil, object{"quantization_config": object{"group_size": -1}}},
 		{"llama-awq32", "lacks tensor model.layers.0.self_attn.q_proj.weight", nil, object{"quantization_config": nil}},
 		{"llama-awq128", "lacks tensor model.layers.1.", nil, object{"quantization_config": object{"bits": 4}}},
+		{ordered, "lacks tensor " + layer + "mlp.down_proj.g_idx", remove(layer + "mlp.down_proj.g_idx"), nil},
+		{ordered, "set desc_act", nil, object{"quantization_config": unordered}},
+		{ordered, "group their inputs differently", alias(layer+"mlp.up_proj.g_idx", "lm_head.g_idx"), nil},
+		{ordered, "does not make groups of 32", func(all tensors) { clear(all["lm_head.g_idx"].Data) }, nil},
+		{ordered, "unexpected tensor lm_head.bias", alias("lm_head.bias", "model.norm.weight"), nil},
+		{scaled, "k_scale is not one positive", func(all tensors) { clear(all[layer+"self_attn.k_scale"].Data) }, nil},
+		{scaled, "v_scale is not one positive", alias(layer+"self_attn.v_scale", "model.norm.weight"), nil},
+		{"opt", "embed_positions.weight has shape [2050 160]", nil, object{"max_position_embeddings": 1024}},
 	} {
 		dir := modeltest.Write(t, c.model, modeltest.Options{Edit: c.edit, Config: c.config})
 		dev := &countingDevice{Device: opened}
@@ -128,6 +141,18 @@ func TestLoadTakesOtherSpellingsOfACheckpoint(t *testing.T) {
 		}}},
 		"stored frequencies": {"llama", modeltest.Options{Edit: func(all tensors) {
 			all["model.layers.0.self_attn.rotary_emb.inv_freq"] = all["model.norm.weight"]
+		}}},
+		"saved without a head": {"opt", modeltest.Options{Edit: func(all tensors) {
+			for _, name := range slices.Collect(maps.Keys(all)) {
+				all[strings.TrimPrefix(name, "model.")] = all[name]
+				delete(all, name)
+			}
+		}}},
+		"a bias of zeros": {"llama-gptq-ordered", modeltest.Options{Edit: func(all tensors) {
+			all["lm_head.bias"] = modeltest.Tensor{Type: "F16", Shape: []int{320}, Data: make([]byte, 640)}
+		}}},
+		"activation order that changed nothing": {"qwen2-gptq-v2", modeltest.Options{Config: object{
+			"quantization_config": object{"quant_method": "gptq", "format": "gptq_v2", "desc_act": true},
 		}}},
 		"wrong declared type": {"qwen2", modeltest.Options{Config: object{"torch_dtype": "float32"}}},
 		"exempt but quantised": {"llama-awq128", modeltest.Options{Config: object{
@@ -175,9 +200,11 @@ func weightAt(m device.HostMatrix, in, out int) float32 {
 }
 
 func TestRanksReadTheirShares(t *testing.T) {
+	widening := regexp.MustCompile(`([qkv]_proj|fc1)\.bias`)
 	// Each model's modules are those that can be halved without cutting a group.
 	for name, modules := range map[string]string{
 		"llama": "", "qwen2": "self_attn", "llama-awq128": "self_attn", "qwen3-awq-ungrouped": "self_attn",
+		"qwen2-gptq-v2": "", "llama-gptq-ordered": "q_proj", "llama-compressed-scales": "mlp", "opt-projected-awq": "fc",
 	} {
 		dir := modeltest.Write(t, name, modeltest.Options{})
 		v := must(ReadConfig(dir))(t).inventory()
@@ -194,7 +221,7 @@ func TestRanksReadTheirShares(t *testing.T) {
 			for _, vector := range v.vectors {
 				for _, part := range vector.parts {
 					want := must(r.vector(part, checkpoint.Shard{Size: 1}))(t)
-					if strings.HasSuffix(part.tensor, ".bias") {
+					if widening.MatchString(part.tensor) {
 						want = want[shard.Rank*len(want)/2:][:len(want)/2]
 					}
 					if got := must(r.vector(part, shard))(t); !reflect.DeepEqual(got, want) {
@@ -212,7 +239,7 @@ func checkMatrixShare(t *testing.T, r reader, part matrixPart, shard checkpoint.
 	ins, outs := whole.In, whole.Out
 	switch part.module[strings.LastIndex(part.module, ".")+1:] {
 	case "embed_tokens":
-	case "o_proj", "down_proj":
+	case "o_proj", "down_proj", "fc2":
 		ins /= shard.Size
 	default:
 		outs /= shard.Size

@@ -1,4 +1,4 @@
-// Package model runs decoder-only transformers (Llama, Qwen2, Qwen3) on any device.
+// Package model runs decoder-only transformers (Llama, Mistral, Qwen and OPT) on any device.
 //
 // A model comes to life in an order that lets its user refuse what does not fit before any weight is read:
 // [ReadConfig], the sizes and limits of the [Config], the device's Reserve, [Load], and [Model.Bind] once the cache
@@ -45,7 +45,7 @@ func (m *Model) Bind(cache device.Cache, tokens device.Buffer) error {
 	m.cache, m.tokens, m.graphs = cache, tokens, map[int]device.Graph{}
 	for live := 1; live <= min(m.maxRows, m.graphRows); live = m.Rows(live) + 1 {
 		rows := m.Rows(live)
-		graph, err := m.dev.Record(func() { m.pass(rows) })
+		graph, err := m.dev.Record(func() { m.config.architecture().pass(m, rows) })
 		if err != nil {
 			return fmt.Errorf("recording a pass of %d rows: %w", rows, err)
 		}
@@ -67,40 +67,31 @@ func (m *Model) Forward(sequences []device.Sequence) {
 	if graph, ok := m.graphs[batch.Rows]; ok {
 		m.dev.Replay(graph)
 	} else {
-		m.pass(batch.Rows)
+		m.config.architecture().pass(m, batch.Rows)
 	}
 }
 
-// pass is the transformer. Each operation that adds to the residual stream also norms it for the next block.
-func (m *Model) pass(rows int) {
-	m.dev.Embed(device.Embed{
-		Rows: rows, Tokens: m.tokens, Table: m.table,
-		Residual: m.residual, Norm: m.norm(m.norms[0]), Out: m.normed,
+// attend takes the normed rows through layer i's attention, up to the output projection.
+func (m *Model) attend(rows, i int) {
+	l, rope := m.layers[i], m.config.Rope.Amplitude.Factor()
+	// An FP8 cache holds x / scale. The queries make up for the keys' scale, and the result for the values'.
+	keyScale, valueScale := float32(1), float32(1)
+	if m.cache.Keys == device.FP8 {
+		keyScale = l.keyScale.Factor()
+	}
+	if m.cache.Values == device.FP8 {
+		valueScale = l.valueScale.Factor()
+	}
+	m.dev.ProjectQKV(device.ProjectQKV{
+		Rows: rows, In: m.normed, Weight: l.qkv, Bias: l.qkvBias,
+		QueryNorm: l.queryNorm, KeyNorm: l.keyNorm, Frequencies: m.frequencies,
+		QueryScale: device.Scale(rope * keyScale), KeyScale: device.Scale(rope / keyScale),
+		ValueScale: device.Scale(1 / valueScale),
+		Cache:      m.cache, Layer: i, Queries: m.queries,
 	})
-	for i, l := range m.layers {
-		m.dev.ProjectQKV(device.ProjectQKV{
-			Rows: rows, In: m.normed, Weight: l.qkv, Bias: l.qkvBias,
-			QueryNorm: m.norm(l.queryNorm), KeyNorm: m.norm(l.keyNorm), Frequencies: m.frequencies,
-			Cache: m.cache, Layer: i, Queries: m.queries,
-		})
-		m.dev.Attend(device.Attend{Rows: rows, Queries: m.queries, Cache: m.cache, Layer: i, Out: m.attended})
-		// Tensor parallelism sums this product over the ranks' heads.
-		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.attended, Weight: l.output,
-			Residual: m.residual, Norm: m.norm(l.mlpNorm), Out: m.normed,
-		})
-
-		m.dev.ProjectGated(device.ProjectGated{Rows: rows, In: m.normed, Weight: l.gateUp, Out: m.gated})
-		// Tensor parallelism sums this product over the ranks' columns.
-		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.gated, Weight: l.down,
-			Residual: m.residual, Norm: m.norm(m.norms[i+1]), Out: m.normed,
-		})
-	}
-}
-
-func (m *Model) norm(weight device.Buffer) device.Norm {
-	return device.Norm{Weight: weight, Epsilon: m.config.NormEpsilon}
+	m.dev.Attend(device.Attend{
+		Rows: rows, Queries: m.queries, Cache: m.cache, Layer: i, OutScale: device.Scale(valueScale), Out: m.attended,
+	})
 }
 
 // Logits enqueues the head for some rows of the latest pass: row first + i of out, which is F32 [any, vocabulary],

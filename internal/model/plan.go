@@ -24,7 +24,7 @@ func Bucket(rows, graphRows int) int {
 // error is relative, would round the signal away under any scale.
 func (c Config) CacheShape(cacheType device.DType) device.CacheShape {
 	shape := device.CacheShape{
-		Layers: c.Layers, QueryHeads: c.QueryHeads, KVHeads: c.KVHeads, HeadSize: c.HeadSize,
+		Layers: c.Layers, QueryHeads: c.QueryHeads, KVHeads: c.KVHeads, HeadSize: c.HeadSize, Window: c.Window,
 		Keys: cacheType, Values: cacheType,
 	}
 	if c.QKVBias {
@@ -36,18 +36,33 @@ func (c Config) CacheShape(cacheType device.DType) device.CacheShape {
 // Limits is what the model needs of a device for passes of up to maxRows live rows. Blocks and LogitRows depend on
 // the caller's batches, and are left 0.
 func (c Config) Limits(info device.Info, maxRows int) device.Limits {
-	return device.Limits{
-		Rows:       Bucket(maxRows, info.GraphRows),
-		Width:      max(c.Hidden, (c.QueryHeads+2*c.KVHeads)*c.HeadSize, 2*c.Intermediate),
-		Vocabulary: c.Vocabulary,
-		QueryWidth: c.QueryHeads * c.HeadSize,
+	limits := c.inventory().limits()
+	limits.Rows, limits.QueryWidth = Bucket(maxRows, info.GraphRows), c.QueryHeads*c.HeadSize
+	return limits
+}
+
+func (v inventory) limits() (l device.Limits) {
+	for _, m := range v.matrices {
+		shape := m.shape()
+		if l.Width = max(l.Width, shape.In); m.parts[0].vocabulary {
+			l.Vocabulary = max(l.Vocabulary, shape.Out)
+		} else {
+			l.Width = max(l.Width, shape.Out)
+		}
+		if shape.Reordered {
+			l.ReorderedWidth = max(l.ReorderedWidth, shape.In)
+		}
 	}
+	return l
 }
 
 // WeightBytes is the device memory that Load takes for parameters.
 func (c Config) WeightBytes(dev device.Device) int64 {
-	v := c.inventory()
-	total := v.matrixBytes(dev) + int64(c.HeadSize/2*device.F32.Size()) // with the rope's frequencies
+	return c.inventory().bytes(dev) + int64(c.HeadSize/2*device.F32.Size()) // with the rope's frequencies
+}
+
+func (v inventory) bytes(dev device.Device) int64 {
+	total := v.matrixBytes(dev)
 	for _, vector := range v.vectors {
 		total += vector.bytes()
 	}
@@ -76,7 +91,7 @@ type activations struct {
 	residual          device.Buffer // F32 [rows, hidden]
 	normed            device.Buffer // [rows, hidden]
 	queries, attended device.Buffer // [rows, query heads, head size]
-	gated             device.Buffer // [rows, intermediate]
+	inner             device.Buffer // [rows, intermediate]
 }
 
 type sizedBuffer struct {
@@ -92,6 +107,6 @@ func (a *activations) buffers(c Config, info device.Info, maxRows int) []sizedBu
 		{&a.normed, size(c.Hidden, info.Activation)},
 		{&a.queries, size(c.QueryHeads*c.HeadSize, info.Activation)},
 		{&a.attended, size(c.QueryHeads*c.HeadSize, info.Activation)},
-		{&a.gated, size(c.Intermediate, info.Activation)},
+		{&a.inner, size(c.Intermediate, info.Activation)},
 	}
 }

@@ -2,9 +2,6 @@ package model
 
 import (
 	"encoding/binary"
-	"runtime"
-	"sync"
-	"sync/atomic"
 
 	"github.com/x448/float16"
 
@@ -31,12 +28,9 @@ func int4Shape(s device.MatrixShape) device.MatrixShape {
 }
 
 const (
-	wordNibbles  = 8
 	largestLevel = 15
 	// largestGroup is the one that the fastest kernels take.
 	largestGroup = 128
-	// taskOutputs fill a cache line of each row of packed weights, so that no two cores write to one.
-	taskOutputs = 128
 )
 
 // quantize returns m in its int4Shape, on all cores.
@@ -48,24 +42,13 @@ func quantize(m device.HostMatrix) device.HostMatrix {
 	groups := q.In / q.Group * q.Out
 	q.Weights, q.Zeros, q.Scales = make([]byte, q.In*q.Out/2), make([]byte, groups/2), make([]byte, 2*groups)
 
-	var taken atomic.Int64
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for {
-				first := int(taken.Add(1)-1) * taskOutputs
-				if first >= q.Out {
-					return
-				}
-				for group := range q.In / q.Group {
-					for out := first; out < min(first+taskOutputs, q.Out); out += wordNibbles {
-						quantizeWords(q, m, group, out)
-					}
-				}
+	forOutputs(q.Out, func(first, end int) {
+		for group := range q.In / q.Group {
+			for out := first; out < end; out += wordNibbles {
+				quantizeWords(q, m, group, out)
 			}
-		})
-	}
-	workers.Wait()
+		}
+	})
 	return q
 }
 
@@ -75,7 +58,7 @@ func quantizeWords(q, m device.HostMatrix, group, first int) {
 	var words [largestGroup]uint32
 	var zeros uint32
 	weights := weightRoom[:q.Group]
-	for nibble, offset := range [wordNibbles]int{0, 2, 4, 6, 1, 3, 5, 7} {
+	for nibble, offset := range nibbleOutputs {
 		out := first + offset
 		for i := range weights {
 			weights[i] = floatAt(m.Weights, m.Type, out*m.In+group*q.Group+i)

@@ -103,7 +103,7 @@ func TestLoadQuantizesWhatItIsTold(t *testing.T) {
 		})
 		t.Run(c.name, func(t *testing.T) {
 			r := quantizedRig(t, dir, c.ask, rigOptions{rows: len(text)})
-			got := Quantize{Layers: r.layers[0].gateUp.Shape().Int4(), Head: r.head.Shape().Int4()}
+			got := Quantize{Layers: r.layers[0].up.Shape().Int4(), Head: r.head.Shape().Int4()}
 			if got != c.int4 || r.table.Shape().Int4() {
 				t.Errorf("int4 are %+v, want %+v; the table is %+v", got, c.int4, r.table.Shape())
 			}

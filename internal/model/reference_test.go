@@ -50,9 +50,24 @@ func TestFrequenciesEqualTransformers(t *testing.T) {
 	}
 	for name, want := range shapes {
 		c := must(ReadConfig(testdata + "shapes/" + name))(t)
-		got := c.Rope.Frequencies(c.HeadSize)
-		if !slices.EqualFunc(got, want, func(a, b float32) bool { return 32000*max(a-b, b-a) < 1e-5 }) {
+		if got := c.Rope.Frequencies(c.HeadSize); !slices.EqualFunc(got, want, sameAngle) {
 			t.Errorf("%s:\ngot  %v\nwant %v", name, got, want)
+		}
+	}
+}
+
+func sameAngle(a, b float32) bool { return 32000*max(a-b, b-a) < 1e-5 }
+
+func TestRopeScalingEqualsTransformers(t *testing.T) {
+	for _, want := range readExpected[[]struct {
+		Settings    object
+		Amplitude   float32
+		Frequencies []float32
+	}](t, testdata+"ropes.json") {
+		rope := must(ReadConfig(configFolder(t, object{"rope_parameters": want.Settings})))(t).Rope
+		got := rope.Frequencies(128)
+		if !slices.EqualFunc(got, want.Frequencies, sameAngle) || rope.Amplitude.Factor() != want.Amplitude {
+			t.Errorf("got %v and the amplitude %v, want %+v", got, rope.Amplitude, want)
 		}
 	}
 }

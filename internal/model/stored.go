@@ -1,7 +1,6 @@
 package model
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 	"hunch/internal/device"
 )
 
-// Checkpoint is the safetensors files of a folder.
+// Checkpoint is the weight files of a folder.
 func Checkpoint(dir string) Source { return storedSource(dir) }
 
 type storedSource string
@@ -26,6 +25,9 @@ func (dir storedSource) open(v inventory) (reader, error) {
 		return nil, err
 	}
 	r := &storedReader{dir: string(dir), files: files, expected: map[string]bool{}}
+	if !slices.ContainsFunc(files.Names(), func(name string) bool { return strings.HasPrefix(name, v.body) }) {
+		r.omitted = v.body
+	}
 	if err := r.check(v); err != nil {
 		return nil, errors.Join(err, r.close())
 	}
@@ -33,129 +35,35 @@ func (dir storedSource) open(v inventory) (reader, error) {
 }
 
 type storedReader struct {
-	dir      string
-	files    *checkpoint.Checkpoint
+	dir   string
+	files *checkpoint.Checkpoint
+	// omitted is a prefix that the files leave out of their names, as those of a model saved without its head do.
+	omitted  string
 	expected map[string]bool     // tensors that the model accounts for
 	held     []checkpoint.Tensor // read since the last release
+	room     room                // for repacked matrices
 }
 
 var floatTypes = map[string]device.DType{"F32": device.F32, "F16": device.F16, "BF16": device.BF16}
 
 // storedTensor is how a checkpoint holds one piece of a parameter.
 type storedTensor struct {
-	name   string
-	packed bool // int32 words of eight nibbles; otherwise one of floatTypes
-	shape  []int
-	axis   int // along which ranks divide it, or unsplit
+	name    string
+	element string // or anyFloat
+	shape   []int
 }
 
-const unsplit = -1
+const anyFloat = ""
 
-// tensors lists a module's tensors in the order of HostMatrix: weights, then for int4 zeros and scales.
-func (p matrixPart) tensors() []storedTensor {
-	if !p.Int4() {
-		axis := [...]int{replicated: unsplit, byOutputs: 0, byInputs: 1}[p.split]
-		return []storedTensor{{p.module + ".weight", false, []int{p.Out, p.In}, axis}}
-	}
-	axis := [...]int{replicated: unsplit, byOutputs: 1, byInputs: 0}[p.split]
-	groups, groupAxis := p.In/p.Group, axis
-	if groups == 1 && p.split == byInputs {
-		groupAxis = unsplit // every rank's inputs lie in the one group
-	}
-	return []storedTensor{
-		{p.module + ".qweight", true, []int{p.In, p.Out / 8}, axis},
-		{p.module + ".qzeros", true, []int{groups, p.Out / 8}, groupAxis},
-		{p.module + ".scales", false, []int{groups, p.Out}, groupAxis},
-	}
-}
-
-func (p vectorPart) stored() storedTensor {
-	axis := unsplit
-	if p.split == byOutputs {
-		axis = 0
-	}
-	return storedTensor{p.tensor, false, []int{p.size}, axis}
-}
-
-// check holds the files' headers against the inventory, and gives each module the format that it is stored in.
-func (r *storedReader) check(v inventory) error {
-	if err := r.settleTiedTable(v); err != nil {
-		return err
-	}
-	for _, m := range v.matrices {
-		for i := range m.parts {
-			if err := r.checkModule(&m.parts[i]); err != nil {
-				return err
-			}
-		}
-		if err := m.check(); err != nil {
-			return fmt.Errorf("%s: %w", r.dir, err)
-		}
-	}
-	for _, vector := range v.vectors {
-		for _, part := range vector.parts {
-			if _, err := r.expect(part.stored()); err != nil {
-				return err
-			}
-		}
-	}
-	for _, name := range r.files.Names() {
-		// Older checkpoints store the rope's frequencies, which transformers also computes afresh.
-		if !r.expected[name] && !strings.HasSuffix(name, ".rotary_emb.inv_freq") {
-			t, _ := r.files.Tensor(name)
-			return fmt.Errorf("%s has the unexpected tensor %s: %s", t.Path(), name, mismatchRemedy)
-		}
-	}
-	return nil
+func (r *storedReader) find(name string) (checkpoint.Tensor, bool) {
+	return r.files.Tensor(strings.TrimPrefix(name, r.omitted))
 }
 
 const mismatchRemedy = "check that config.json belongs to these weights"
 
-// settleTiedTable allows a tied table to be stored under either of its names, or under both.
-func (r *storedReader) settleTiedTable(v inventory) error {
-	head, stored := r.files.Tensor(headModule + ".weight")
-	if !stored || !v.tied {
-		return nil
-	}
-	table, ok := r.files.Tensor(tableModule + ".weight")
-	if !ok {
-		for _, m := range v.matrices {
-			if m.parts[0].module == tableModule {
-				m.parts[0].module = headModule
-			}
-		}
-		return nil
-	}
-	defer head.Release()
-	if head.Type == table.Type && !bytes.Equal(head.Data, table.Data) {
-		return fmt.Errorf("%s: tensor %s differs from %s: set tie_word_embeddings to false in config.json to use both",
-			head.Path(), head.Name, table.Name)
-	}
-	r.expected[head.Name] = true
-	return nil
-}
-
-func (r *storedReader) checkModule(part *matrixPart) error {
-	if _, packed := r.files.Tensor(part.module + ".qweight"); packed && part.packedGroup != 0 {
-		part.Group = part.packedGroup
-		if err := part.Check(); err != nil {
-			return fmt.Errorf("%s: %s: %w", r.dir, part.module, err)
-		}
-	}
-	for _, want := range part.tensors() {
-		t, err := r.expect(want)
-		if err != nil {
-			return err
-		}
-		if !want.packed {
-			part.Type = floatTypes[t.Type]
-		}
-	}
-	return nil
-}
-
+// expect finds a tensor that must be there, without touching its data.
 func (r *storedReader) expect(want storedTensor) (checkpoint.Tensor, error) {
-	t, ok := r.files.Tensor(want.name)
+	t, ok := r.find(want.name)
 	_, isFloat := floatTypes[t.Type]
 	switch {
 	case !ok:
@@ -163,49 +71,99 @@ func (r *storedReader) expect(want storedTensor) (checkpoint.Tensor, error) {
 	case !slices.Equal(t.Shape, want.shape):
 		return t, fmt.Errorf("%s: tensor %s has shape %v, not %v: %s",
 			t.Path(), t.Name, t.Shape, want.shape, mismatchRemedy)
-	case want.packed && t.Type != "I32", !want.packed && !isFloat:
-		return t, fmt.Errorf("%s: tensor %s has type %s: use F32, F16 or BF16 weights, or AWQ's packing in I32",
+	case want.element == anyFloat && !isFloat:
+		return t, fmt.Errorf("%s: tensor %s has type %s: use F32, F16 or BF16 weights, or 4-bit ones",
 			t.Path(), t.Name, t.Type)
+	case want.element != anyFloat && t.Type != want.element:
+		return t, fmt.Errorf("%s: tensor %s has type %s, not %s: %s",
+			t.Path(), t.Name, t.Type, want.element, mismatchRemedy)
 	}
-	r.expected[want.name] = true
+	r.expected[t.Name] = true
 	return t, nil
 }
 
-func (r *storedReader) read(want storedTensor, shard checkpoint.Shard) (checkpoint.Tensor, error) {
-	t, err := r.expect(want)
-	if err != nil {
-		return t, err
+// read returns the tensors of the list. One without a name is left empty.
+func (r *storedReader) read(wanted ...storedTensor) (tensors []checkpoint.Tensor, err error) {
+	tensors = make([]checkpoint.Tensor, len(wanted))
+	for i, want := range wanted {
+		if want.name == "" {
+			continue
+		}
+		if tensors[i], err = r.expect(want); err != nil {
+			return nil, err
+		}
+		r.held = append(r.held, tensors[i])
 	}
-	r.held = append(r.held, t)
-	if want.axis == unsplit {
-		return t, nil
-	}
-	return t.Slice(want.axis, shard)
+	return tensors, nil
 }
 
 func (r *storedReader) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
-	m := device.HostMatrix{MatrixShape: part.share(shard)}
-	fields := []*[]byte{&m.Weights, &m.Zeros, &m.Scales}
-	for i, want := range part.tensors() {
-		t, err := r.read(want, shard)
-		if err != nil {
-			return nil, err
-		}
-		*fields[i] = t.Data
-	}
-	return []device.HostMatrix{m}, nil
-}
-
-func (r *storedReader) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {
-	t, err := r.read(part.stored(), shard)
+	stored, err := r.read(part.tensors()...)
 	if err != nil {
 		return nil, err
 	}
-	values := make([]float32, t.Shape[0])
-	for i := range values {
-		values[i] = floatAt(t.Data, floatTypes[t.Type], i)
+	m := device.HostMatrix{MatrixShape: part.MatrixShape, Weights: stored[0].Data, Order: part.order}
+	switch {
+	case part.Int4():
+		m.Zeros, m.Scales = stored[1].Data, stored[2].Data
+		m = part.packing.repack(m, &r.room)
+	case part.projection != nil:
+		m.Weights = part.projection.fold(stored[0], stored[1])
 	}
-	return values, nil
+	m, err = part.slice(m, shard)
+	return []device.HostMatrix{m}, err
+}
+
+// slice cuts a rank's share from the whole matrix.
+func (p matrixPart) slice(m device.HostMatrix, shard checkpoint.Shard) (_ device.HostMatrix, err error) {
+	if p.split == replicated || shard.Size == 1 {
+		return m, nil
+	}
+	if p.Reordered && p.split == byInputs {
+		return m, errors.New("ranks cannot divide inputs that are in activation order")
+	}
+	cut := func(data *[]byte, inputsFirst bool, shape ...int) {
+		axis := 0
+		if inputsFirst != (p.split == byInputs) {
+			axis = 1
+		}
+		part, failure := checkpoint.Tensor{Name: p.module, Shape: shape, Data: *data}.Slice(axis, shard)
+		*data, err = part.Data, errors.Join(err, failure)
+	}
+	m.MatrixShape = p.share(shard)
+	if !p.Int4() {
+		cut(&m.Weights, false, p.Out, p.In)
+		return m, err
+	}
+	cut(&m.Weights, true, p.In, p.Out/wordNibbles)
+	if groups := p.In / p.Group; groups > 1 || p.split == byOutputs { // otherwise all ranks share the one group
+		cut(&m.Zeros, true, groups, p.Out/wordNibbles)
+		cut(&m.Scales, true, groups, p.Out)
+	}
+	return m, err
+}
+
+func (r *storedReader) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {
+	stored, err := r.read(part.stored())
+	if err != nil {
+		return nil, err
+	}
+	t := stored[0]
+	if part.split == byOutputs {
+		if t, err = t.Slice(0, shard); err != nil {
+			return nil, err
+		}
+	}
+	return floats(t)[part.skippedRows*part.size:], nil
+}
+
+func floats(t checkpoint.Tensor) []float32 {
+	element := floatTypes[t.Type]
+	values := make([]float32, len(t.Data)/element.Size())
+	for i := range values {
+		values[i] = floatAt(t.Data, element, i)
+	}
+	return values
 }
 
 // floatAt decodes element i of an array of F32, F16 or BF16.
@@ -225,6 +183,7 @@ func (r *storedReader) release() {
 		t.Release()
 	}
 	r.held = nil
+	r.room.reuse()
 }
 
 func (r *storedReader) close() error { return r.files.Close() }

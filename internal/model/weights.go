@@ -2,25 +2,25 @@ package model
 
 import (
 	"fmt"
+	"slices"
 
 	"hunch/internal/device"
 )
 
-// weights are a model's parameters on the device.
+// weights are a model's parameters on the device. What a family lacks is left zero.
 type weights struct {
 	table, head device.Matrix
+	positions   device.Buffer
 	layers      []layer
 	// norms[i] comes before layer i, and the last one before the head.
-	norms []device.Buffer
+	norms []device.Norm
 }
 
 type layer struct {
-	qkv                device.Matrix
-	qkvBias            device.Buffer // or nil
-	queryNorm, keyNorm device.Buffer // or nil
-	output             device.Matrix
-	mlpNorm            device.Buffer
-	gateUp, down       device.Matrix
+	qkv, output, up, down                 device.Matrix // up includes the gate
+	qkvBias, outputBias, upBias, downBias device.Buffer
+	queryNorm, keyNorm, mlpNorm           device.Norm
+	keyScale, valueScale                  device.Scale // of an FP8 cache
 }
 
 // split is how tensor parallelism divides a module among ranks.
@@ -32,25 +32,38 @@ const (
 	byInputs
 )
 
-const (
-	tableModule = "model.embed_tokens"
-	headModule  = "lm_head"
-)
+const headModule = "lm_head"
 
 // matrixPart is one linear module of a checkpoint, before any split.
 type matrixPart struct {
 	module string
 	split  split
 	device.MatrixShape
+	vocabulary bool // an output is a token
+	projection *projection
+
 	// packedGroup is the Group to use if a module that was expected dense turns out to be int4. With 0 it must not.
 	packedGroup int
+	packing     Packing
+	order       []int32 // HostMatrix.Order, once the checkpoint has been checked
 }
 
-// vectorPart is a norm's weight or a bias, before any split.
+// vectorPart is a norm's weight, a bias or a table of rows, before any split.
 type vectorPart struct {
 	tensor string
 	split  split
 	size   int
+	// rows is 0 unless it is a table, which is stored after skippedRows that nothing reads.
+	rows, skippedRows int
+}
+
+func (p vectorPart) elements() int { return max(p.rows, 1) * p.size }
+
+func (p vectorPart) stored() storedTensor {
+	if p.rows == 0 {
+		return storedTensor{p.tensor, anyFloat, []int{p.size}}
+	}
+	return storedTensor{p.tensor, anyFloat, []int{p.skippedRows + p.rows, p.size}}
 }
 
 // matrixParameter is a device matrix and the modules that it joins.
@@ -68,74 +81,103 @@ type vectorParameter struct {
 	parts []vectorPart
 }
 
-// inventory lists every parameter of a model once, for sizing, checking and loading alike.
-type inventory struct {
-	weights  *weights // where the parameters point
-	tied     bool
-	matrices []matrixParameter
-	vectors  []vectorParameter
+// scaleParameter is a number that a checkpoint may have.
+type scaleParameter struct {
+	into   *device.Scale
+	tensor string
 }
 
-func (c Config) inventory() inventory {
-	w := &weights{layers: make([]layer, c.Layers), norms: make([]device.Buffer, c.Layers+1)}
-	v := inventory{weights: w, tied: c.Tied}
-	vocabulary := device.MatrixShape{In: c.Hidden, Out: c.Vocabulary, Type: c.Type}
-	v.addMatrix(&w.table, false, matrixPart{module: tableModule, split: replicated, MatrixShape: vocabulary})
-	if !c.Tied {
-		v.addMatrix(&w.head, c.Quantize.Head, matrixPart{module: headModule, split: byOutputs, MatrixShape: vocabulary})
-	} else if c.Quantize.Head && int4Shape(vocabulary).Int4() {
-		v.addMatrix(&w.head, true, matrixPart{module: tableModule, split: byOutputs, MatrixShape: vocabulary})
-	}
+// inventory lists every parameter of a model once, for sizing, checking and loading alike.
+type inventory struct {
+	weights *weights // where the parameters point
+	// body begins the names of all tensors but the head's.
+	body string
+	// aliases maps a module to the one whose weights it shares. A file may have either of them, or both.
+	aliases  map[string]string
+	tiedBy   string // the field of config.json that makes them share
+	matrices []matrixParameter
+	vectors  []vectorParameter
+	scales   []scaleParameter
+}
 
-	queries, keys, quantize := c.QueryHeads*c.HeadSize, c.KVHeads*c.HeadSize, c.Quantize.Layers
-	for i := range w.layers {
-		l, prefix := &w.layers[i], fmt.Sprintf("model.layers.%d.", i)
-		attention, mlp := prefix+"self_attn.", prefix+"mlp."
-
-		v.addNorm(&w.norms[i], prefix+"input_layernorm", c.Hidden)
-		v.addMatrix(&l.qkv, quantize,
-			c.linear(attention+"q_proj", c.Hidden, queries, byOutputs),
-			c.linear(attention+"k_proj", c.Hidden, keys, byOutputs),
-			c.linear(attention+"v_proj", c.Hidden, keys, byOutputs))
-		if c.QKVBias {
-			v.vectors = append(v.vectors, vectorParameter{&l.qkvBias, []vectorPart{
-				{attention + "q_proj.bias", byOutputs, queries},
-				{attention + "k_proj.bias", byOutputs, keys},
-				{attention + "v_proj.bias", byOutputs, keys},
-			}})
-		}
-		if c.HeadNorm {
-			v.addNorm(&l.queryNorm, attention+"q_norm", c.HeadSize)
-			v.addNorm(&l.keyNorm, attention+"k_norm", c.HeadSize)
-		}
-		v.addMatrix(&l.output, quantize, c.linear(attention+"o_proj", queries, c.Hidden, byInputs))
-
-		v.addNorm(&l.mlpNorm, prefix+"post_attention_layernorm", c.Hidden)
-		v.addMatrix(&l.gateUp, quantize,
-			c.linear(mlp+"gate_proj", c.Hidden, c.Intermediate, byOutputs),
-			c.linear(mlp+"up_proj", c.Hidden, c.Intermediate, byOutputs))
-		v.matrices[len(v.matrices)-1].gated = true
-		v.addMatrix(&l.down, quantize, c.linear(mlp+"down_proj", c.Intermediate, c.Hidden, byInputs))
-	}
-	v.addNorm(&w.norms[c.Layers], "model.norm", c.Hidden)
-	return v
+func newInventory(layers int) inventory {
+	w := &weights{layers: make([]layer, layers), norms: make([]device.Norm, layers+1)}
+	return inventory{weights: w, body: "model.", aliases: map[string]string{}, tiedBy: "tie_word_embeddings"}
 }
 
 func (v *inventory) addMatrix(into *device.Matrix, quantize bool, parts ...matrixPart) {
 	v.matrices = append(v.matrices, matrixParameter{into: into, parts: parts, quantize: quantize})
 }
 
-func (v *inventory) addNorm(into *device.Buffer, module string, size int) {
-	v.vectors = append(v.vectors, vectorParameter{into, []vectorPart{{module + ".weight", replicated, size}}})
+// addBias adds the biases of the matrix that was added last.
+func (v *inventory) addBias(into *device.Buffer) {
+	bias := vectorParameter{into: into}
+	for _, p := range v.matrices[len(v.matrices)-1].parts {
+		part := vectorPart{tensor: p.module + ".bias", size: p.Out}
+		if p.split == byOutputs {
+			part.split = byOutputs
+		}
+		bias.parts = append(bias.parts, part)
+	}
+	v.vectors = append(v.vectors, bias)
 }
 
-// linear describes a module of a layer, which AWQ quantises unless it is exempt.
+func (v *inventory) addVector(into *device.Buffer, part vectorPart) {
+	v.vectors = append(v.vectors, vectorParameter{into, []vectorPart{part}})
+}
+
+func (v *inventory) addNorm(into *device.Norm, module string, size int, epsilon float32) {
+	into.Epsilon = epsilon
+	v.addVector(&into.Weight, vectorPart{tensor: module + ".weight", size: size})
+}
+
+func (v *inventory) addBiasedNorm(into *device.Norm, module string, size int, epsilon float32) {
+	v.addNorm(into, module, size, epsilon)
+	v.addVector(&into.Bias, vectorPart{tensor: module + ".bias", size: size})
+}
+
+// addVocabulary adds the embedding table and, unless the table can serve as that, the head.
+func (v *inventory) addVocabulary(c Config, tableModule string, in, out *projection) {
+	dense := device.MatrixShape{In: c.Hidden, Out: c.Vocabulary, Type: c.Type}
+	if in != nil {
+		dense.Type = device.F32
+	}
+	table := matrixPart{module: tableModule, MatrixShape: dense, vocabulary: true, projection: in}
+	v.addMatrix(&v.weights.table, false, table)
+
+	head := matrixPart{module: headModule, split: byOutputs, MatrixShape: dense}
+	if c.Tied {
+		head.module, v.aliases[headModule] = tableModule, tableModule
+	} else if c.Int4 != nil && c.Int4.Head && out == nil {
+		head = c.linear(headModule, c.Hidden, c.Vocabulary, byOutputs)
+	}
+	head.vocabulary, head.projection = true, out
+	if !c.Tied || out != nil || c.Quantize.Head && int4Shape(dense).Int4() {
+		v.addMatrix(&v.weights.head, c.Quantize.Head, head)
+	}
+}
+
+// addAttention adds a layer's query, key and value projections, with the scales of its cache.
+func (v *inventory) addAttention(c Config, l *layer, prefix string) {
+	queries, keys := c.QueryHeads*c.HeadSize, c.KVHeads*c.HeadSize
+	v.addMatrix(&l.qkv, c.Quantize.Layers,
+		c.linear(prefix+"q_proj", c.Hidden, queries, byOutputs),
+		c.linear(prefix+"k_proj", c.Hidden, keys, byOutputs),
+		c.linear(prefix+"v_proj", c.Hidden, keys, byOutputs))
+	if c.QKVBias {
+		v.addBias(&l.qkvBias)
+	}
+	v.scales = append(v.scales,
+		scaleParameter{&l.keyScale, prefix + "k_scale"}, scaleParameter{&l.valueScale, prefix + "v_scale"})
+}
+
+// linear describes a module that a quantiser packs unless it is exempt.
 func (c Config) linear(module string, in, out int, s split) matrixPart {
 	part := matrixPart{module: module, split: s, MatrixShape: device.MatrixShape{In: in, Out: out, Type: c.Type}}
-	if c.AWQ != nil {
-		part.packedGroup = c.AWQ.group(in)
-		if !c.AWQ.exempts(module) {
-			part.Group = part.packedGroup
+	if c.Int4 != nil {
+		part.packedGroup, part.packing = c.Int4.group(in), c.Int4.Packing
+		if !c.Int4.exempts(module) {
+			part.Group, part.Reordered = part.packedGroup, c.Int4.Reordered && part.packedGroup < in
 		}
 	}
 	return part
@@ -153,9 +195,9 @@ func (c Config) LayerShapes() LayerShapes {
 	return LayerShapes{QKV: last[0].shape(), Output: last[1].shape(), GateUp: last[2].shape(), Down: last[3].shape()}
 }
 
-// checkMatrices reports whether the back ends can hold every matrix.
-func (c Config) checkMatrices() error {
-	for _, m := range c.inventory().matrices {
+// check reports whether the back ends can hold every matrix.
+func (v inventory) check() error {
+	for _, m := range v.matrices {
 		if err := m.check(); err != nil {
 			return err
 		}
@@ -164,15 +206,28 @@ func (c Config) checkMatrices() error {
 }
 
 func (m matrixParameter) check() error {
+	const remedy = "they run as one matrix, so use a checkpoint that has both alike"
 	first := m.parts[0]
 	for _, part := range m.parts {
-		if err := part.Check(); err != nil {
-			return fmt.Errorf("%s: %w", part.module, err)
+		if err := part.check(); err != nil {
+			return err
 		}
 		if part.Group != first.Group || part.Type != first.Type {
-			return fmt.Errorf("%s is %s but %s is %s: they run as one matrix, so use a checkpoint that has both alike",
-				first.module, first.format(), part.module, part.format())
+			return fmt.Errorf("%s is %s but %s is %s: %s", first.module, first.format(), part.module, part.format(), remedy)
 		}
+		if !slices.Equal(part.order, first.order) {
+			return fmt.Errorf("%s and %s group their inputs differently: %s", first.module, part.module, remedy)
+		}
+	}
+	return nil
+}
+
+func (p matrixPart) check() error {
+	if err := p.Check(); err != nil {
+		return fmt.Errorf("%s: %w", p.module, err)
+	}
+	if p.Int4() && p.packing == AWQGEMVFast && p.In%fastRun != 0 {
+		return fmt.Errorf("%s: version gemv_fast needs inputs in multiples of %d, not %d", p.module, fastRun, p.In)
 	}
 	return nil
 }
@@ -199,7 +254,7 @@ func (m matrixParameter) shape() device.MatrixShape {
 func (v vectorParameter) bytes() int64 {
 	size := 0
 	for _, part := range v.parts {
-		size += part.size
+		size += part.elements()
 	}
 	return int64(size * device.F32.Size())
 }

@@ -24,7 +24,7 @@ type invarianceCase struct {
 // Between them the cases reach every kernel. The down matrix is deeper than one chunk, and no multiple of it.
 var invarianceCases = []invarianceCase{
 	{"bf16", device.F16, func(c *model.Config) { c.Type = device.BF16 }},
-	{"int4", device.FP8, func(c *model.Config) { c.AWQ, c.QKVBias = &model.AWQ{Group: 32}, true }},
+	{"int4", device.FP8, func(c *model.Config) { c.Int4, c.QKVBias = &model.Int4{Group: 32}, true }},
 	{"f32", device.FP8, func(c *model.Config) {
 		c.Type, c.HeadSize, c.HeadNorm, c.QueryHeads, c.KVHeads = device.F32, 128, true, 1, 1
 	}},

@@ -11,10 +11,10 @@ import (
 )
 
 // smolLM2 has the shape of SmolLM2-360M. Its weights, 724 MB in 16 bits, fit in no processor's cache.
-func smolLM2(weights device.DType, awq *model.AWQ) model.Config {
+func smolLM2(weights device.DType, awq *model.Int4) model.Config {
 	return model.Config{
 		Layers: 32, Hidden: 960, Intermediate: 2560, QueryHeads: 15, KVHeads: 5, HeadSize: 64, Vocabulary: 49152,
-		Context: 8192, NormEpsilon: 1e-5, Rope: model.Rope{Theta: 1e5}, Tied: true, Type: weights, AWQ: awq,
+		Context: 8192, NormEpsilon: 1e-5, Rope: model.Rope{Theta: 1e5}, Tied: true, Type: weights, Int4: awq,
 	}
 }
 
@@ -39,7 +39,7 @@ func BenchmarkStep(b *testing.B) {
 	}{
 		{"bf16", smolLM2(device.BF16, nil)},
 		{"f16", smolLM2(device.F16, nil)},
-		{"int4", smolLM2(device.F16, &model.AWQ{Group: 64})},
+		{"int4", smolLM2(device.F16, &model.Int4{Group: 64})},
 	} {
 		for _, c := range []struct{ start, rows, logitRows int }{
 			{context, 1, 1}, {context, 2, 2}, {context, 3, 3}, {context, 6, 6}, {context, 16, 16}, {0, prompt, 1},

@@ -21,7 +21,7 @@ var small = Options{
 var tiny = model.Config{
 	Layers: 3, Hidden: 128, Intermediate: 256, QueryHeads: 2, KVHeads: 1, HeadSize: 64, Vocabulary: 320,
 	NormEpsilon: 1e-5, Rope: model.Rope{Theta: 10000}, QKVBias: true, HeadNorm: true,
-	Type: device.F16, AWQ: &model.AWQ{Group: 128},
+	Type: device.F16, Int4: &model.Int4{Group: 128},
 }
 
 func TestTimeCountsTheWorkOfEveryOperation(t *testing.T) {

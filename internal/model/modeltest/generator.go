@@ -7,8 +7,6 @@ import (
 	"hash/crc32"
 	"math"
 	"math/bits"
-	"slices"
-	"strings"
 
 	"github.com/x448/float16"
 
@@ -17,21 +15,24 @@ import (
 
 // shape is the part of config.json that decides the tensors. It is read apart from the code under test.
 type shape struct {
-	Family       string `json:"model_type"`
-	Layers       int    `json:"num_hidden_layers"`
-	Hidden       int    `json:"hidden_size"`
-	Intermediate int    `json:"intermediate_size"`
-	QueryHeads   int    `json:"num_attention_heads"`
-	KVHeads      int    `json:"num_key_value_heads"`
-	HeadSize     int    `json:"head_dim"`
-	Vocabulary   int    `json:"vocab_size"`
-	Tied         bool   `json:"tie_word_embeddings"`
-	Type         string `json:"dtype"`
-	TorchType    string `json:"torch_dtype"`
-	AWQ          struct {
-		Group int      `json:"group_size"`
-		Dense []string `json:"modules_to_not_convert"`
-	} `json:"quantization_config"`
+	Family       string  `json:"model_type"`
+	Layers       int     `json:"num_hidden_layers"`
+	Hidden       int     `json:"hidden_size"`
+	Intermediate int     `json:"intermediate_size"`
+	QueryHeads   int     `json:"num_attention_heads"`
+	KVHeads      int     `json:"num_key_value_heads"`
+	HeadSize     int     `json:"head_dim"`
+	Vocabulary   int     `json:"vocab_size"`
+	Tied         bool    `json:"tie_word_embeddings"`
+	Type         string  `json:"dtype"`
+	TorchType    string  `json:"torch_dtype"`
+	Packing      packing `json:"quantization_config"`
+
+	// OPT's
+	Context     int  `json:"max_position_embeddings"`
+	Inner       int  `json:"ffn_dim"`
+	TableWidth  int  `json:"word_embed_proj_dim"`
+	NormsBefore bool `json:"do_layer_norm_before"`
 }
 
 // generator makes every value a small integer times a power of two, so no language rounds it.
@@ -45,6 +46,10 @@ func (g generator) tensors() map[string]Tensor {
 	g.made = map[string]Tensor{}
 	g.Type = map[string]string{"float32": "F32", "float16": "F16", "bfloat16": "BF16"}[cmp.Or(g.Type, g.TorchType)]
 	g.HeadSize = cmp.Or(g.HeadSize, g.Hidden/g.QueryHeads)
+	if g.Family == "opt" {
+		g.opt()
+		return g.made
+	}
 
 	g.uniform("model.embed_tokens.weight", 0, g.Vocabulary, g.Hidden)
 	for i := range g.Layers {
@@ -52,10 +57,45 @@ func (g generator) tensors() map[string]Tensor {
 	}
 	// Mixed signs keep a tied head from always predicting the token that it was given.
 	g.uniform("model.norm.weight", -1, g.Hidden)
-	if !g.Tied {
+	if g.Packing.Head {
+		g.linear("lm_head", g.Hidden, g.Vocabulary, 0)
+	} else if !g.Tied {
 		g.uniform("lm_head.weight", 0, g.Vocabulary, g.Hidden)
 	}
 	return g.made
+}
+
+func (g generator) opt() {
+	const decoder = "model.decoder."
+	g.uniform(decoder+"embed_tokens.weight", 0, g.Vocabulary, g.TableWidth)
+	g.uniform(decoder+"embed_positions.weight", 0, g.Context+2, g.Hidden)
+	if g.TableWidth != g.Hidden {
+		g.uniform(decoder+"project_in.weight", exponentFor(g.TableWidth), g.Hidden, g.TableWidth)
+		g.uniform(decoder+"project_out.weight", exponentFor(g.Hidden), g.TableWidth, g.Hidden)
+	}
+	if g.NormsBefore {
+		g.uniform(decoder+"final_layer_norm.weight", -1, g.Hidden)
+		g.uniform(decoder+"final_layer_norm.bias", -2, g.Hidden)
+	}
+	for i := range g.Layers {
+		prefix, fading := fmt.Sprintf(decoder+"layers.%d.", i), -min(i, 2)
+		linear := func(module string, in, out, gain int) {
+			g.linear(prefix+module, in, out, gain)
+			g.uniform(prefix+module+".bias", -2, out)
+		}
+		linear("self_attn.q_proj", g.Hidden, g.Hidden, 1)
+		linear("self_attn.k_proj", g.Hidden, g.Hidden, 1)
+		linear("self_attn.v_proj", g.Hidden, g.Hidden, 0)
+		linear("self_attn.out_proj", g.Hidden, g.Hidden, 1+fading)
+		linear("fc1", g.Hidden, g.Inner, 1)
+		linear("fc2", g.Inner, g.Hidden, fading)
+		g.uniform(prefix+"self_attn.q_proj.bias", 0, g.Hidden)
+		g.keyBias(prefix+"self_attn.k_proj.bias", g.Hidden)
+		for _, norm := range []string{"self_attn_layer_norm", "final_layer_norm"} {
+			g.norm(prefix+norm+".weight", g.Hidden)
+			g.uniform(prefix+norm+".bias", -2, g.Hidden)
+		}
+	}
 }
 
 func (g generator) layer(i int) {
@@ -73,6 +113,11 @@ func (g generator) layer(i int) {
 	g.linear(mlp+"gate_proj", g.Hidden, g.Intermediate, 1)
 	g.linear(mlp+"up_proj", g.Hidden, g.Intermediate, 0)
 	g.linear(mlp+"down_proj", g.Intermediate, g.Hidden, fading)
+	if g.Packing.Cache != nil {
+		for _, name := range []string{attention + "k_scale", attention + "v_scale"} {
+			g.floats(name, []int{1}, func(int) float64 { return math.Ldexp(float64(64+g.stream(name)(0, 6)), -14) })
+		}
+	}
 	switch g.Family {
 	case "qwen2":
 		g.uniform(attention+"q_proj.bias", 0, queries)
@@ -117,24 +162,16 @@ func (g generator) keyBias(name string, size int) {
 	})
 }
 
+// exponentFor keeps the outputs of a module about as large as its inputs.
+func exponentFor(inputs int) int { return -(bits.Len(uint(inputs)) - 1) / 2 }
+
 // linear makes a module whose outputs are about 2^gain times the size of its inputs.
 func (g generator) linear(module string, in, out, gain int) {
-	exponent := gain - (bits.Len(uint(in))-1)/2
-	dense := slices.ContainsFunc(g.AWQ.Dense, func(part string) bool { return strings.Contains(module, part) })
-	if g.AWQ.Group == 0 || dense {
-		g.uniform(module+".weight", exponent, out, in)
-		return
+	if g.Packing.packs(module) {
+		g.pack(g.quantised(module, in, out, gain+exponentFor(in)))
+	} else {
+		g.uniform(module+".weight", gain+exponentFor(in), out, in)
 	}
-	groups := 1
-	if g.AWQ.Group > 0 {
-		groups = in / g.AWQ.Group
-	}
-	weight, zero, scale := g.stream(module+".qweight"), g.stream(module+".qzeros"), g.stream(module+".scales")
-	g.nibbles(module+".qweight", in, out, func(i int) int { return weight(i, 4) })
-	g.nibbles(module+".qzeros", groups, out, func(i int) int { return 4 + zero(i, 3) })
-	g.floats(module+".scales", []int{groups, out}, func(i int) float64 {
-		return math.Ldexp(float64(64+scale(i, 6)), exponent-10)
-	})
 }
 
 func (g generator) floats(name string, dims []int, value func(i int) float64) {
@@ -154,16 +191,4 @@ func (g generator) floats(name string, dims []int, value func(i int) float64) {
 		}
 	}
 	g.made[name] = Tensor{Type: g.Type, Shape: dims, Data: data}
-}
-
-func (g generator) nibbles(name string, rows, columns int, value func(i int) int) {
-	var data []byte
-	for first := 0; first < rows*columns; first += 8 {
-		var word uint32
-		for nibble, column := range [8]int{0, 2, 4, 6, 1, 3, 5, 7} {
-			word |= uint32(value(first+column)) << (4 * nibble)
-		}
-		data = binary.LittleEndian.AppendUint32(data, word)
-	}
-	g.made[name] = Tensor{Type: "I32", Shape: []int{rows, columns / 8}, Data: data}
 }

@@ -1,7 +1,7 @@
 // Package modeltest builds tiny random checkpoints for tests, and opens the device that tests run on.
 //
 // The tensors come from an integer generator that scripts/tiny_models.py shares, so they are the ones that
-// transformers and AutoAWQ wrote when the expected values were computed; a test holds their digests equal.
+// transformers and the quantisers wrote when the expected values were computed; a test holds their digests equal.
 package modeltest
 
 import (

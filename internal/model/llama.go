@@ -1,0 +1,133 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"hunch/internal/device"
+)
+
+// llama is the architecture of Llama, Mistral and Qwen.
+//
+//	table ─┬─ norm ─ attention ─ + ─┬─ norm ─ SiLU(gate) × up ─ down ─ + ─ … ─ norm ─ head
+//	       └─────────────────────┘  └──────────────────────────────────┘
+//
+// Attention rotates queries and keys by their positions. Mistral limits it to a window, Qwen2 gives its projections
+// biases, and Qwen3 norms each query and key head.
+type llama struct{}
+
+// pass is the transformer. Each operation that adds to the residual stream also norms it for the next block.
+func (llama) pass(m *Model, rows int) {
+	m.dev.Embed(device.Embed{
+		Rows: rows, Tokens: m.tokens, Table: m.table, Residual: m.residual, Norm: m.norms[0], Out: m.normed,
+	})
+	for i, l := range m.layers {
+		m.attend(rows, i)
+		// Tensor parallelism sums this product over the ranks' heads.
+		m.dev.ProjectResidual(device.ProjectResidual{
+			Rows: rows, In: m.attended, Weight: l.output, Residual: m.residual, Norm: l.mlpNorm, Out: m.normed,
+		})
+
+		m.dev.ProjectGated(device.ProjectGated{Rows: rows, In: m.normed, Weight: l.up, Out: m.inner})
+		// Tensor parallelism sums this product over the ranks' columns.
+		m.dev.ProjectResidual(device.ProjectResidual{
+			Rows: rows, In: m.inner, Weight: l.down, Residual: m.residual, Norm: m.norms[i+1], Out: m.normed,
+		})
+	}
+}
+
+func (llama) inventory(c Config) inventory {
+	v := newInventory(c.Layers)
+	w, quantize := v.weights, c.Quantize.Layers
+	v.addVocabulary(c, "model.embed_tokens", nil, nil)
+	for i := range w.layers {
+		l, prefix := &w.layers[i], fmt.Sprintf("model.layers.%d.", i)
+		attention, mlp := prefix+"self_attn.", prefix+"mlp."
+
+		v.addNorm(&w.norms[i], prefix+"input_layernorm", c.Hidden, c.NormEpsilon)
+		v.addAttention(c, l, attention)
+		if c.HeadNorm {
+			v.addNorm(&l.queryNorm, attention+"q_norm", c.HeadSize, c.NormEpsilon)
+			v.addNorm(&l.keyNorm, attention+"k_norm", c.HeadSize, c.NormEpsilon)
+		}
+		v.addMatrix(&l.output, quantize, c.linear(attention+"o_proj", c.QueryHeads*c.HeadSize, c.Hidden, byInputs))
+
+		v.addNorm(&l.mlpNorm, prefix+"post_attention_layernorm", c.Hidden, c.NormEpsilon)
+		v.addMatrix(&l.up, quantize,
+			c.linear(mlp+"gate_proj", c.Hidden, c.Intermediate, byOutputs),
+			c.linear(mlp+"up_proj", c.Hidden, c.Intermediate, byOutputs))
+		v.matrices[len(v.matrices)-1].gated = true
+		v.addMatrix(&l.down, quantize, c.linear(mlp+"down_proj", c.Intermediate, c.Hidden, byInputs))
+	}
+	v.addNorm(&w.norms[c.Layers], "model.norm", c.Hidden, c.NormEpsilon)
+	return v
+}
+
+// llamaVariant is what a model_type implies, including transformers' defaults for fields that a file leaves out.
+type llamaVariant struct {
+	qkvBias, headNorm bool
+	context           int
+	kvHeads           int // 0: as many as query heads
+	headSize          int // 0: hidden size / heads
+	window            int // 0: sliding_window does not apply
+}
+
+type llamaFile struct {
+	sizeFields
+	ropeFields
+	Intermediate int     `json:"intermediate_size"`
+	KVHeads      *int    `json:"num_key_value_heads"`
+	HeadSize     int     `json:"head_dim"`
+	Window       *int    `json:"sliding_window"`
+	NormEpsilon  float32 `json:"rms_norm_eps"`
+	Tied         bool    `json:"tie_word_embeddings"`
+
+	Activation    string   `json:"hidden_act"`
+	AttentionBias bool     `json:"attention_bias"`
+	MLPBias       bool     `json:"mlp_bias"`
+	SomeWindows   bool     `json:"use_sliding_window"`
+	LayerTypes    []string `json:"layer_types"`
+}
+
+func (v llamaVariant) read(text []byte) (c Config, err error) {
+	// For the two pointers, null means none and not the default.
+	f := llamaFile{KVHeads: new(v.kvHeads), Window: new(v.window), NormEpsilon: 1e-6, Activation: "silu"}
+	f.Context = v.context
+	if err := decode(text, &f); err != nil {
+		return c, err
+	}
+	if err := cmp.Or(f.checkFeatures(v), f.check()); err != nil {
+		return c, err
+	}
+	c = Config{
+		Layers: f.Layers, Hidden: f.Hidden, Intermediate: f.Intermediate, Vocabulary: f.Vocabulary,
+		QueryHeads: f.QueryHeads, KVHeads: cmp.Or(*cmp.Or(f.KVHeads, new(0)), f.QueryHeads),
+		HeadSize:    cmp.Or(f.HeadSize, v.headSize, f.Hidden/f.QueryHeads),
+		NormEpsilon: f.NormEpsilon, QKVBias: v.qkvBias, HeadNorm: v.headNorm, Tied: f.Tied,
+	}
+	c.Rope, err = f.rope(f.Context)
+	c.Context = c.Rope.context(f.Context)
+	if v.window != 0 && f.Window != nil && *f.Window < c.Context {
+		c.Window, err = *f.Window, cmp.Or(err, checkCount("sliding_window", *f.Window, mostPositions))
+	}
+	return c, cmp.Or(err, checkWidth("intermediate_size", f.Intermediate))
+}
+
+func (f llamaFile) checkFeatures(v llamaVariant) error {
+	switch {
+	case f.NormEpsilon < 0:
+		return fmt.Errorf("rms_norm_eps is %g: it must not be negative", f.NormEpsilon)
+	case f.Activation != "silu" && f.Activation != "swish":
+		return unsupported(fmt.Sprintf("hidden_act %q", f.Activation))
+	case f.AttentionBias && !v.qkvBias: // it would put a bias on the output projection too
+		return unsupported("attention_bias")
+	case f.MLPBias:
+		return unsupported("mlp_bias")
+	case f.SomeWindows:
+		return unsupported("use_sliding_window")
+	case slices.ContainsFunc(f.LayerTypes, func(kind string) bool { return kind != "full_attention" }):
+		return unsupported("layer_types other than full_attention")
+	}
+	return nil
+}

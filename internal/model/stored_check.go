@@ -1,0 +1,174 @@
+package model
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"hunch/internal/device"
+)
+
+// check holds the files against the inventory, and gives each module the format that it is stored in. Of their data it
+// reads only what decides a format.
+func (r *storedReader) check(v inventory) error {
+	for _, alias := range slices.Sorted(maps.Keys(v.aliases)) {
+		if err := r.settleAlias(v, alias); err != nil {
+			return err
+		}
+	}
+	for _, m := range v.matrices {
+		for i := range m.parts {
+			if err := r.checkModule(&m.parts[i]); err != nil {
+				return err
+			}
+		}
+		if err := m.check(); err != nil {
+			return fmt.Errorf("%s: %w", r.dir, err)
+		}
+	}
+	for _, vector := range v.vectors {
+		for _, part := range vector.parts {
+			if _, err := r.expect(part.stored()); err != nil {
+				return err
+			}
+		}
+	}
+	for _, scale := range v.scales {
+		if err := r.readScale(scale); err != nil {
+			return err
+		}
+	}
+	for _, name := range r.files.Names() {
+		// Older checkpoints store the rope's frequencies, which transformers also computes afresh, and fairseq's version.
+		if !r.expected[name] && !strings.HasSuffix(name, ".rotary_emb.inv_freq") && name != "decoder.version" {
+			t, _ := r.files.Tensor(name)
+			return fmt.Errorf("%s has the unexpected tensor %s: %s", t.Path(), name, mismatchRemedy)
+		}
+	}
+	return nil
+}
+
+// settleAlias allows a tied module to be stored under either of its names, or under both.
+func (r *storedReader) settleAlias(v inventory, alias string) error {
+	module := v.aliases[alias]
+	for _, suffix := range []string{".weight", ".bias"} {
+		duplicate, stored := r.find(alias + suffix)
+		if !stored {
+			continue
+		}
+		original, ok := r.find(module + suffix)
+		if !ok {
+			v.rename(module, alias, suffix)
+			continue
+		}
+		differs := duplicate.Type == original.Type && !bytes.Equal(duplicate.Data, original.Data)
+		duplicate.Release()
+		original.Release()
+		if differs {
+			return fmt.Errorf("%s: tensor %s differs from %s: set %s to false in config.json to use both",
+				duplicate.Path(), duplicate.Name, original.Name, v.tiedBy)
+		}
+		r.expected[duplicate.Name] = true
+	}
+	return nil
+}
+
+// rename has one tensor of a module read from another module.
+func (v inventory) rename(module, to, suffix string) {
+	for _, m := range v.matrices {
+		if m.parts[0].module == module && suffix == ".weight" {
+			m.parts[0].module = to
+		}
+	}
+	for _, vector := range v.vectors {
+		if vector.parts[0].tensor == module+suffix {
+			vector.parts[0].tensor = to + suffix
+		}
+	}
+}
+
+func (r *storedReader) checkModule(part *matrixPart) error {
+	if _, packed := r.find(part.module + part.packing.names().weights); packed && part.packedGroup != 0 {
+		part.Group = part.packedGroup
+		if err := part.check(); err != nil {
+			return fmt.Errorf("%s: %w", r.dir, err)
+		}
+	}
+	for _, want := range part.tensors() {
+		if want.name == "" {
+			continue
+		}
+		t, err := r.expect(want)
+		if err != nil {
+			return err
+		}
+		if want.element == anyFloat && part.projection == nil {
+			part.Type = floatTypes[t.Type]
+		}
+	}
+	if !part.Int4() {
+		return nil
+	}
+	// AutoGPTQ gives a bias of zeros to modules that have none.
+	if t, ok := r.find(part.module + ".bias"); ok && bytes.Count(t.Data, []byte{0}) == len(t.Data) {
+		r.expected[t.Name] = true
+	}
+	if t, ok := r.find(part.module + ".weight_shape"); ok {
+		r.expected[t.Name] = true // it only repeats what the other shapes say
+	}
+	return r.readOrder(part)
+}
+
+// readOrder sorts a module's inputs by their groups, where the file names a group for each.
+func (r *storedReader) readOrder(part *matrixPart) error {
+	planned, suffix := part.Reordered, part.packing.names().groups
+	want := storedTensor{part.module + suffix, "I32", []int{part.In}}
+	if _, stored := r.find(want.name); !planned && (suffix == "" || !stored) {
+		return nil
+	}
+	t, err := r.expect(want)
+	if err != nil {
+		return err
+	}
+	if !planned && bytes.Count(t.Data, []byte{0xff}) == len(t.Data) {
+		return nil // compressed-tensors' mark for groups that were never assigned
+	}
+	order, filled := make([]int32, part.In), make([]int, part.In/part.Group)
+	for input := range int32(part.In) {
+		group := int(binary.LittleEndian.Uint32(t.Data[4*input:]))
+		if group >= len(filled) || filled[group] == part.Group {
+			return fmt.Errorf("%s: tensor %s does not make groups of %d: %s", t.Path(), t.Name, part.Group, mismatchRemedy)
+		}
+		order[group*part.Group+filled[group]] = input
+		filled[group]++
+	}
+	if part.Reordered = !slices.IsSorted(order); !part.Reordered {
+		return nil
+	}
+	if !planned {
+		return fmt.Errorf("%s: tensor %s is in activation order: set desc_act or actorder in config.json",
+			t.Path(), t.Name)
+	}
+	part.order = order
+	return nil
+}
+
+func (r *storedReader) readScale(scale scaleParameter) error {
+	t, stored := r.find(scale.tensor)
+	if !stored {
+		return nil
+	}
+	if element, ok := floatTypes[t.Type]; ok && len(t.Data) == element.Size() {
+		*scale.into = device.Scale(floatAt(t.Data, element, 0))
+	}
+	if !(*scale.into > 0 && *scale.into <= math.MaxFloat32) {
+		return fmt.Errorf("%s: tensor %s is not one positive number: use a checkpoint with one cache scale a layer, "+
+			"or none", t.Path(), t.Name)
+	}
+	r.expected[t.Name] = true
+	return nil
+}
