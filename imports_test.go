@@ -11,7 +11,8 @@ import (
 // layers orders the packages from the top. A package may import only from the layers below its own.
 var layers = [][]string{
 	{"cmd/hunch", "examples/generate", "examples/mount"},
-	{"internal/bench/kernels", "internal/bench/result"},
+	{"internal/bench/kernels", "internal/bench/sweep"},
+	{"internal/bench/result"},
 	{"internal/bench/load"},
 	{"internal/bench/dataset"},
 	{"server"},

@@ -15,12 +15,6 @@ import (
 	"hunch/internal/model"
 )
 
-func newBenchCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "bench", Short: "Measure speed"}
-	cmd.AddCommand(newBenchKernelsCommand())
-	return cmd
-}
-
 // kernelFlags are the flags of `hunch bench kernels`.
 type kernelFlags struct {
 	only, rows, decodes, prefills, queryRows []string

@@ -13,12 +13,7 @@ import (
 
 func benchKernels(t *testing.T, args ...string) (string, error) {
 	t.Helper()
-	var out strings.Builder
-	root := newRootCommand()
-	root.SetOut(&out)
-	root.SetArgs(append([]string{"bench", "kernels", "--device", "cpu"}, args...))
-	err := root.ExecuteContext(t.Context())
-	return out.String(), err
+	return runBench(t.Context(), append([]string{"kernels", "--device", "cpu"}, args...)...)
 }
 
 func TestBenchKernelsPrintsAndSaves(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 var usualData = []string{"ShareGPT_V3_unfiltered_cleaned_split.json", "train.json", "train.jsonl"}
 
 // ResolveDataset returns the file of a data set that is given as a path, as a Hugging Face name, or as NAME:FILE. A
-// file that exists wins over a name, and the cache serves when the hub does not. Of opts it reads CacheDir and Progress.
+// file that exists wins over a name, and the cache serves when the hub does not. Its revision is main.
 func ResolveDataset(ctx context.Context, nameOrPath string, opts Options) (string, error) {
 	path, err := homedir.Expand(nameOrPath)
 	if err != nil {

@@ -34,7 +34,7 @@ func TestDatasetsByName(t *testing.T) {
 			path, err := ResolveDataset(t.Context(), name, Options{})
 			must(t, err)
 			expect(t, name, read(t, path), want)
-			expect(t, "in the standard cache", strings.HasPrefix(path, filepath.Join(h.home, "hub", "datasets--")), true)
+			expect(t, "in the cache", strings.HasPrefix(path, filepath.Join(h.home, "hub", "datasets--")), true)
 		}
 	}
 }

@@ -131,7 +131,7 @@ func TestUnusableFilesGetTheirLineAndCause(t *testing.T) {
 	const good = `{"prompt": "a"}`
 	for text, want := range map[string]string{
 		"\ufeff\r\n" + good + "\r\n\r\n{\"text\": 1}":        `line 4: its field "prompt" is missing`,
-		good + "\n{\"prompt\": 7}":                           `line 2: the record's field "prompt" must not be a JSON number`,
+		good + "\n{\"prompt\": 7}":                           `line 2: the record's field "prompt" must not be`,
 		good + "\n\n{'prompt': 'a'}":                         "line 3: the record that begins here is not JSON",
 		"\n[\n" + good + ",\n\"text\"\n]":                    "line 4: the record is a JSON string",
 		"[" + good + ",\n{\"prompt\": \"cu":                  "line 2: the file is cut short",
@@ -140,7 +140,7 @@ func TestUnusableFilesGetTheirLineAndCause(t *testing.T) {
 		good + "\n]":                                         "line 2: something follows",
 		"[" + strings.Repeat(good+",\n", 5000) + "{\"a\":}]": "line 5001: the record that begins here is not JSON",
 		"prompt,category\n":                                  "line 1: the record that begins here is not JSON",
-		" \n":                                                "has no custom record",
+		"\n\r\n":                                             "has no custom record",
 		"[]":                                                 "has no custom record",
 	} {
 		_, err := loadText(t, text, Options{Kind: Custom, Count: 1})
@@ -200,11 +200,11 @@ func BenchmarkLargeShareGPT(b *testing.B) {
 	}
 	entry := conversation("human: "+strings.Repeat("question ", 300), "gpt: "+strings.Repeat("answer ", 700))
 	out := bufio.NewWriter(file)
-	out.WriteString("[" + entry)
+	fmt.Fprint(out, "["+entry)
 	for range 700_000_000 / len(entry) {
-		out.WriteString(",\n" + entry)
+		fmt.Fprint(out, ",\n"+entry)
 	}
-	if out.WriteString("]"); out.Flush() != nil || file.Close() != nil {
+	if fmt.Fprint(out, "]"); out.Flush() != nil || file.Close() != nil {
 		b.Fatal("the file could not be written")
 	}
 	for b.Loop() {

@@ -169,7 +169,9 @@ func (m Measures) Spread(values []float64) Spread {
 	for _, v := range values {
 		squares += (v - sum/count) * (v - sum/count)
 	}
-	s := Spread{"mean": sum / count, "median": percentile(50), "std": math.Sqrt(squares / count), "max": percentile(100)}
+	s := Spread{
+		"mean": sum / count, "median": percentile(50), "std": math.Sqrt(squares / count), "max": percentile(100),
+	}
 	for _, p := range m.Percentiles {
 		s["p"+strconv.FormatFloat(p, 'f', -1, 64)] = percentile(p)
 	}

@@ -82,7 +82,8 @@ func (s Server) Metrics(ctx context.Context) Metrics {
 						key += "/" + label.GetValue()
 					}
 				}
-				metrics[key] += series.GetCounter().GetValue() + series.GetGauge().GetValue() + series.GetUntyped().GetValue()
+				metrics[key] += series.GetCounter().GetValue() + series.GetGauge().GetValue() +
+					series.GetUntyped().GetValue()
 			}
 		}
 		return err

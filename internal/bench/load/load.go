@@ -2,6 +2,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -51,6 +52,9 @@ type Plan struct {
 	Seed        int64
 }
 
+// AtOnce has every request due at the start.
+func AtOnce(concurrency int) Plan { return Plan{Rate: math.Inf(1), Concurrency: concurrency} }
+
 // arrivals returns when each request is due. The first is at 0, and the gaps are scaled to have exactly the rate.
 func (p Plan) arrivals(count int) []time.Duration {
 	due, sums := make([]time.Duration, count), make([]float64, count)
@@ -85,14 +89,10 @@ func gamma(random *rand.Rand, shape float64) float64 {
 	}
 }
 
-// Run sends the requests in order, and calls ended, from any goroutine, after each. If ctx ends first, the result has
-// only the requests that had ended by then.
+// Run sends the requests in order, and calls ended, if it is set, from any goroutine after each. If ctx ends first, the
+// result has only the requests that had ended by then.
 func Run(ctx context.Context, target Target, requests []dataset.Request, plan Plan, ended func()) []Outcome {
-	limit := plan.Concurrency
-	if limit == 0 {
-		limit = len(requests)
-	}
-	slots, outcomes := make(chan struct{}, limit), make([]*Outcome, len(requests))
+	slots, outcomes := make(chan struct{}, cmp.Or(plan.Concurrency, len(requests))), make([]*Outcome, len(requests))
 	var senders sync.WaitGroup
 	due, start := plan.arrivals(len(requests)), time.Now()
 	for i, r := range requests {
@@ -111,8 +111,10 @@ func Run(ctx context.Context, target Target, requests []dataset.Request, plan Pl
 			o.Reply, o.Err = target(ctx, r, func() { o.Chunks = append(o.Chunks, time.Since(start)) })
 			o.Ended = time.Since(start)
 			<-slots
-			if o.Err == nil || ctx.Err() == nil {
-				outcomes[i] = &o
+			if o.Err != nil && ctx.Err() != nil {
+				return
+			}
+			if outcomes[i] = &o; ended != nil {
 				ended()
 			}
 		})

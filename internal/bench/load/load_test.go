@@ -79,8 +79,6 @@ func byNumber(scripts ...[]any) scripted {
 	return func(body map[string]any) []any { return scripts[int(body["max_tokens"].(float64))-1] }
 }
 
-var atOnce = Plan{Rate: math.Inf(1)}
-
 func TestArithmeticAgainstAScriptedServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := byNumber(
@@ -94,7 +92,7 @@ func TestArithmeticAgainstAScriptedServer(t *testing.T) {
 			// Sent at 200. One token: TTFT 200 and no TPOT. Its usage comes late, at 500.
 			[]any{200 * ms, finish("stop"), 100 * ms, usage(1), done},
 		).server()
-		outcomes := Run(t.Context(), server.Complete, numbered(4), Plan{Rate: math.Inf(1), Concurrency: 2}, func() {})
+		outcomes := Run(t.Context(), server.Complete, numbered(4), AtOnce(2), nil)
 		measures := Measures{Percentiles: []float64{75}, Goodput: map[string]float64{TTFT: 200, TPOT: 20}}
 		got := measures.Sum(outcomes, Span(outcomes))
 
@@ -154,7 +152,8 @@ func TestRequestsSayWhatWasAsked(t *testing.T) {
 		return []any{done}
 	}).server()
 	for want, change := range map[string]func(*Server, *dataset.Request){
-		`{"max_tokens":9,"model":"m","prompt":[1,2],` + streamed + `"temperature":0}`: func(*Server, *dataset.Request) {},
+		`{"max_tokens":9,"model":"m","prompt":[1,2],` + streamed +
+			`"temperature":0}`: func(*Server, *dataset.Request) {},
 		`{"ignore_eos":true,"messages":[{"content":"hi","role":"user"}],"model":"m",` + streamed +
 			`"temperature":0.8,"top_k":0,"top_p":0.9}`: func(s *Server, r *dataset.Request) {
 			s.Chat, s.Sampling, r.MaxTokens = true, Sampling{0.8, new(0.9), new(0), true}, 0
@@ -175,8 +174,9 @@ func TestAnInterruptedRunKeepsWhatHadEnded(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 1500*ms)
 		defer cancel()
 		even := Plan{Rate: 1, Burstiness: math.Inf(1)}
-		outcomes := Run(ctx, byNumber(slow, quick, quick).server().Complete, numbered(3), even, func() {})
-		if len(outcomes) != 1 || outcomes[0].Err != nil || outcomes[0].Sent != time.Second || Span(outcomes) != 1100*ms {
+		outcomes := Run(ctx, byNumber(slow, quick, quick).server().Complete, numbered(3), even, nil)
+		if len(outcomes) != 1 || outcomes[0].Err != nil || outcomes[0].Sent != time.Second ||
+			Span(outcomes) != 1100*ms {
 			t.Errorf("got %+v, want only the second request", outcomes)
 		}
 	})
@@ -208,14 +208,18 @@ vllm:spec_decode_num_accepted_tokens_total %d
 vllm:spec_decode_num_accepted_tokens_per_pos_total{position="1"} %d
 vllm:spec_decode_num_accepted_tokens_per_pos_total{position="0"} %d
 `, drafts, drafted, first+second, second, first)
-		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, page) }))
+		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, page)
+		}))
 		defer web.Close()
 		address, _ := url.Parse(web.URL)
 		return Server{Client: web.Client(), URL: address}.Metrics(t.Context())
 	}
 	before := scrape(1, 7, 2, 1)
 	got, phases := scrape(11, 47, 17, 6).Since(before)
-	want := &Acceptance{Drafts: 20, Drafted: 40, Accepted: 20, Percent: 50, Length: 2, ByPosition: []float64{0.75, 0.25}}
+	want := &Acceptance{
+		Drafts: 20, Drafted: 40, Accepted: 20, Percent: 50, Length: 2, ByPosition: []float64{0.75, 0.25},
+	}
 	if !reflect.DeepEqual(got, want) || phases != nil {
 		t.Errorf("got %+v and %+v, want %+v", got, phases, want)
 	}
@@ -241,7 +245,7 @@ func BenchmarkThousandStreams(b *testing.B) {
 	address, _ := url.Parse(web.URL)
 	server := Server{Client: NewClient(), URL: address, Timeout: time.Minute}
 	for b.Loop() {
-		outcomes := Run(b.Context(), server.Complete, numbered(streams), atOnce, func() {})
+		outcomes := Run(b.Context(), server.Complete, numbered(streams), AtOnce(0), nil)
 		f := Measures{Percentiles: []float64{99}}.Sum(outcomes, Span(outcomes))
 		if f.Failed > 0 {
 			b.Fatal(f.Errors)

@@ -1,0 +1,234 @@
+package result
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hunch/internal/bench/load"
+)
+
+// Axis is what a sweep varies.
+type Axis string
+
+// The axes, by the flags that set them for one run.
+const (
+	Concurrency Axis = "max-concurrency"
+	Rate        Axis = "request-rate"
+	MaxNumSeqs  Axis = "max-num-seqs"
+)
+
+// axisWords are an axis's title, and its unit after 1 and after any other number.
+var axisWords = map[Axis][3]string{
+	Concurrency: {"Requests at once", "request", "requests"},
+	Rate:        {"Requests a second", "request a second", "requests a second"},
+	MaxNumSeqs:  {"--max-num-seqs", "running request", "running requests"},
+}
+
+// Off is the variant that all others are measured against.
+const Off = "off"
+
+// Run is one variant at one value of the axis, once.
+type Run struct {
+	At      float64 `json:"at"`
+	Variant string  `json:"variant"`
+	Repeat  int     `json:"repeat"`
+	load.Figures
+}
+
+// cell is the repeats of one variant at one value. None has a failure.
+type cell struct {
+	at      float64
+	variant string
+	runs    []Run
+	// gain is over Off in the same repeat, and means nothing while pairs is 0. The true gain is within a factor
+	// 1 + noise of it, with 95% confidence. One pair does not tell the noise, which is then infinite.
+	gain, noise float64
+	pairs       int
+}
+
+// leastNoise keeps a few repeats that happen to agree from proving a difference that nobody could feel.
+const leastNoise = 0.01
+
+// speed is output tokens a second. At a fixed rate of requests that is given, so there latency decides.
+func (a Axis) speed(f load.Figures) float64 {
+	if a == Rate {
+		return 1 / f.Latency[load.E2EL]["mean"]
+	}
+	return f.OutputThroughput
+}
+
+// cells come in the order of the axis, and then of the variants as they first ran.
+func (r Result) cells() (cells []cell) {
+	var values []float64
+	for _, run := range r.Runs {
+		values = append(values, run.At)
+	}
+	slices.Sort(values)
+	for _, at := range slices.Compact(values) {
+		off := r.runsOf(at, Off)
+		for _, variant := range r.variants() {
+			c := cell{at: at, variant: variant, runs: r.runsOf(at, variant)}
+			var logs []float64
+			for _, run := range c.runs {
+				if i := slices.IndexFunc(off, func(o Run) bool { return o.Repeat == run.Repeat }); i >= 0 {
+					logs = append(logs, math.Log(r.Axis.speed(run.Figures)/r.Axis.speed(off[i].Figures)))
+				}
+			}
+			if c.pairs = len(logs); c.pairs > 0 {
+				c.gain, c.noise = math.Exp(mean(logs)), max(math.Expm1(halfInterval(logs)), leastNoise)
+			}
+			if len(c.runs) > 0 {
+				cells = append(cells, c)
+			}
+		}
+	}
+	return cells
+}
+
+func (r Result) variants() []string {
+	names := []string{Off}
+	for _, run := range r.Runs {
+		if !slices.Contains(names, run.Variant) {
+			names = append(names, run.Variant)
+		}
+	}
+	return names
+}
+
+func (r Result) runsOf(at float64, variant string) []Run {
+	return slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool {
+		return run.At != at || run.Variant != variant || run.Failed > 0 || run.Completed == 0
+	})
+}
+
+func mean(values []float64) (sum float64) {
+	for _, v := range values {
+		sum += v
+	}
+	return sum / float64(len(values))
+}
+
+// halfInterval is half of the 95% confidence interval of the values' mean.
+func halfInterval(values []float64) float64 {
+	// Student's t for 1 to 9 degrees of freedom. The last is a little too wide for more.
+	quantiles := []float64{12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262}
+	n, centre, squares := len(values), mean(values), 0.0
+	if n < 2 {
+		return math.Inf(1)
+	}
+	for _, v := range values {
+		squares += (v - centre) * (v - centre)
+	}
+	return quantiles[min(n-2, len(quantiles)-1)] * math.Sqrt(squares/float64(n*(n-1)))
+}
+
+func (c cell) mean(of func(load.Figures) float64) float64 {
+	values := make([]float64, len(c.runs))
+	for i, run := range c.runs {
+		values[i] = of(run.Figures)
+	}
+	return mean(values)
+}
+
+func throughput(f load.Figures) float64 { return f.OutputThroughput }
+
+func meanOf(latency string) func(load.Figures) float64 {
+	return func(f load.Figures) float64 { return f.Latency[latency]["mean"] }
+}
+
+// drafts pools the repeats' counts.
+func (c cell) drafts() (drafts, accepted float64, byPosition []float64) {
+	for _, run := range c.runs {
+		if a := run.Acceptance; a != nil {
+			drafts, accepted = drafts+float64(a.Drafts), accepted+float64(a.Accepted)
+			for i, share := range a.ByPosition {
+				if i == len(byPosition) {
+					byPosition = append(byPosition, 0)
+				}
+				byPosition[i] += share * float64(a.Drafts)
+			}
+		}
+	}
+	for i := range byPosition {
+		byPosition[i] /= drafts
+	}
+	return drafts, accepted, byPosition
+}
+
+func (c cell) pays() bool  { return c.gain > 1+c.noise }
+func (c cell) loses() bool { return c.gain < 1/(1+c.noise) }
+
+func number(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
+
+func (a Axis) spell(at float64) string {
+	if at == 1 {
+		return "1 " + axisWords[a][1]
+	}
+	return number(at) + " " + axisWords[a][2]
+}
+
+// Verdict has a sentence for each variant of a sweep.
+func (r Result) Verdict() (sentences []string) {
+	all := r.cells()
+	for _, variant := range r.variants() {
+		cells := slices.DeleteFunc(slices.Clone(all), func(c cell) bool { return c.variant != variant || c.pairs == 0 })
+		if variant != Off && len(cells) > 0 {
+			sentences = append(sentences, variant+": "+r.Axis.judge(cells)+".")
+		}
+	}
+	return sentences
+}
+
+// judge claims only what the noise allows.
+func (a Axis) judge(cells []cell) string {
+	var paying, losing, once []string
+	var best cell
+	noise, run := 0.0, 0 // among the undecided; the paying cells from the first on
+	for i, c := range cells {
+		switch {
+		case c.pairs == 1:
+			once = append(once, fmt.Sprintf("%.2f× at %s", c.gain, number(c.at)))
+		case c.pays():
+			if paying = append(paying, number(c.at)); run == i {
+				run++
+			}
+			if c.gain > best.gain {
+				best = c
+			}
+		case c.loses():
+			losing = append(losing, fmt.Sprintf("%s (%.2f×)", number(c.at), c.gain))
+		default:
+			noise = max(noise, c.noise)
+		}
+	}
+
+	var parts []string
+	rest := "elsewhere"
+	if len(paying) > 0 {
+		parts = append(parts, fmt.Sprintf("%.2f× at %s", best.gain, a.spell(best.at)))
+		switch {
+		case len(cells) == 1:
+		case run == len(cells):
+			parts = append(parts, "pays up to "+paying[run-1]+", the most that was tried")
+		case run == len(paying):
+			parts, rest = append(parts, "pays up to "+paying[run-1]), "above"
+		default:
+			parts = append(parts, "pays at "+strings.Join(paying, ", "))
+		}
+	}
+	if len(losing) > 0 {
+		parts, rest = append(parts, "loses at "+strings.Join(losing, ", ")), "elsewhere"
+	}
+	if within := fmt.Sprintf(" (noise up to %.0f%%)", 100*noise); noise > 0 && len(parts) == 0 {
+		parts = append(parts, "no difference"+within)
+	} else if noise > 0 {
+		parts = append(parts, "no difference "+rest+within)
+	}
+	if len(once) > 0 {
+		parts = append(parts, strings.Join(once, ", ")+" in one repeat, which cannot tell a difference from noise")
+	}
+	return strings.Join(parts, ", ")
+}
