@@ -21,7 +21,7 @@ import (
 type benchSweepFlags struct {
 	benchEngineFlags
 	concurrencies, rates, seqs, lengths []string
-	repeats                             int
+	repeats, fewest                     int
 
 	axis   result.Axis
 	values []float64
@@ -46,14 +46,15 @@ It takes every flag of "hunch serve".`,
 	set.StringSliceVar(&f.seqs, "max-num-seqs-values", nil, "values of --max-num-seqs, in place of those")
 	set.StringSliceVar(&f.lengths, "lengths", []string{"1", "3", "5"}, `fixed draft lengths; "" for none`)
 	set.IntVar(&f.repeats, "repeats", 3, "runs of each variant at each value")
+	set.IntVar(&f.fewest, "min-prompts", 8, "fewest requests in a run at a low concurrency")
 	f.workload.add(set, dataset.Builtin, 0,
-		fmt.Sprintf("requests in a run (default: the concurrency, at least %d; else %d)", fewestPrompts, usualPrompts))
+		fmt.Sprintf("requests in every run (default: one wave of the concurrency; on other axes %d)", usualPrompts))
 	output.add(set, true)
 	f.addServeFlags(cmd)
 	return cmd
 }
 
-const fewestPrompts, usualPrompts = 8, 64
+const usualPrompts = 64
 
 func (f *benchSweepFlags) settleAxis(set *pflag.FlagSet) error {
 	flags := map[result.Axis]string{
@@ -104,8 +105,8 @@ func (f *benchSweepFlags) plan() (sweep.Sweep, error) {
 		err = errors.New("a sweep runs every policy itself: leave out --speculative-policy")
 	case len(plan.Lengths) > 0 && slices.Max(plan.Lengths) > longest:
 		err = fmt.Errorf("--lengths goes above the longest draft of %d: change it or --num-speculative-tokens", longest)
-	case f.repeats < 1 || f.repeats > maxCount:
-		err = fmt.Errorf("--repeats is %d: it must be from 1 to %d", f.repeats, maxCount)
+	case min(f.repeats, f.fewest) < 1 || max(f.repeats, f.fewest) > maxCount:
+		err = fmt.Errorf("--repeats and --min-prompts must be from 1 to %d", maxCount)
 	}
 	return plan, err
 }
@@ -116,7 +117,7 @@ func (f *benchSweepFlags) prompts(at float64) int {
 	case given > 0:
 		return given
 	case f.axis == result.Concurrency:
-		return max(int(at), fewestPrompts)
+		return max(int(at), f.fewest)
 	case f.axis == result.MaxNumSeqs:
 		return max(f.options.MaxNumSeqs, usualPrompts)
 	}

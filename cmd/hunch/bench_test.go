@@ -293,3 +293,18 @@ func TestBenchRefusesBadFlagsBeforeItBegins(t *testing.T) {
 		}
 	}
 }
+
+func TestBenchSweepSendsOneWaveOfEachConcurrency(t *testing.T) {
+	b := mustBench(t, "sweep --speculative-model ngram --category chat --output-len 2 --concurrencies 1,5 --lengths= "+
+		"--min-prompts 3 --repeats 1"+smallEngine, modeltest.Write(t, "llama", modeltest.Options{}))
+	var completed []int
+	for _, run := range b.Runs {
+		completed = append(completed, run.Completed)
+	}
+	if !slices.Equal(completed, []int{3, 3, 5, 5}) || !slices.Equal(b.Runs[0].InputLens, b.Runs[3].InputLens[:3]) {
+		t.Errorf("the runs are %+v", b.Runs)
+	}
+	if again := mustBench(t, "rerun", b.path); len(again.Runs) != 4 {
+		t.Errorf("the rerun gave:\n%s", again.out)
+	}
+}
