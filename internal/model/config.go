@@ -49,6 +49,8 @@ type Config struct {
 	Int4 *Int4
 	// Quantize is not in the folder: the caller may set it, before it asks for sizes.
 	Quantize Quantize
+	// share is set by Share.
+	share share
 
 	// EndIDs are the end tokens of config.json and generation_config.json together, ascending.
 	EndIDs []int32
@@ -93,7 +95,12 @@ func (c Config) architecture() architecture {
 	return llama{}
 }
 
-func (c Config) inventory() inventory { return c.architecture().inventory(c) }
+func (c Config) inventory() inventory {
+	if c.split() {
+		return c.sharedInventory()
+	}
+	return c.architecture().inventory(c)
+}
 
 // commonFields are what every config.json has, in older and newer spellings.
 type commonFields struct {

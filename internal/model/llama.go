@@ -24,15 +24,15 @@ func (llama) pass(m *Model, rows int) {
 	})
 	for i, l := range m.layers {
 		m.attend(rows, i)
-		// Tensor parallelism sums this product over the ranks' heads.
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.attended, Weight: l.output, Residual: m.residual, Norm: l.mlpNorm, Out: m.normed,
+			Rows: rows, In: m.attended, Weight: l.output, Partial: m.config.split(),
+			Residual: m.residual, Norm: l.mlpNorm, Out: m.normed,
 		})
 
 		m.dev.ProjectGated(device.ProjectGated{Rows: rows, In: m.normed, Weight: l.up, Out: m.inner})
-		// Tensor parallelism sums this product over the ranks' columns.
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.inner, Weight: l.down, Residual: m.residual, Norm: m.norms[i+1], Out: m.normed,
+			Rows: rows, In: m.inner, Weight: l.down, Partial: m.config.split(),
+			Residual: m.residual, Norm: m.norms[i+1], Out: m.normed,
 		})
 	}
 }

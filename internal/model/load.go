@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type Options struct {
 	// MaxRows is the most tokens of one Forward.
 	MaxRows  int
 	Progress Progress
+	// Followers is set on rank 0 of a split model.
+	Followers Followers
 }
 
 // Progress, if set, is told after each matrix how many bytes of them are on the device.
@@ -41,12 +44,16 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	if opts.MaxRows < 1 {
 		return nil, fmt.Errorf("a model needs room for at least 1 row, not %d", opts.MaxRows)
 	}
+	ranks, err := newGroup(dev, c, opts.Followers)
+	if err != nil {
+		return nil, err
+	}
 	v := c.inventory()
 	if err := v.load(ctx, dev, source, opts.Progress); err != nil {
 		return nil, err
 	}
 	m := &Model{config: c, dev: dev, maxRows: opts.MaxRows, graphRows: dev.Info().GraphRows, weights: *v.weights}
-	if m.head == nil {
+	if m.group = ranks; m.head == nil {
 		m.head = m.table
 	}
 	if m.frequencies, err = upload(dev, c.Rope.Frequencies(c.HeadSize)); err != nil {
@@ -67,11 +74,10 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 type loader struct {
 	dev    device.Device
 	reader reader
-	shard  checkpoint.Shard
 }
 
 func (v inventory) load(ctx context.Context, dev device.Device, source Source, progress Progress) (err error) {
-	l := loader{dev: dev, shard: checkpoint.Shard{Rank: 0, Size: 1}}
+	l := loader{dev: dev}
 	if l.reader, err = source.open(v); err != nil {
 		return err
 	}
@@ -102,7 +108,7 @@ func (l loader) matrix(m matrixParameter) (device.Matrix, error) {
 	defer l.reader.release()
 	var parts []device.HostMatrix
 	for _, part := range m.parts {
-		pieces, err := l.reader.matrix(part, l.shard)
+		pieces, err := part.read(l.reader)
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +129,7 @@ func (l loader) vector(v vectorParameter) (device.Buffer, error) {
 	defer l.reader.release()
 	var joined []float32
 	for _, part := range v.parts {
-		values, err := l.reader.vector(part, l.shard)
+		values, err := l.reader.vector(part, cmp.Or(part.shard, wholeShard))
 		if err != nil {
 			return nil, err
 		}

@@ -16,6 +16,7 @@ type Model struct {
 	config  Config
 	dev     device.Device
 	maxRows int
+	group   group
 
 	weights
 	activations
@@ -62,7 +63,7 @@ func (m *Model) Rows(live int) int { return Bucket(live, m.graphRows) }
 func (m *Model) Forward(sequences []device.Sequence) {
 	batch := device.Batch{Sequences: sequences, Cache: m.cache}
 	batch.Rows = m.Rows(batch.LiveRows())
-	// Tensor parallelism broadcasts the batch and its token ids here.
+	m.group.forward(sequences, m.tokens)
 	m.dev.SetBatch(batch)
 	if graph, ok := m.graphs[batch.Rows]; ok {
 		m.dev.Replay(graph)
@@ -100,8 +101,8 @@ func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
 	if len(rows) == 0 {
 		return
 	}
-	m.dev.Head(device.Head{In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first})
-	// Tensor parallelism gathers the ranks' parts of the vocabulary here.
+	m.group.logits(rows)
+	m.dev.Head(device.Head{In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first, Sliced: m.group.vocabulary})
 }
 
 // Hidden is the latest pass's final hidden states, after the last norm: activation [rows, hidden].

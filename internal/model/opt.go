@@ -23,18 +23,16 @@ func (opt) pass(m *Model, rows int) {
 	})
 	for i, l := range m.layers {
 		m.attend(rows, i)
-		// Tensor parallelism sums this product over the ranks' heads.
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.attended, Weight: l.output, Bias: l.outputBias,
+			Rows: rows, In: m.attended, Weight: l.output, Bias: l.outputBias, Partial: m.config.split(),
 			Residual: m.residual, Norm: l.mlpNorm, NormsResidual: m.config.NormsAfter, Out: m.normed,
 		})
 
 		m.dev.ProjectRectified(device.ProjectRectified{
 			Rows: rows, In: m.normed, Weight: l.up, Bias: l.upBias, Out: m.inner,
 		})
-		// Tensor parallelism sums this product over the ranks' columns.
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.inner, Weight: l.down, Bias: l.downBias,
+			Rows: rows, In: m.inner, Weight: l.down, Bias: l.downBias, Partial: m.config.split(),
 			Residual: m.residual, Norm: m.norms[i+1], NormsResidual: m.config.NormsAfter, Out: m.normed,
 		})
 	}

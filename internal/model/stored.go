@@ -102,6 +102,9 @@ func (r *storedReader) matrix(part matrixPart, shard checkpoint.Shard) ([]device
 	if err != nil {
 		return nil, err
 	}
+	if part, shard, err = part.narrow(stored, shard); err != nil {
+		return nil, err
+	}
 	m := device.HostMatrix{MatrixShape: part.MatrixShape, Weights: stored[0].Data, Order: part.order}
 	switch {
 	case part.Int4():

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hunch/internal/checkpoint"
 	"hunch/internal/device"
 )
 
@@ -41,6 +42,9 @@ type matrixPart struct {
 	device.MatrixShape
 	vocabulary bool // an output is a token
 	projection *projection
+	// shard is a rank's part, or zero for all. Where padded is set, the parts are made equal with zeros.
+	shard  checkpoint.Shard
+	padded bool
 
 	// packedGroup is the Group to use if a module that was expected dense turns out to be int4. With 0 it must not.
 	packedGroup int
@@ -55,6 +59,7 @@ type vectorPart struct {
 	size   int
 	// rows is 0 unless it is a table, which is stored after skippedRows that nothing reads.
 	rows, skippedRows int
+	shard             checkpoint.Shard // a rank's part, or zero for all
 }
 
 func (p vectorPart) elements() int { return max(p.rows, 1) * p.size }
@@ -152,7 +157,7 @@ func (v *inventory) addVocabulary(c Config, tableModule string, in, out *project
 		head = c.linear(headModule, c.Hidden, c.Vocabulary, byOutputs)
 	}
 	head.vocabulary, head.projection = true, out
-	if !c.Tied || out != nil || c.Quantize.Head && int4Shape(dense).Int4() {
+	if !c.Tied || out != nil || c.share.slicedHead || c.Quantize.Head && int4Shape(dense).Int4() {
 		v.addMatrix(&v.weights.head, c.Quantize.Head, head)
 	}
 }
@@ -241,9 +246,9 @@ func (p matrixPart) format() string {
 
 // shape is that of the parts together, on the device.
 func (m matrixParameter) shape() device.MatrixShape {
-	shape := m.parts[0].MatrixShape
+	shape := m.parts[0].own()
 	for _, part := range m.parts[1:] {
-		shape.Out += part.Out
+		shape.Out += part.own().Out
 	}
 	if m.quantize {
 		return int4Shape(shape)
@@ -254,7 +259,7 @@ func (m matrixParameter) shape() device.MatrixShape {
 func (v vectorParameter) bytes() int64 {
 	size := 0
 	for _, part := range v.parts {
-		size += part.elements()
+		size += part.own()
 	}
 	return int64(size * device.F32.Size())
 }

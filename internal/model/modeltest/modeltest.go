@@ -7,6 +7,7 @@ package modeltest
 import (
 	"embed"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -48,6 +49,8 @@ type Options struct {
 	Context int
 	// Shards is the number of weight files, if more than one.
 	Shards int
+	// Shape overrides fields of config.json before the tensors are made from it.
+	Shape map[string]any
 	// Config overrides fields of config.json after the tensors have been made from it.
 	Config map[string]any
 	// Edit changes the tensors before they are written.
@@ -98,6 +101,7 @@ func readConfig(t testing.TB, name string, opts Options) map[string]any {
 	if err := json.Unmarshal(text, &config); err != nil {
 		t.Fatal(err)
 	}
+	maps.Copy(config, opts.Shape)
 	config["vocab_size"] = Vocabulary + opts.Padding
 	if opts.Layers != 0 {
 		config["num_hidden_layers"] = opts.Layers
