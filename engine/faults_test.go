@@ -191,8 +191,13 @@ func requireEnded(t *rapid.T, all []*sequence, s Stats) {
 // Every tenth prompt takes a sixth of the cache, which holds about 40 requests of this mix.
 func TestOverloadKeepsItsThroughput(t *testing.T) {
 	r, peak := simulate(t, h100, true), 0.0
-	for _, atOnce := range []int{20, 40, 120, 400} {
-		l := load{in: 512, out: 512, atOnce: atOnce, requests: 400, acceptance: 0.72, everyTenth: 24000}
+	crowds := []int{20, 40, 120, 400}
+	if testing.Short() {
+		crowds = crowds[1:3]
+	}
+	for _, atOnce := range crowds {
+		l := load{in: 512, out: 512, atOnce: atOnce, requests: slices.Max(crowds), acceptance: 0.72}
+		l.everyTenth = 24000
 		got := r.run(t, l, adaptive)
 		t.Logf("%d at once: %.0f tokens/s, %d preemptions", atOnce, got.speed, got.stats.Preemptions)
 		if peak = max(peak, got.speed); got.speed < 0.9*peak {

@@ -19,6 +19,9 @@ var exact = modeltest.DeviceName() == "cpu"
 // draftLengths is the sweep that puts an event on every position of a run. Opening a GPU is slow, and the host's part
 // is the same there.
 func draftLengths() []int {
+	if testing.Short() {
+		return []int{5}
+	}
 	if exact {
 		return []int{1, 2, 3, 4, 5, 6, 7, 8}
 	}

@@ -191,7 +191,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 		return o
 	})
 	cases := 40
-	if !exact {
+	if !exact || testing.Short() {
 		cases = 8
 	}
 	var preemptions, accepted, hits uint64

@@ -50,6 +50,9 @@ func TestAdaptiveNeverLosesOnSimulatedCards(t *testing.T) {
 			// The other modes run apart, so that their timings teach the governor nothing.
 			governed, other := simulate(t, s, true), simulate(t, s, true)
 			for _, c := range cells {
+				if testing.Short() && c.in*c.out*c.requests > 1e6 {
+					continue
+				}
 				got, plain := governed.run(t, c.load, adaptive), other.run(t, c.load, off)
 				best := plain.speed
 				for _, m := range c.fixedModes() {
