@@ -42,6 +42,8 @@ type EncodeOptions struct {
 type DecodeOptions struct {
 	// KeepSpecialTokens spells out special tokens.
 	KeepSpecialTokens bool
+	// Continuation says that the tokens follow others. At the start of a text, Llama 2 and Mistral drop a space.
+	Continuation bool
 }
 
 // text is a checkpoint's tokenizer and chat template. Callers use it on their own goroutines, off the loop.
@@ -77,6 +79,9 @@ func (e *Engine) Decode(tokens []int32, options DecodeOptions) (string, error) {
 	}
 	if err := e.checkTokens("tokens", tokens); err != nil {
 		return "", err
+	}
+	if options.Continuation {
+		return e.text.tokenizer.DecodeContinuation(tokens, !options.KeepSpecialTokens), nil
 	}
 	return e.text.tokenizer.Decode(tokens, !options.KeepSpecialTokens), nil
 }

@@ -18,7 +18,7 @@ from unittest import mock
 
 from huggingface_hub import snapshot_download
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import PreTrainedTokenizerFast
+from transformers import GPT2Tokenizer, PreTrainedTokenizerFast
 
 Json = dict[str, Any]
 
@@ -116,6 +116,49 @@ def options() -> tuple[Json, Json]:
     return json.loads(tokenizer.to_str()), {"eos_token": eos}
 
 
+def pieces(normalized: bool) -> Any:
+    """BPE as it is converted from SentencePiece. A small alphabet leaves many characters to the byte tokens."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    alphabet = list("▁abcdefghilmnoprstuvwxy1234.,'<>|éи你")
+    options: Json = {"initial_alphabet": alphabet, "limit_alphabet": len(alphabet), "show_progress": False}
+    tokenizer.train_from_iterator(TEXTS, trainers.BpeTrainer(vocab_size=250, **options))
+    trained = json.loads(tokenizer.to_str())["model"]
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{b:02X}>" for b in range(256)), *trained["vocab"], "▁▁", "▁▁▁▁"]
+    merges = [("▁", "▁"), *map(tuple, trained["merges"]), ("▁▁", "▁▁")]
+    vocab = {token: i for i, token in enumerate(tokens)}
+    tokenizer = Tokenizer(models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+    tokenizer.decoder = decoders.Sequence(steps)
+    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>", "<|end|>", "<|im_start|>"])
+    tokenizer.add_tokens([AddedToken("<think>", normalized=normalized)])
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return tokenizer
+
+
+def llama2() -> tuple[Json, Json]:
+    tokenizer = pieces(normalized=True)
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    return json.loads(tokenizer.to_str()), {"bos_token": "<s>", "eos_token": "</s>"}
+
+
+def mistral() -> tuple[Json, Json]:
+    tokenizer = pieces(normalized=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    return json.loads(tokenizer.to_str()), {"bos_token": "<s>", "eos_token": "</s>"}
+
+
+def write_opt(folder: Path) -> None:
+    """The files that OPT's publisher ships, which have no tokenizer.json."""
+    folder.mkdir(exist_ok=True)
+    tokenizer = train()
+    tokenizer.model.save(str(folder))
+    size = tokenizer.get_vocab_size()
+    write_lines(folder / "added_tokens.json", [{"<|end|>": size, "<think>": size + 1}])
+    roles = dict.fromkeys(["bos_token", "eos_token", "unk_token"], "<|end|>")
+    write_lines(folder / "tokenizer_config.json", [{"add_bos_token": True, "add_prefix_space": False, **roles}])
+
+
 def random_text(rng: random.Random) -> str:
     pieces = []
     for _ in range(rng.randint(1, 10)):
@@ -127,7 +170,8 @@ def random_text(rng: random.Random) -> str:
 
 def tokenizer_cases(name: str, folder: Path, count: int) -> list[Json]:
     # Not AutoTokenizer: for some class names it builds a pipeline of its own instead of the one in tokenizer.json.
-    reference = PreTrainedTokenizerFast.from_pretrained(folder)
+    kind: Any = PreTrainedTokenizerFast if (folder / "tokenizer.json").exists() else GPT2Tokenizer
+    reference = kind.from_pretrained(folder)
     rng = random.Random(name)
 
     def decoded(ids: list[int]) -> Json:
@@ -138,6 +182,8 @@ def tokenizer_cases(name: str, folder: Path, count: int) -> list[Json]:
     cases: list[Json] = [{"tokenizer": name, "facts": {**facts, "around_a": reference.encode("a")}}]
     for text in TEXTS + [random_text(rng) for _ in range(count)]:
         cases.append({**decoded(reference.encode(text, add_special_tokens=False)), "text": text})
+    if getattr(reference.backend_tokenizer.model, "byte_fallback", False):
+        return cases  # Its decoder drops whole characters beside a broken one, which a stream has sent by then.
     # Shuffled parts of characters give every kind of ill-formed UTF-8.
     parts = reference.encode(TEXTS[11] + TEXTS[12] + TEXTS[18] + TEXTS[19]) + [len(reference) + 5]
     return cases + [decoded(rng.choices(parts, k=rng.randint(1, 12))) for _ in range(count)]
@@ -145,12 +191,13 @@ def tokenizer_cases(name: str, folder: Path, count: int) -> list[Json]:
 
 def write_tokenizer_fixtures(folder: Path, smollm: Path, count: int) -> None:
     cases = tokenizer_cases(SMOLLM, smollm, count)
-    for build in (llama3, qwen, options):
+    for build in (llama3, qwen, options, llama2, mistral):
         target = folder / build.__name__
         for file, content in zip(("tokenizer.json", "tokenizer_config.json"), build(), strict=True):
             write_lines(target / file, [content])
         cases += tokenizer_cases(build.__name__, target, count)
-    write_lines(folder / "reference.jsonl", cases)
+    write_opt(folder / "opt")
+    write_lines(folder / "reference.jsonl", cases + tokenizer_cases("opt", folder / "opt", count))
 
 
 def call(name: str, arguments: str) -> Json:

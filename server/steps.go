@@ -89,7 +89,8 @@ type step struct {
 func (g *generation) spellSteps(delta engine.Delta) (steps []step) {
 	spell := func(tokens []int32) string {
 		// The engine's own tokens fail only without a tokenizer, where no reply has text.
-		text, _ := g.server.engine.Decode(tokens, engine.DecodeOptions{KeepSpecialTokens: g.job.KeepSpecialTokens})
+		options := engine.DecodeOptions{KeepSpecialTokens: g.job.KeepSpecialTokens, Continuation: true}
+		text, _ := g.server.engine.Decode(tokens, options)
 		return text
 	}
 	tokens := delta.Tokens

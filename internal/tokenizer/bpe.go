@@ -1,9 +1,13 @@
 package tokenizer
 
+import "unicode/utf8"
+
 // bpe holds the merge rules.
 type bpe struct {
 	byteIDs [256]int32 // noToken for a byte that the vocabulary lacks
-	merges  map[pair]merge
+	// characterIDs is nil if a word begins as its bytes. Otherwise only characters that it lacks do.
+	characterIDs map[string]int32
+	merges       map[pair]merge
 	// words finds a whole word by its bytes before any merge is tried. It is nil without ignore_merges.
 	words map[string]int32
 }
@@ -30,9 +34,10 @@ func (m *merger) appendWord(ids []int32, word string) []int32 {
 		return append(ids, id)
 	}
 	m.symbols = m.symbols[:0]
-	for i := range len(word) {
+	for word != "" {
+		id, size := m.firstSymbol(word)
 		// SmolLM2 has no token for some control bytes. The reference drops them.
-		if id := m.byteIDs[word[i]]; id != noToken {
+		if word = word[size:]; id != noToken {
 			at := int32(len(m.symbols))
 			m.symbols = append(m.symbols, symbol{id: id, prev: at - 1, next: at + 1})
 		}
@@ -60,6 +65,16 @@ func (m *merger) appendWord(ids []int32, word string) []int32 {
 		ids = append(ids, m.symbols[at].id)
 	}
 	return ids
+}
+
+func (b *bpe) firstSymbol(word string) (id int32, size int) {
+	if b.characterIDs != nil {
+		_, size := utf8.DecodeRuneInString(word)
+		if id, ok := b.characterIDs[word[:size]]; ok {
+			return id, size
+		}
+	}
+	return b.byteIDs[word[0]], 1
 }
 
 // ruleAt returns the rule that joins a symbol to the next one.

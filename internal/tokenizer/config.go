@@ -20,6 +20,9 @@ type Config struct {
 	ChatTemplate json.RawMessage
 
 	added map[int32]addedToken
+	// These count only without a tokenizer.json.
+	class                             string
+	addsBOS, addsEOS, addsPrefixSpace bool
 }
 
 // ReadConfig reads tokenizer_config.json and special_tokens_map.json. Either may be absent.
@@ -30,7 +33,10 @@ func ReadConfig(dir string) (Config, error) {
 		return Config{}, err
 	}
 	config := Config{SpecialTokens: map[string]string{}}
-	config.ChatTemplate = fields["chat_template"]
+	config.ChatTemplate, config.class = fields["chat_template"], tokenText(fields["tokenizer_class"])
+	isSet := func(field string) bool { return string(fields[field]) == "true" }
+	config.addsBOS, config.addsEOS = isSet("add_bos_token"), isSet("add_eos_token")
+	config.addsPrefixSpace = isSet("add_prefix_space")
 	if added, ok := fields["added_tokens_decoder"]; ok {
 		if err := json.Unmarshal(added, &config.added); err != nil {
 			return Config{}, fmt.Errorf("%s: added_tokens_decoder: %w", path, err)
@@ -47,7 +53,7 @@ func ReadConfig(dir string) (Config, error) {
 	return config, nil
 }
 
-func readOptional(path string, fields *map[string]json.RawMessage) error {
+func readOptional(path string, fields any) error {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

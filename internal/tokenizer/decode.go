@@ -1,11 +1,24 @@
 package tokenizer
 
-import "unicode/utf8"
+import (
+	"strings"
+	"unicode/utf8"
+)
 
 const replacement = string(utf8.RuneError)
 
 // Decode returns the text of ids. Unknown ids are left out, and bytes that form no character become U+FFFD.
 func (t *Tokenizer) Decode(ids []int32, skipSpecial bool) string {
+	text := t.DecodeContinuation(ids, skipSpecial)
+	if t.stripsSpace {
+		return strings.TrimPrefix(text, " ")
+	}
+	return text
+}
+
+// DecodeContinuation is Decode for ids that follow others. It keeps a leading space, which at the start of a text may
+// be one that Encode added.
+func (t *Tokenizer) DecodeContinuation(ids []int32, skipSpecial bool) string {
 	decoder := t.NewDecoder(skipSpecial)
 	var text []byte
 	for _, id := range ids {
@@ -15,7 +28,7 @@ func (t *Tokenizer) Decode(ids []int32, skipSpecial bool) string {
 }
 
 // Decoder decodes one sequence as it grows, at a cost that does not depend on its length. All that Next and Flush
-// return is valid UTF-8, and joined it equals Decode of the whole.
+// return is valid UTF-8, and joined it equals DecodeContinuation of the whole.
 type Decoder struct {
 	tokenizer   *Tokenizer
 	skipSpecial bool

@@ -24,6 +24,8 @@ type file struct {
 	PostProcessor *stage       `json:"post_processor"`
 	Decoder       *stage       `json:"decoder"`
 	Model         model        `json:"model"`
+
+	addsBOS, addsEOS bool // in place of a post-processor
 }
 
 type model struct {
@@ -51,27 +53,44 @@ func (m *mergeRule) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// Load reads a checkpoint's tokenizer.json, and its tokenizer_config.json if it has one.
-func Load(dir string) (*Tokenizer, error) {
-	path := filepath.Join(dir, "tokenizer.json")
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: add it from the original checkpoint, or send token ids with --skip-tokenizer-init",
-			err)
-	}
-	if err != nil {
-		return nil, err
-	}
+// Load reads a checkpoint's tokenizer.json, or else its vocab.json and merges.txt, and its tokenizer_config.json if it
+// has one.
+func Load(dir string) (t *Tokenizer, err error) {
 	config, err := ReadConfig(dir)
 	if err != nil {
 		return nil, err
 	}
-	t, err := parse(data, config)
+	has := func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	path := filepath.Join(dir, "tokenizer.json")
+	data, err := os.ReadFile(path)
+	switch {
+	case err == nil:
+		t, err = parse(data, config)
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, err
+	case has("vocab.json"):
+		var f file
+		if f, err = readGPT2(dir, config); err != nil {
+			return nil, err
+		}
+		path = filepath.Join(dir, "vocab.json with merges.txt")
+		t, err = f.build(config)
+	case has("tokenizer.model"):
+		return nil, fmt.Errorf("%s is missing, and tokenizer.model is not read: %s", path, convertRemedy)
+	default:
+		return nil, fmt.Errorf("%w: add it from the original checkpoint, or send token ids with --skip-tokenizer-init",
+			err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return t, nil
 }
+
+const convertRemedy = "write it with save_pretrained of transformers' tokenizer, or name a --tokenizer that has it"
 
 func parse(data []byte, config Config) (*Tokenizer, error) {
 	var f file
@@ -83,16 +102,27 @@ func parse(data []byte, config Config) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the file is damaged (%w): repair it, or download it again", err)
 	}
-	t := &Tokenizer{}
-	if err := cmp.Or(t.setNormalizer(f.Normalizer.steps()), t.setPreTokenizer(f.PreTokenizer.steps()),
-		checkDecoder(f.Decoder.steps())); err != nil {
+	return f.build(config)
+}
+
+func (f file) build(config Config) (t *Tokenizer, err error) {
+	t = &Tokenizer{}
+	decoders := f.Decoder.steps()
+	// A byte-level file may set byte_fallback too, where it can never act.
+	pieces := f.Model.ByteFallback && (len(decoders) != 1 || decoders[0].Type != "ByteLevel")
+	if pieces {
+		err = cmp.Or(t.setMetaspace(f.PreTokenizer.steps()), t.setPieceDecoder(decoders))
+	} else {
+		err = cmp.Or(t.setPreTokenizer(f.PreTokenizer.steps()), checkDecoder(decoders))
+	}
+	if err := cmp.Or(t.setNormalizer(f.Normalizer.steps()), err); err != nil {
 		return nil, err
 	}
 	added := config.completeAdded(f.AddedTokens, f.Model.Vocab)
-	if err := t.setVocabulary(f.Model.Vocab, added); err != nil {
+	if err := t.setVocabulary(f.Model.Vocab, added, pieces); err != nil {
 		return nil, err
 	}
-	if t.model, err = newBPE(f.Model); err != nil {
+	if t.model, err = newBPE(f.Model, pieces); err != nil {
 		return nil, err
 	}
 	if err := t.setPostProcessor(f.PostProcessor.steps()); err != nil {
@@ -106,10 +136,16 @@ func parse(data []byte, config Config) (*Tokenizer, error) {
 		return added[i].ID
 	}
 	t.bos, t.eos = idOf("bos_token"), idOf("eos_token")
+	if f.addsBOS && t.bos != noToken {
+		t.prefix = []int32{t.bos}
+	}
+	if f.addsEOS && t.eos != noToken {
+		t.suffix = []int32{t.eos}
+	}
 	return t, nil
 }
 
-func (t *Tokenizer) setVocabulary(vocab map[string]int32, added []addedToken) error {
+func (t *Tokenizer) setVocabulary(vocab map[string]int32, added []addedToken, pieces bool) error {
 	limit := len(vocab) + len(added) + maxUnusedIDs
 	put := func(spelling string, id int32, entry token) error {
 		if id < 0 || int(id) >= limit {
@@ -118,7 +154,11 @@ func (t *Tokenizer) setVocabulary(vocab map[string]int32, added []addedToken) er
 		if missing := int(id) + 1 - len(t.tokens); missing > 0 {
 			t.tokens = append(t.tokens, make([]token, missing)...)
 		}
-		entry.bytes, _ = unspell(spelling)
+		if pieces {
+			entry.bytes = unspellPiece(spelling)
+		} else {
+			entry.bytes, _ = unspell(spelling)
+		}
 		if other := t.tokens[id].bytes; other != "" && other != entry.bytes {
 			return fmt.Errorf("the tokens %q and %q both have the id %d", other, entry.bytes, id)
 		}
@@ -135,25 +175,24 @@ func (t *Tokenizer) setVocabulary(vocab map[string]int32, added []addedToken) er
 		if a.Normalized {
 			text, trie = t.normalize(text), &t.normalizedAdded
 		}
+		trie.insert(text, a)
+		if pieces {
+			text = a.Content // without the mark that the normalizer puts before it
+		}
 		if err := put(text, a.ID, token{added: true, special: a.Special}); err != nil {
 			return err
 		}
-		trie.insert(text, a)
 	}
 	return nil
 }
 
-func newBPE(m model) (*bpe, error) {
+func newBPE(m model, pieces bool) (*bpe, error) {
 	b := &bpe{merges: make(map[pair]merge, len(m.Merges))}
-	complete := true
-	for letter, value := range byteOfLetter {
-		id, ok := m.Vocab[string(letter)]
-		if !ok {
-			id, complete = noToken, false
-		}
-		b.byteIDs[value] = id
+	setSymbols := b.setBytes
+	if pieces {
+		setSymbols = b.setCharacters
 	}
-	if err := m.checkOptions(complete); err != nil {
+	if err := m.checkOptions(setSymbols(m.Vocab)); err != nil {
 		return nil, err
 	}
 	for rank, rule := range m.Merges {
@@ -171,7 +210,9 @@ func newBPE(m model) (*bpe, error) {
 	if m.IgnoreMerges {
 		b.words = make(map[string]int32, len(m.Vocab))
 		for spelling, id := range m.Vocab {
-			if word, ok := unspell(spelling); ok {
+			if word, ok := unspell(spelling); pieces {
+				b.words[spelling] = id
+			} else if ok {
 				b.words[word] = id
 			}
 		}
@@ -179,7 +220,20 @@ func newBPE(m model) (*bpe, error) {
 	return b, nil
 }
 
-// checkOptions accepts the two ways of handling unknown bytes where every byte has a token, since neither can act.
+// setBytes has words begin as bytes. It reports whether every byte has a token.
+func (b *bpe) setBytes(vocab map[string]int32) (complete bool) {
+	complete = true
+	for letter, value := range byteOfLetter {
+		id, ok := vocab[string(letter)]
+		if !ok {
+			id, complete = noToken, false
+		}
+		b.byteIDs[value] = id
+	}
+	return complete
+}
+
+// checkOptions accepts the two ways of handling the unknown only where every byte has a token.
 func (m model) checkOptions(hasEveryByte bool) error {
 	switch {
 	case len(m.Vocab) == 0:
@@ -191,7 +245,7 @@ func (m model) checkOptions(hasEveryByte bool) error {
 	case m.Suffix != "":
 		return unsupported("BPE option", "end_of_word_suffix")
 	case m.ByteFallback && !hasEveryByte:
-		return unsupported("BPE option", "byte_fallback")
+		return errors.New("byte_fallback needs a token for every byte, and model.vocab lacks some")
 	case m.Unknown != "" && !hasEveryByte:
 		return unsupported("BPE option", "unk_token")
 	}

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,15 +42,72 @@ func TestWhatWouldGiveOtherIDsIsRefused(t *testing.T) {
 	}
 }
 
-func TestCompare(t *testing.T) {
-	llama := load(t, "llama3")
-	for old, compatible := range map[string]bool{"<|reserved_0|>": true, "<|end|>": false} {
-		renamed, err := loadEdited(t, "llama3", old, "<|renamed|>")
-		if err != nil {
-			t.Fatal(err)
+func TestOtherSentencePiecePipelinesAreRefused(t *testing.T) {
+	for _, c := range []struct{ old, replacement, want string }{
+		{`"prepend_scheme":"first"`, `"prepend_scheme":"last"`, `prepend_scheme "last"`},
+		{`"replacement":"▁"`, `"replacement":"_"`, "Metaspace step that writes"},
+		{`"type":"ByteFallback"`, `"type":"CTC"`, "ByteFallback and Fuse"},
+		{`"start":1`, `"start":2`, "one leading space"},
+		{`"<0xFF>"`, `"<0xff>"`, "a token for every byte"},
+		{`"byte_fallback":true`, `"byte_fallback":false`, `"Metaspace" is not supported`},
+	} {
+		if _, err := loadEdited(t, "mistral", c.old, c.replacement); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got the error %v, want %q", c.replacement, err, c.want)
 		}
-		if err := Compare(llama, renamed); (err == nil) != compatible {
-			t.Errorf("with %s renamed: %v", old, err)
+	}
+}
+
+func TestOlderFilesThatCannotServeAreNamed(t *testing.T) {
+	for want, files := range map[string]map[string]string{
+		"tokenizer.model is not read": {"tokenizer.model": ""},
+		"merges.txt: no such file":    {"vocab.json": `{"a":0}`},
+		"vocab.json is damaged":       {"vocab.json": `{"a`, "merges.txt": ""},
+		"merges.txt: merge 0":         {"vocab.json": `{"a":0}`, "merges.txt": "a b"},
+		`"Qwen2Tokenizer", which`:     {"vocab.json": "", "tokenizer_config.json": `{"tokenizer_class":"Qwen2Tokenizer"}`},
+	} {
+		dir := t.TempDir()
+		for name, text := range files {
+			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAContinuationKeepsItsSpace(t *testing.T) {
+	tok := load(t, "mistral")
+	prompt, whole := tok.Encode("The", true), tok.Encode("The ferry", true)
+	rest := whole[len(prompt):]
+	if got := tok.Decode(prompt, true) + stream(t, tok, rest, true); got != "The ferry" {
+		t.Errorf("the prompt and its continuation are %q", got)
+	}
+}
+
+func TestCompare(t *testing.T) {
+	renamed, err := loadEdited(t, "llama3", "<|end|>", "<|renamed|>")
+	if err != nil {
+		t.Fatal(err)
+	}
+	swapped, err := loadEdited(t, "llama3", `"!":0,"\"":1`, `"!":1,"\"":0`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, other := range map[string]*Tokenizer{
+		"a renamed end": renamed, "other special tokens": load(t, "qwen"), "vocab.json": load(t, "opt"),
+	} {
+		if err := errors.Join(Compare(load(t, "llama3"), other), Compare(other, load(t, "llama3"))); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if err := Compare(load(t, "llama2"), load(t, "mistral")); err != nil {
+		t.Errorf("another pipeline over the same tokens: %v", err)
+	}
+	for _, other := range []*Tokenizer{swapped, load(t, "mistral")} {
+		if err := Compare(load(t, "llama3"), other); err == nil || !strings.Contains(err.Error(), `token 0 is "!"`) {
+			t.Errorf("got the error %v, want one with the first token that differs", err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dlclark/regexp2/v2"
 )
@@ -18,15 +19,25 @@ type stage struct {
 	Processors    []*stage `json:"processors"`
 	Decoders      []*stage `json:"decoders"`
 
-	// Split
+	// Split and Replace
 	Pattern  struct{ Regex, String *string } `json:"pattern"`
 	Behavior string                          `json:"behavior"`
+
+	// Prepend, Replace and Strip
+	Prepend     string `json:"prepend"`
+	Content     string `json:"content"`
+	Start, Stop int
+
+	// Metaspace
+	Replacement   string `json:"replacement"`
+	PrependScheme string `json:"prepend_scheme"`
+	Split         *bool  `json:"split"`
 
 	// Digits
 	IndividualDigits bool `json:"individual_digits"`
 
-	// ByteLevel
-	AddPrefixSpace bool  `json:"add_prefix_space"`
+	// ByteLevel, and the first also in older Metaspace
+	AddPrefixSpace *bool `json:"add_prefix_space"`
 	UseRegex       *bool `json:"use_regex"`
 
 	// TemplateProcessing
@@ -50,16 +61,22 @@ func (s *stage) steps() []*stage {
 }
 
 func unsupported(part, name string) error {
-	return fmt.Errorf("%s %q is not supported: use a checkpoint with byte-level BPE, as Llama 3, Qwen and SmolLM2 have",
+	return fmt.Errorf("%s %q is not supported: use a checkpoint with the BPE of Llama, Mistral, Qwen or OPT",
 		part, name)
 }
 
 func (t *Tokenizer) setNormalizer(steps []*stage) error {
 	for _, step := range steps {
-		if step.Type != "NFC" {
+		switch {
+		case step.Type == "NFC":
+			t.normalizers = append(t.normalizers, toNFC)
+		case step.Type == "Prepend":
+			t.normalizers = append(t.normalizers, func(text string) string { return step.Prepend + text })
+		case step.Type == "Replace" && step.replaces(" ", spaceMark):
+			t.normalizers = append(t.normalizers, strings.NewReplacer(" ", spaceMark).Replace)
+		default:
 			return unsupported("normalizer", step.Type)
 		}
-		t.nfc = true
 	}
 	return nil
 }
@@ -75,7 +92,7 @@ func (t *Tokenizer) setPreTokenizer(steps []*stage) error {
 	// A step after ByteLevel would see the spelling of the bytes, which is never made here.
 	byteLevel := slices.IndexFunc(steps, func(s *stage) bool { return s.Type == "ByteLevel" })
 	if byteLevel < 0 || byteLevel != len(steps)-1 {
-		return errors.New("pre_tokenizer must end in its only ByteLevel step: only byte-level BPE is supported")
+		return errors.New("pre_tokenizer must end in its only ByteLevel step, unless the model has byte_fallback")
 	}
 	return nil
 }
@@ -87,7 +104,7 @@ func (s *stage) splitters() ([]splitter, error) {
 	case s.Type == "Digits":
 		return []splitter{splitDigits(s.IndividualDigits)}, nil
 	case s.Type == "ByteLevel":
-		if s.AddPrefixSpace {
+		if s.AddPrefixSpace != nil && *s.AddPrefixSpace {
 			splitters = append(splitters, addPrefixSpace)
 		}
 		if s.UseRegex != nil && !*s.UseRegex {
@@ -157,7 +174,7 @@ func checkDecoder(steps []*stage) error {
 		}
 	}
 	if len(steps) != 1 {
-		return errors.New("decoder must be one ByteLevel step: only byte-level BPE is supported")
+		return errors.New("decoder must be one ByteLevel step, unless the model has byte_fallback")
 	}
 	return nil
 }

@@ -1,5 +1,5 @@
-// Package tokenizer converts between text and token ids with the byte-level BPE of a tokenizer.json, and gives the
-// ids that the tokenizers library gives.
+// Package tokenizer converts between text and token ids with BPE, over bytes or in SentencePiece's style, and
+// gives the ids that the tokenizers library gives.
 //
 // Text passes these stages:
 //
@@ -11,8 +11,10 @@ type Tokenizer struct {
 	tokens []token // by id
 
 	rawAdded, normalizedAdded addedTokens
-	nfc                       bool
+	normalizers               []func(string) string
 	splitters                 []splitter
+	metaspace                 *metaspace // or nil
+	stripsSpace               bool       // decoding drops a leading space
 	model                     *bpe
 	prefix, suffix            []int32
 
@@ -62,6 +64,9 @@ func (t *Tokenizer) Encode(text string, addSpecial bool) []int32 {
 		split, next := t.splitters[i], onText
 		onText = func(text string) { split(text, next) }
 	}
+	if start, next := len(ids), onText; t.metaspace != nil {
+		onText = func(text string) { t.metaspace.split(text, len(ids) == start, next) }
+	}
 	t.rawAdded.split(text, onAdded, func(text string) {
 		t.normalizedAdded.split(t.normalize(text), onAdded, onText)
 	})
@@ -73,8 +78,8 @@ func (t *Tokenizer) Encode(text string, addSpecial bool) []int32 {
 }
 
 func (t *Tokenizer) normalize(text string) string {
-	if t.nfc {
-		return toNFC(text)
+	for _, step := range t.normalizers {
+		text = step(text)
 	}
 	return text
 }
