@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"server"},
 	{"internal/metrics", "internal/turn"},
 	{"engine"},
-	{"engine/internal/governor", "proposer", "scorer", "sampler", "internal/chat", "internal/hub"},
+	{"engine/internal/governor", "proposer", "scorer", "sampler", "internal/ranks", "internal/chat", "internal/hub"},
 	{"internal/model", "internal/tokenizer"},
 	{"internal/checkpoint", "kernels/cpu", "kernels/cuda"},
 	{"internal/device"},

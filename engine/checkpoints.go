@@ -19,6 +19,8 @@ type checkpoint struct {
 	config               model.Config
 	// drawable is the number of ids that the model may draw. The rest of its logits are padding.
 	drawable int
+	// followers hold the rest of a target whose config is rank 0's share.
+	followers *followers
 }
 
 // checkpoints are all that can be known before any weight is fetched.
@@ -32,6 +34,9 @@ func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) 
 	c.target = &checkpoint{flag: "--model", name: o.Model, revision: o.Revision}
 	if err := c.target.readConfig(ctx, o); err != nil {
 		return c, c.target.blame(err)
+	}
+	if err := c.target.divide(o); err != nil {
+		return c, err
 	}
 	if o.IgnoreGenerationConfig {
 		c.target.config.Sampling = model.Config{}.Sampling
@@ -125,7 +130,8 @@ func (c *checkpoint) load(ctx context.Context, dev device.Device, o Options) (*m
 			o.Logger.Info().Str("model", c.name).Msgf("loaded %v of %v", size(done), size(total))
 		}
 	}
-	m, err := model.Load(ctx, dev, c.config, source, model.Options{MaxRows: o.MaxNumBatchedTokens, Progress: progress})
+	options := model.Options{MaxRows: o.MaxNumBatchedTokens, Progress: progress, Followers: c.followers.load()}
+	m, err := model.Load(ctx, dev, c.config, source, options)
 	return m, c.blame(err)
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"hunch/internal/device"
+	"hunch/internal/ranks"
 )
 
 // Engine serves one model. Its methods are safe for concurrent use.
@@ -22,6 +23,8 @@ type Engine struct {
 	seedsUsed atomic.Uint64
 
 	switchedOff atomic.Bool
+
+	followers *followers // nil with one rank
 
 	mailbox *mailbox
 	// stopped is closed when the loop has ended every request and closed the device, with the result closeErr.
@@ -39,6 +42,8 @@ type backend struct {
 	open func() (device.Device, error)
 	// gpu is set if the device has memory of its own, which the engine measures and fills.
 	gpu bool
+	// arrange, if set, changes how the ranks of tensor parallelism are started.
+	arrange func(*ranks.Config)
 }
 
 func backendFor(options Options) backend {
@@ -67,24 +72,29 @@ func open(ctx context.Context, options Options, on backend) (*Engine, error) {
 		return nil, err
 	}
 	// A device belongs to the goroutine that opened it, so the loop's goroutine also does the loading.
-	started := make(chan error)
+	started := make(chan error, 1)
 	go func() {
 		defer close(e.stopped)
-		dev, err := on.open()
+		dev, err := e.openRanks(ctx, on)
 		if err != nil {
 			started <- err
 			return
 		}
 		l, err := e.start(ctx, dev, on.gpu)
 		if err != nil {
-			started <- errors.Join(err, dev.Close())
+			started <- errors.Join(err, e.release(dev))
 			return
 		}
 		started <- nil
 		l.run()
-		e.closeErr = dev.Close()
+		e.closeErr = e.release(dev)
 	}()
-	if err := <-started; err != nil {
+	select {
+	case err = <-started:
+	case <-e.mailbox.abandoned:
+		err = e.Err()
+	}
+	if err != nil {
 		return nil, err
 	}
 	return e, nil

@@ -11,8 +11,9 @@ type mailbox struct {
 	wake chan struct{} // holds a signal if there may be mail
 	done chan struct{} // closed when err is set
 	// abandoned is closed if the loop is stuck.
-	abandoned chan struct{}
-	tuning    atomic.Pointer[Tuning] // nil once the loop has taken it
+	abandoned   chan struct{}
+	abandonOnce sync.Once
+	tuning      atomic.Pointer[Tuning] // nil once the loop has taken it
 
 	mu sync.Mutex
 	// open maps the stream of each request that has not ended to what stops the watch on its context.
@@ -73,7 +74,7 @@ func (m *mailbox) abandon(cause error) {
 	for stream := range m.open {
 		stream.fail(cause)
 	}
-	close(m.abandoned)
+	m.abandonOnce.Do(func() { close(m.abandoned) })
 }
 
 // receive hands the arrivals to a scheduler. Once it has returned an error, no more come.

@@ -73,6 +73,8 @@ type memoryPlan struct {
 	block blockLayout
 	// context is the longest sequence, and blocks the size of the arena.
 	context, blocks int
+	// followerBlocks, if not 0, is the most that the other ranks have room for.
+	followerBlocks int
 }
 
 // planMemory refuses what will not fit, from configurations alone.
@@ -86,9 +88,9 @@ func planMemory(dev device.Device, gpu bool, o Options, c checkpoints) (*memoryP
 	if p.free, p.total, err = dev.Capacity(); err != nil {
 		return nil, err
 	}
-	p.allowance = p.free
+	p.allowance = p.free / int64(o.rankCount()) // on a CPU the ranks share one memory
 	if gpu {
-		p.allowance = min(p.free, int64(o.GPUMemoryUtilization*float64(p.total))-min(p.total-p.free, contextBytes))
+		p.allowance = gpuAllowance(o, p.free, p.total)
 	}
 
 	sequences, drafts := min(o.MaxNumSeqs, o.MaxNumBatchedTokens), o.Speculation.Tokens
@@ -111,6 +113,10 @@ func planMemory(dev device.Device, gpu bool, o Options, c checkpoints) (*memoryP
 		p.graphs = max(p.graphs, minGraphBytes)
 	}
 	return p, p.sizeArena(p.weights + p.draftWeights + p.working)
+}
+
+func gpuAllowance(o Options, free, total int64) int64 {
+	return min(free, int64(o.GPUMemoryUtilization*float64(total))-min(total-free, contextBytes))
 }
 
 // addModel accounts for a model's limits, working memory and graphs, and returns the size of its weights.
@@ -150,6 +156,7 @@ func (p *memoryPlan) sequenceBlocks() int {
 func (p *memoryPlan) sizeArena(taken int64) error {
 	o, room := p.options, p.allowance-taken-p.graphs
 	fit, needed := int(room/p.block.bytes), max(blocksFor(o.MaxModelLen, p.block.tokens), 1)
+	fit = min(fit, cmp.Or(p.followerBlocks, fit))
 	switch {
 	case o.NumBlocks > 0 && o.NumBlocks < needed:
 		return fmt.Errorf("--num-gpu-blocks-override %d holds %d tokens: raise it to %d, or lower --max-model-len %d",
@@ -177,7 +184,9 @@ func (p *memoryPlan) refusal(taken int64, needed, fit int) error {
 	if fit > 0 && p.options.NumBlocks > fit {
 		remedy = fmt.Sprintf("lower --num-gpu-blocks-override to %d", fit)
 	}
-	if p.allowance < p.free {
+	if !p.gpu && p.allowance < p.free {
+		available += fmt.Sprintf(", for %d ranks that need that each", p.options.rankCount())
+	} else if p.allowance < p.free {
 		available = fmt.Sprintf("--gpu-memory-utilization %v of %v leaves %v",
 			p.options.GPUMemoryUtilization, size(p.total), size(p.allowance))
 		remedy = "raise that, or " + remedy

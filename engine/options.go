@@ -48,6 +48,12 @@ type Options struct {
 	IgnoreGenerationConfig bool
 	// Device is "auto" (the default), "cuda" or "cpu".
 	Device string
+	// TensorParallelSize is the number of ranks that the model is divided among. The default is 1. With CUDA, rank i
+	// takes GPU i, and each but the first runs in a copy of this program that package engine takes over before main.
+	// A draft model is on rank 0 alone.
+	TensorParallelSize int
+	// RanksShareGPU puts all ranks on the first GPU. It is far slower than one rank, and is for tests.
+	RanksShareGPU bool
 	// LoadFormat is "auto" (the default), "safetensors", or "dummy" for random weights.
 	LoadFormat string
 	// SkipTokenizerInit loads no tokenizer: requests take and give token ids only.
@@ -201,7 +207,7 @@ func (o Options) check() error {
 	case o.BlockSize%device.TileTokens != 0:
 		return fmt.Errorf("--block-size is %d: it must be a multiple of %d", o.BlockSize, device.TileTokens)
 	}
-	return o.Speculation.check(o.dummy())
+	return cmp.Or(o.checkRanks(), o.Speculation.check(o.dummy()))
 }
 
 func (s Speculation) check(dummyWeights bool) error {

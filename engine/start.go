@@ -26,6 +26,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop,
 	}
 	o.Logger.Info().Str("model", o.Model).Str("device", dev.Info().Name).
 		Stringer("weights", size(memory.weights+memory.draftWeights)).Msg("loading")
+	e.followers.follow(c.target, memory)
 	r, err := allocate(ctx, dev, c, memory)
 	if err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop,
 		l.policy = adaptive
 	}
 	l.policies.opened, l.onStep = l.policy, o.OnStep
-	if err := memory.audit(dev); err != nil {
+	if err := cmp.Or(memory.audit(dev), e.followers.ready()); err != nil {
 		return nil, err
 	}
 	e.logReady(c, memory, time.Since(began))
@@ -90,9 +91,13 @@ func allocate(ctx context.Context, dev device.Device, c checkpoints, memory *mem
 		return r, err
 	}
 
+	if err := c.target.followers.await(dev); err != nil {
+		return r, err
+	}
 	if err := memory.settle(dev); err != nil {
 		return r, err
 	}
+	c.target.followers.bind()
 	arena, err := dev.Alloc(int64(memory.blocks) * memory.block.bytes)
 	if err != nil {
 		return r, fmt.Errorf("allocating the cache: %w", err)
@@ -199,6 +204,9 @@ func (e *Engine) logReady(c checkpoints, memory *memoryPlan, took time.Duration)
 	if info.SpeculativeModel != "" {
 		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens).
 			Str("speculative_policy", info.SpeculativePolicy)
+	}
+	if e.followers != nil {
+		event = event.Int("tensor_parallel_size", e.options.rankCount())
 	}
 	event.Stringer("took", took.Round(time.Millisecond)).Msg("the engine is ready")
 }
