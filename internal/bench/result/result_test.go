@@ -46,9 +46,26 @@ func TestVerdictsClaimOnlyWhatTheNoiseAllows(t *testing.T) {
 		"2.10× at 1 request":                                                              {fast},
 		"2.10× at 1, 0.50× at 2 in one repeat, which cannot tell a difference from noise": {{210}, {50}},
 	} {
-		if got := sweepOf(speeds...).Verdict(); !reflect.DeepEqual(got, []string{"adaptive: " + want + "."}) {
+		if got := sweepOf(speeds...).Verdict(); got[0] != "adaptive: "+want+"." ||
+			(len(got) == 2) != strings.Contains(want, "28%") {
 			t.Errorf("got  %q\nwant %q", got, want)
 		}
+	}
+}
+
+// Each variant has a level and each repeat a drift, and what is left is ±0.01 in four of the six runs: 0.0004 in
+// squares over 2 degrees of freedom. A difference of means then has the interval 4.303 × √0.0002.
+func TestNoiseIsPooledOverVariantsAndFreeOfDrift(t *testing.T) {
+	r := Result{Benchmark: Sweep, Axis: Concurrency}
+	for repeat, logs := range [][]float64{{0.01, 0.69, 0.2}, {0.49, 1.21, 0.7}} {
+		for i, variant := range []string{Off, "a", "b"} {
+			f := load.Figures{Completed: 1, OutputThroughput: math.Exp(logs[i])}
+			r.Runs = append(r.Runs, Run{1, variant, repeat, f})
+		}
+	}
+	c := r.cells()[1]
+	if math.Abs(c.gain-math.Exp(0.7)) > 1e-9 || math.Abs(c.noise-math.Expm1(4.303*math.Sqrt(0.0002))) > 1e-9 {
+		t.Errorf("the gain is %g and the noise %g", c.gain, c.noise)
 	}
 }
 

@@ -52,6 +52,9 @@ type cell struct {
 // leastNoise keeps a few repeats that happen to agree from proving a difference that nobody could feel.
 const leastNoise = 0.01
 
+// largeNoise is where "no difference" stops being a useful answer.
+const largeNoise = 0.1
+
 // speed is output tokens a second. At a fixed rate of requests that is given, so there latency decides.
 func (a Axis) speed(f load.Figures) float64 {
 	if a == Rate {
@@ -68,24 +71,59 @@ func (r Result) cells() (cells []cell) {
 	}
 	slices.Sort(values)
 	for _, at := range slices.Compact(values) {
-		off := r.runsOf(at, Off)
+		var here []cell
 		for _, variant := range r.variants() {
-			c := cell{at: at, variant: variant, runs: r.runsOf(at, variant)}
-			var logs []float64
-			for _, run := range c.runs {
-				if i := slices.IndexFunc(off, func(o Run) bool { return o.Repeat == run.Repeat }); i >= 0 {
-					logs = append(logs, math.Log(r.Axis.speed(run.Figures)/r.Axis.speed(off[i].Figures)))
-				}
-			}
-			if c.pairs = len(logs); c.pairs > 0 {
-				c.gain, c.noise = math.Exp(mean(logs)), max(math.Expm1(halfInterval(logs)), leastNoise)
-			}
-			if len(c.runs) > 0 {
-				cells = append(cells, c)
+			if runs := r.runsOf(at, variant); len(runs) > 0 {
+				here = append(here, cell{at: at, variant: variant, runs: runs})
 			}
 		}
+		if len(here) > 0 && here[0].variant == Off {
+			r.Axis.setGains(here)
+		}
+		cells = append(cells, here...)
 	}
 	return cells
+}
+
+// setGains compares the cells of one value with the first, over the repeats that all of them have. It is a two-way
+// analysis of variance of the logarithms: what is left once each variant and each repeat has its mean is noise.
+func (a Axis) setGains(cells []cell) {
+	var repeats [][]float64 // [repeat][cell]
+	for _, first := range cells[0].runs {
+		var logs []float64
+		for _, c := range cells {
+			if i := slices.IndexFunc(c.runs, func(run Run) bool { return run.Repeat == first.Repeat }); i >= 0 {
+				logs = append(logs, math.Log(a.speed(c.runs[i].Figures)))
+			}
+		}
+		if len(logs) == len(cells) {
+			repeats = append(repeats, logs)
+		}
+	}
+	count, means := float64(len(repeats)), make([]float64, len(cells))
+	for _, logs := range repeats {
+		for i, x := range logs {
+			means[i] += x / count
+		}
+	}
+	squares, noise := 0.0, math.Inf(1)
+	for _, logs := range repeats {
+		for i, x := range logs {
+			squares += math.Pow(x-means[i]-mean(logs)+mean(means), 2)
+		}
+	}
+	if freedom := (len(repeats) - 1) * (len(cells) - 1); freedom > 0 {
+		noise = max(math.Expm1(studentT(freedom)*math.Sqrt(2*squares/float64(freedom)/count)), leastNoise)
+	}
+	for i := range cells {
+		cells[i].gain, cells[i].noise, cells[i].pairs = math.Exp(means[i]-means[0]), noise, len(repeats)
+	}
+}
+
+// studentT bounds 95% of the distribution. Past its table it is a little too wide.
+func studentT(freedom int) float64 {
+	quantiles := []float64{12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179}
+	return quantiles[min(freedom, len(quantiles))-1]
 }
 
 func (r Result) variants() []string {
@@ -109,20 +147,6 @@ func mean(values []float64) (sum float64) {
 		sum += v
 	}
 	return sum / float64(len(values))
-}
-
-// halfInterval is half of the 95% confidence interval of the values' mean.
-func halfInterval(values []float64) float64 {
-	// Student's t for 1 to 9 degrees of freedom. The last is a little too wide for more.
-	quantiles := []float64{12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262}
-	n, centre, squares := len(values), mean(values), 0.0
-	if n < 2 {
-		return math.Inf(1)
-	}
-	for _, v := range values {
-		squares += (v - centre) * (v - centre)
-	}
-	return quantiles[min(n-2, len(quantiles)-1)] * math.Sqrt(squares/float64(n*(n-1)))
 }
 
 func (c cell) mean(of func(load.Figures) float64) float64 {
@@ -170,7 +194,7 @@ func (a Axis) spell(at float64) string {
 	return number(at) + " " + axisWords[a][2]
 }
 
-// Verdict has a sentence for each variant of a sweep.
+// Verdict has a sentence for each variant of a sweep, and a last one if the noise is large.
 func (r Result) Verdict() (sentences []string) {
 	all := r.cells()
 	for _, variant := range r.variants() {
@@ -178,6 +202,9 @@ func (r Result) Verdict() (sentences []string) {
 		if variant != Off && len(cells) > 0 {
 			sentences = append(sentences, variant+": "+r.Axis.judge(cells)+".")
 		}
+	}
+	if slices.ContainsFunc(all, func(c cell) bool { return c.pairs > 1 && c.noise > largeNoise }) {
+		return append(sentences, "The noise could hide a real difference: add --repeats, or use a quieter machine.")
 	}
 	return sentences
 }
