@@ -63,7 +63,7 @@ archive = version=$$(go version -m $(1)/hunch | awk '$$1 == "mod" {print $$3}' |
 dist:
 	for platform in $(PLATFORMS); do \
 		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} \
-			go build -trimpath -o .build/$$platform/hunch ./cmd/hunch && \
+			go build -trimpath -buildvcs=auto -o .build/$$platform/hunch ./cmd/hunch && \
 		$(call archive,.build/$$platform,$$platform) || exit 1; done
 
 dist-cuda: cuda
