@@ -27,10 +27,10 @@ type benchServeFlags struct {
 	output   *benchOutput
 	server   load.Server
 
-	baseURL, host, backend, tokenizer string
-	port                              uint16
-	seed                              int64
-	context, patience                 int
+	baseURL, host, backend, endpoint, tokenizer string
+	port                                        uint16
+	seed                                        int64
+	context, patience                           int
 }
 
 func newBenchServeCommand(output *benchOutput) *cobra.Command {
@@ -51,7 +51,7 @@ figure, and make the exit status 1.`,
 	set.StringVar(&f.host, "host", "127.0.0.1", "the server's host")
 	set.Uint16Var(&f.port, "port", 8000, "the server's port")
 	set.StringVar(&f.backend, "backend", "openai", "openai or vllm for completions, openai-chat for chats")
-	set.StringVar(&f.server.Endpoint, "endpoint", "", "the route (default: the backend's under /v1)")
+	set.StringVar(&f.endpoint, "endpoint", "", "the route (default: the backend's under /v1)")
 	set.StringVar(&f.server.APIKey, "api-key", "", "the server's key (default: $OPENAI_API_KEY)")
 	set.StringVar(&f.server.Model, "model", "", "the model's name in the API (default: the server's first)")
 	set.StringVar(&f.tokenizer, "tokenizer", "", "a checkpoint with the model's tokenizer (default: the model)")
@@ -79,7 +79,7 @@ func (f *benchServeFlags) settle(cmd *cobra.Command, args []string) (err error) 
 	route, known := map[string]string{
 		"openai": "/v1/completions", "vllm": "/v1/completions", "openai-chat": "/v1/chat/completions",
 	}[f.backend]
-	s.Endpoint, s.Client = cmp.Or(s.Endpoint, route), load.NewClient()
+	s.Endpoint, s.Client = cmp.Or(f.endpoint, route), load.NewClient()
 	s.APIKey = cmp.Or(s.APIKey, os.Getenv("OPENAI_API_KEY"))
 	s.Chat = f.backend == "openai-chat" || strings.HasSuffix(s.Endpoint, "/chat/completions")
 	s.URL, err = url.Parse(cmp.Or(f.baseURL, "http://"+net.JoinHostPort(f.host, strconv.Itoa(int(f.port)))))

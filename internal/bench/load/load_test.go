@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -165,6 +166,23 @@ func TestRequestsSayWhatWasAsked(t *testing.T) {
 		if _, _ = s.Complete(t.Context(), r, func() {}); string(got) != want {
 			t.Errorf("sent %s\nwant %s", got, want)
 		}
+	}
+}
+
+func TestAKeptConnectionThatIsClosedIsNoFailure(t *testing.T) {
+	var used sync.Map
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, again := used.LoadOrStore(r.RemoteAddr, true); again {
+			panic(http.ErrAbortHandler)
+		}
+		fmt.Fprint(w, finish("stop"), "\n\n", usage(1), "\n\n")
+	}))
+	defer web.Close()
+	address, _ := url.Parse(web.URL)
+	server := Server{Client: NewClient(), URL: address, Timeout: time.Minute}
+	outcomes := Run(t.Context(), server.Complete, numbered(4), AtOnce(1), nil)
+	if f := (Measures{}).Sum(outcomes, time.Second); f.Completed != 4 {
+		t.Errorf("failures: %v", f.Errors)
 	}
 }
 

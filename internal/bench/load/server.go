@@ -51,6 +51,9 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (*ht
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	// llama.cpp's server closes a connection after a stream without saying so. This header, which is never sent, has
+	// net/http try a new connection when a kept one turns out to be closed.
+	request.Header["Idempotency-Key"] = nil
 	if s.APIKey != "" {
 		request.Header.Set("Authorization", "Bearer "+s.APIKey)
 	}
