@@ -124,7 +124,7 @@ func (d *backend) sumOverRanks(x []float32) error {
 func (d *backend) slicedHead(a *arguments, op device.Head, in []float32, m *matrix) {
 	g, out := d.group, []float32(nil)
 	a.require(g != nil && op.Sliced > 0 && op.Sliced <= m.Out*g.Size,
-		"Sliced is %d, which needs a group whose slices of %d cover it", op.Sliced, m.Out)
+		"Sliced needs a group of ranks whose slices of %d cover its %d", m.Out, op.Sliced)
 	if a.err == nil && g.Rank == 0 {
 		out = a.floats("Out", op.Out, op.First+len(op.Rows), op.Sliced)
 		a.distinct("In and Out", op.In, op.Out)

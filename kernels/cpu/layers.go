@@ -89,7 +89,6 @@ func (d *backend) ProjectRectified(op device.ProjectRectified) {
 
 func (d *backend) ProjectResidual(op device.ProjectResidual) {
 	a := d.operation()
-	a.require(!op.Partial, "Partial needs a device that is one rank of a group")
 	m := a.wholeStrips(op.Weight)
 	width := m.Out
 	in, bias := a.floats("In", op.In, op.Rows, m.In), a.optional("Bias", op.Bias, width)

@@ -38,7 +38,6 @@ func (d *backend) Head(op device.Head) {
 		return
 	}
 	a := d.operation()
-	a.require(op.Sliced == 0, "Sliced needs a device that is one rank of a group")
 	m := a.matrix("Weight", op.Weight, false)
 	a.within("the matrix's Out, under Limits.Vocabulary,", m.Out, d.limits.Vocabulary)
 	in := a.rowList("In", op.In, op.Rows, m.In)
