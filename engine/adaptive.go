@@ -67,7 +67,7 @@ func (a *adaptivePolicy) candidate(w *work, spareBlocks int) governor.Candidate 
 		History: &w.history, Context: length, Produced: length - w.prompt, Left: w.limit - length, Endless: w.endless(),
 		Match: w.match, ModelLength: a.modelLength(w), Lag: w.draftLag(), Barred: governor.Length,
 	}
-	if a.modelContext == 0 {
+	if !a.hasModel() {
 		c.Barred = governor.NoMatch
 	} else if c.ModelLength > 0 && w.catchUpBlocks() > spareBlocks {
 		c.ModelLength, c.Barred = 0, governor.Memory
@@ -77,7 +77,7 @@ func (a *adaptivePolicy) candidate(w *work, spareBlocks int) governor.Candidate 
 
 // catchUpBlocks is what the draft model lacks for a sequence that it has fallen behind on.
 func (s *sequence) catchUpBlocks() int {
-	if s.draftLag() <= governor.SteadyLag && len(s.draft.blocks) > 0 {
+	if s.draft.blockTokens == 0 || s.draftLag() <= governor.SteadyLag && len(s.draft.blocks) > 0 {
 		return 0
 	}
 	return s.draft.missing(len(s.tokens))
@@ -90,13 +90,13 @@ func (a *adaptivePolicy) measure(p *plan) {
 		w := &p.work[i]
 		a.target.Add(w.target.valid, w.count+w.drafts)
 		a.plain.Add(w.target.valid, w.count)
-		if w.catchUp == 0 {
+		if w.catchUp == 0 && !w.modelDrafts() {
 			continue
 		}
 		for len(a.draft) < max(w.drafts, 1) {
 			a.draft = append(a.draft, governor.Pass{})
 		}
-		a.draft[0].Add(w.draft.valid, w.catchUp)
+		a.draft[0].Add(w.draft.valid, max(w.catchUp, 1))
 		for pass := 1; pass < w.drafts; pass++ {
 			a.draft[pass].Add(len(w.tokens), 1)
 		}

@@ -26,8 +26,10 @@ type checkpoint struct {
 // checkpoints are all that can be known before any weight is fetched.
 type checkpoints struct {
 	target *checkpoint
-	draft  *checkpoint // nil without a draft model
-	text   text
+	// At most one of these is set.
+	draft      *checkpoint
+	speculator *speculatorCheckpoint
+	text       text
 }
 
 func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) {
@@ -51,18 +53,30 @@ func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) 
 		return c, nil
 	}
 
-	c.draft = &checkpoint{flag: "--speculative-model", name: o.Speculation.Model}
-	if err := c.draft.readConfig(ctx, o); err != nil {
-		return c, c.draft.blame(err)
+	proposer := &checkpoint{flag: "--speculative-model", name: o.Speculation.Model}
+	err = proposer.blame(c.readProposer(ctx, o, proposer))
+	return c, err
+}
+
+// readProposer sets the draft or the speculator, whichever the checkpoint turns out to be.
+func (c *checkpoints) readProposer(ctx context.Context, o Options, p *checkpoint) (err error) {
+	if p.dir, err = p.resolve(ctx, o, true); err != nil {
+		return err
 	}
-	if o.Speculation.Quantization == "int4" {
-		c.draft.config.Quantize = model.Quantize{Layers: true, Head: true}
+	int4 := o.Speculation.Quantization == "int4"
+	quantize := model.Quantize{Layers: int4, Head: int4}
+	if model.IsSpeculator(p.dir) {
+		c.speculator, err = readSpeculator(p, c.target, quantize)
+		return err
 	}
-	c.draft.drawable = min(c.draft.drawable, c.target.drawable)
-	if !o.SkipTokenizerInit {
-		return c, c.draft.blame(c.draft.checkTokenizer(c.text.tokenizer))
+	if p.config, err = model.ReadConfig(p.dir); err != nil {
+		return err
 	}
-	return c, nil
+	c.draft, p.config.Quantize, p.drawable = p, quantize, min(p.config.Vocabulary, c.target.drawable)
+	if o.SkipTokenizerInit {
+		return nil
+	}
+	return p.checkTokenizer(c.text.tokenizer)
 }
 
 func (c *checkpoint) resolve(ctx context.Context, o Options, skipWeights bool) (string, error) {
@@ -109,30 +123,45 @@ func (c *checkpoint) checkTokenizer(target *tokenizer.Tokenizer) error {
 
 // load fetches the weights and puts them on the device.
 func (c *checkpoint) load(ctx context.Context, dev device.Device, o Options) (*model.Model, error) {
-	source := model.Dummy(uint64(valueOr(o.Seed, 0)))
-	if !o.dummy() {
-		dir, err := c.resolve(ctx, o, false)
-		if err == nil && dir != c.dir {
-			err = errors.New("the weights at hand are of another commit than the configuration: start again, " +
-				"with HF_HUB_OFFLINE=1 to use the cached copy")
-		}
-		if err != nil {
-			return nil, c.blame(err)
-		}
-		source = model.Checkpoint(dir)
+	source, err := c.source(ctx, o)
+	if err != nil {
+		return nil, err
 	}
+	options := model.Options{MaxRows: o.MaxNumBatchedTokens, Progress: c.progress(o), Followers: c.followers.load()}
+	m, err := model.Load(ctx, dev, c.config, source, options)
+	return m, c.blame(err)
+}
 
+// source fetches the weights.
+func (c *checkpoint) source(ctx context.Context, o Options) (model.Source, error) {
+	if o.dummy() {
+		return model.Dummy(uint64(valueOr(o.Seed, 0))), nil
+	}
+	dir, err := c.resolve(ctx, o, false)
+	if err == nil && dir != c.dir {
+		err = errors.New("the weights at hand are of another commit than the configuration: start again, " +
+			"with HF_HUB_OFFLINE=1 to use the cached copy")
+	}
+	return model.Checkpoint(dir), c.blame(err)
+}
+
+func (c *checkpoint) progress(o Options) model.Progress {
 	const logInterval = 5 * time.Second
 	logged := time.Now()
-	progress := func(done, total int64) {
+	return func(done, total int64) {
 		if time.Since(logged) >= logInterval {
 			logged = time.Now()
 			o.Logger.Info().Str("model", c.name).Msgf("loaded %v of %v", size(done), size(total))
 		}
 	}
-	options := model.Options{MaxRows: o.MaxNumBatchedTokens, Progress: progress, Followers: c.followers.load()}
-	m, err := model.Load(ctx, dev, c.config, source, options)
-	return m, c.blame(err)
+}
+
+func (c *checkpoint) allocateLogits(dev device.Device, width, rows int) (device.Logits, error) {
+	buffer, err := dev.Alloc(logitBytes(width, rows))
+	if err != nil {
+		return device.Logits{}, fmt.Errorf("allocating %d rows of logits: %w", rows, err)
+	}
+	return device.Logits{Buffer: buffer, Width: width, Drawable: c.drawable}, nil
 }
 
 // blame says which of the two models an error is about.

@@ -27,7 +27,7 @@ type loop struct {
 	scheduler *scheduler
 	policy    policy
 	policies  struct{ opened, fixed policy }
-	draft     *proposer.Draft // nil without a draft model
+	draft     drafter // nil if only lookup drafts
 	scorer    *scorer.Scorer
 	sampler   *sampler.Sampler
 
@@ -40,6 +40,12 @@ type loop struct {
 	stats Stats
 	// news lists the sequences that have something to send.
 	news []*sequence
+}
+
+// drafter is a draft model or a speculator.
+type drafter interface {
+	Add(job proposer.Job)
+	Propose()
 }
 
 // run takes steps until the mailbox is shut, by Close or for a failure. Then it ends every request.

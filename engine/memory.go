@@ -93,7 +93,7 @@ func planMemory(dev device.Device, gpu bool, o Options, c checkpoints) (*memoryP
 		p.allowance = gpuAllowance(o, p.free, p.total)
 	}
 
-	sequences, drafts := min(o.MaxNumSeqs, o.MaxNumBatchedTokens), o.Speculation.Tokens
+	sequences, drafts := o.sequences(), o.Speculation.Tokens
 	p.logitRows = min(max(sequences*(drafts+1), minLogitRows), o.MaxNumBatchedTokens)
 	p.weights = p.addModel(dev, c.target.config, p.logitRows)
 	draftTokenBytes := int64(0)
@@ -101,6 +101,8 @@ func planMemory(dev device.Device, gpu bool, o Options, c checkpoints) (*memoryP
 		p.draftLogitRows = min(sequences*drafts, o.MaxNumBatchedTokens)
 		p.draftWeights = p.addModel(dev, c.draft.config, p.draftLogitRows)
 		draftTokenBytes = c.draft.config.CacheShape(o.cacheType()).TokenBytes()
+	} else if c.speculator != nil {
+		p.addSpeculator(dev, c.speculator.config, sequences)
 	}
 	p.block = layBlocks(c.target.config.CacheShape(o.cacheType()).TokenBytes(), draftTokenBytes, o.BlockSize)
 
@@ -123,7 +125,7 @@ func gpuAllowance(o Options, free, total int64) int64 {
 func (p *memoryPlan) addModel(dev device.Device, c model.Config, logitRows int) int64 {
 	info, rows := dev.Info(), p.options.MaxNumBatchedTokens
 	p.limits = p.limits.Union(c.Limits(info, rows))
-	p.working += c.ActivationBytes(info, rows) + logitBytes(c, logitRows)
+	p.working += c.ActivationBytes(info, rows) + logitBytes(c.Vocabulary, logitRows)
 	if p.gpu {
 		const callsPerLayer = 5
 		p.graphs += int64(len(graphBuckets(info, rows))*(1+callsPerLayer*c.Layers)) * graphCallBytes
@@ -131,7 +133,7 @@ func (p *memoryPlan) addModel(dev device.Device, c model.Config, logitRows int) 
 	return c.WeightBytes(dev)
 }
 
-func logitBytes(c model.Config, rows int) int64 { return 4 * int64(rows) * int64(c.Vocabulary) }
+func logitBytes(width, rows int) int64 { return 4 * int64(rows) * int64(width) }
 
 // graphBuckets lists the most live rows of each graph that a model records.
 func graphBuckets(info device.Info, maxRows int) (buckets []int) {

@@ -99,7 +99,8 @@ type Options struct {
 // Speculation configures how tokens are drafted. It never changes the distribution of the output, unless
 // SyntheticAcceptance is set.
 type Speculation struct {
-	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, or else a draft checkpoint's folder or name.
+	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, or else the folder or name of a draft
+	// model or of an MLP speculator.
 	Model string
 	// Tokens is the most that are drafted for one request in one step.
 	Tokens int
@@ -136,6 +137,9 @@ func (s Speculation) lookup() bool {
 }
 
 func (o Options) dummy() bool { return o.LoadFormat == "dummy" }
+
+// sequences is the most that run at once.
+func (o Options) sequences() int { return min(o.MaxNumSeqs, o.MaxNumBatchedTokens) }
 
 func (o Options) cacheType() device.DType {
 	if o.KVCacheDType == "auto" {

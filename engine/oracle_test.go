@@ -47,7 +47,7 @@ func newOracle(t testing.TB, o Options) *oracle {
 		t: t, device: dev,
 		model:  must(model.Load(t.Context(), dev, config, model.Checkpoint(dir), options))(t),
 		tokens: must(dev.Alloc(4 * oracleContext))(t),
-		logits: must(dev.Alloc(logitBytes(config, 1)))(t),
+		logits: must(dev.Alloc(logitBytes(config.Vocabulary, 1)))(t),
 	}
 	cache := device.Cache{CacheShape: config.CacheShape(o.withDefaults().cacheType()), BlockTokens: oracleContext}
 	cache.BlockBytes = oracleContext * cache.TokenBytes()

@@ -32,6 +32,8 @@ type decision struct {
 type bounds struct {
 	// No draft passes context, and none of the draft model's passes modelContext, which is 0 without one.
 	context, modelContext int
+	// stages is the longest draft of a speculator, and 0 without one.
+	stages int
 	// crowd, unless it is 0, is the number of running sequences from which nothing is drafted.
 	crowd int
 	// enabled reports the operator's switch.
@@ -66,8 +68,14 @@ func (b bounds) allow(s *scheduler, p *plan) {
 	}
 }
 
-// modelLength is the longest draft that w may have from the draft model.
+// hasModel reports whether there is a draft model or a speculator.
+func (b bounds) hasModel() bool { return b.modelContext > 0 || b.stages > 0 }
+
+// modelLength is the longest draft that w may have from it.
 func (b bounds) modelLength(w *work) int {
+	if b.stages > 0 && w.hasState {
+		return min(w.allowed, b.stages)
+	}
 	return max(min(w.allowed, b.modelContext-len(w.tokens)), 0)
 }
 
@@ -120,7 +128,7 @@ func (f fixedPolicy) chooseDrafts(s *scheduler, p *plan) {
 		w := &p.work[i]
 		switch {
 		case w.allowed == 0:
-		case f.modelContext > 0:
+		case f.hasModel():
 			w.proposer, w.wanted, w.reason = governor.Model, f.modelLength(w), governor.Length
 		default:
 			w.look()

@@ -12,6 +12,9 @@ type sequence struct {
 	target, draft pages
 	// uncached is set if the target must compute every token of the prompt, whatever the prefix cache has.
 	uncached bool
+	// state is the row of the target's latest pass that yielded the last token, if hasState is set.
+	state    int32
+	hasState bool
 
 	// The scheduler never looks at this.
 	*request
@@ -21,7 +24,13 @@ type sequence struct {
 func (s *sequence) unread() int { return len(s.tokens) - s.target.valid }
 
 // draftLag is the number of tokens that the draft model has to read before it can draft.
-func (s *sequence) draftLag() int { return len(s.tokens) - s.draft.valid }
+// A speculator, which has no cache, reads only the last.
+func (s *sequence) draftLag() int {
+	if s.draft.blockTokens == 0 {
+		return 1
+	}
+	return len(s.tokens) - s.draft.valid
+}
 
 // decoding reports whether the prompt is read and answered, and nothing is left to recompute.
 func (s *sequence) decoding() bool { return len(s.tokens) > s.prompt && s.unread() == 1 }
@@ -33,6 +42,8 @@ type work struct {
 	count, drafts int
 	// catchUp known tokens go through the draft model, from draft.valid on. Where it drafts, they are all it lacks.
 	catchUp int
+	// fromState is set if the drafts are a speculator's.
+	fromState bool
 
 	// The scheduler never looks at these.
 	decision
@@ -42,8 +53,8 @@ type work struct {
 // yields reports whether the step reaches the end of the known tokens, and so adds to them.
 func (w *work) yields() bool { return w.count == w.unread() }
 
-// modelDrafts reports whether the drafts are the draft model's.
-func (w *work) modelDrafts() bool { return w.drafts > 0 && w.catchUp > 0 }
+// modelDrafts reports whether the drafts are the draft model's or the speculator's.
+func (w *work) modelDrafts() bool { return w.drafts > 0 && (w.catchUp > 0 || w.fromState) }
 
 // plan is the work of one step, oldest sequence first.
 type plan struct {
@@ -97,6 +108,7 @@ func (s *scheduler) add(seq *sequence) {
 // remove forgets a sequence, running or waiting, and frees its blocks.
 func (s *scheduler) remove(seq *sequence) {
 	seq.target.trim(s.pool, 0)
+	seq.hasState = false
 	s.dropDraft(seq)
 	if i := slices.Index(s.running, seq); i >= 0 {
 		s.running = slices.Delete(s.running, i, i+1)
@@ -197,8 +209,13 @@ func (s *scheduler) grantDrafts(w *work, wanted int) {
 }
 
 // grantModelDrafts gives w up to the wanted number of drafts from the draft model. If that lags by more than its
-// budget, it reads a chunk instead. It reads nothing unless there are blocks to reach the end.
+// budget, it reads a chunk instead. It reads nothing unless there are blocks to reach the end. A speculator has no
+// blocks, and nothing to read.
 func (s *scheduler) grantModelDrafts(w *work, wanted int) {
+	if w.fromState = s.draftBlockTokens == 0; w.fromState {
+		s.grantDrafts(w, wanted)
+		return
+	}
 	drafts, length := s.draftRoom(w, wanted), len(w.tokens)
 	// The draft model never reads its last draft.
 	for drafts > 0 && w.target.missing(length+drafts)+w.draft.missing(length+drafts-1) > s.pool.available() {

@@ -65,7 +65,9 @@ type resident struct {
 
 // resources are what the loop has on the device.
 type resources struct {
-	target, draft resident // draft is zero without a draft model
+	// draft is zero without a draft model, but for the logits of a speculator.
+	target, draft resident
+	speculator    *model.Speculator // or nil
 	tokens, ranks device.Buffer
 }
 
@@ -84,6 +86,10 @@ func allocate(ctx context.Context, dev device.Device, c checkpoints, memory *mem
 	// The draft is the smaller, so a fault in it shows before the long wait for the target.
 	if c.draft != nil {
 		if r.draft, err = loadResident(ctx, dev, c.draft, o, memory.draftLogitRows); err != nil {
+			return r, err
+		}
+	} else if c.speculator != nil {
+		if err := r.loadSpeculator(ctx, dev, c.speculator, memory); err != nil {
 			return r, err
 		}
 	}
@@ -118,11 +124,8 @@ func loadResident(ctx context.Context, dev device.Device, c *checkpoint, o Optio
 	if err != nil {
 		return resident{}, err
 	}
-	buffer, err := dev.Alloc(logitBytes(c.config, logitRows))
-	if err != nil {
-		return resident{}, fmt.Errorf("allocating %d rows of logits: %w", logitRows, err)
-	}
-	return resident{m, device.Logits{Buffer: buffer, Width: c.config.Vocabulary, Drawable: c.drawable}}, nil
+	logits, err := c.allocateLogits(dev, c.config.Vocabulary, logitRows)
+	return resident{m, logits}, err
 }
 
 func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *loop {
@@ -131,7 +134,7 @@ func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *lo
 	l := &loop{
 		device: dev, watch: stopwatchFor(dev), mailbox: e.mailbox, log: o.Logger,
 		scheduler: newScheduler(schedulerConfig{
-			sequences: min(o.MaxNumSeqs, o.MaxNumBatchedTokens), tokenBudget: o.MaxNumBatchedTokens,
+			sequences: o.sequences(), tokenBudget: o.MaxNumBatchedTokens,
 			blocks: memory.blocks, blockTokens: memory.block.tokens, draftBlockTokens: memory.block.draftTokens,
 		}),
 		policy: fixedPolicy{e.bounds(r, memory)},
@@ -150,6 +153,8 @@ func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *lo
 	l.watchdog = e.newWatchdog(l.stepTimeout)
 	if r.draft.Model != nil {
 		l.draft = proposer.NewDraft(dev, r.draft.Model, r.tokens, r.draft.logits)
+	} else if r.speculator != nil {
+		l.draft = proposer.NewSpeculator(dev, r.speculator, r.target.Hidden(), r.tokens, r.draft.logits)
 	}
 	return l
 }
@@ -160,6 +165,8 @@ func (e *Engine) bounds(r resources, memory *memoryPlan) bounds {
 	b.enabled = e.SpeculationEnabled
 	if r.draft.Model != nil {
 		b.modelContext = min(b.context, r.draft.Config().Context)
+	} else if r.speculator != nil {
+		b.stages = r.speculator.Stages()
 	}
 	return b
 }

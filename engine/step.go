@@ -69,7 +69,7 @@ func (l *loop) propose(p *plan) {
 			})
 		}
 		// Where the draft model drafts, its tokens end with the one that the target reads.
-		if !w.modelDrafts() {
+		if !w.modelDrafts() || w.fromState {
 			s.put(w.tokens[w.target.valid:][:w.count])
 		}
 		end := s.reserve(w.drafts)
@@ -78,7 +78,11 @@ func (l *loop) propose(p *plan) {
 			// In place of a yield, the token that follows the chunk: its log-probability may be wanted.
 			s.put(w.tokens[w.target.valid+w.count:][:1])
 		}
-		if w.drafts > 0 && !w.modelDrafts() {
+		if w.modelDrafts() && w.fromState {
+			l.draft.Add(proposer.Job{
+				Sequence: w.target.batch(1, end-1), State: w.state, Rows: s.draftRows[end:][:w.drafts], Source: &w.source,
+			})
+		} else if w.drafts > 0 && !w.modelDrafts() {
 			w.lookup.Propose(s.host[end:][:w.drafts], w.tokens)
 		}
 	}
@@ -140,6 +144,7 @@ func (l *loop) commit(p *plan, runs []sampler.Run) {
 		}
 		if w.yields() {
 			l.extend(w, l.sampler.Verdict(runs[0], l.slots.host))
+			w.state, w.hasState = l.scorer.PassRow(runs[0].Row+w.accepted), true
 			runs = runs[1:]
 		}
 		if l.scheduler.advance(w); w.ended() {

@@ -57,10 +57,12 @@ func (e *Engine) warmUp(l *loop) error {
 // calibrate times the models on this device, for a governor's first prices.
 func (r resources) calibrate(l *loop, memory *memoryPlan) (*governor.Governor, error) {
 	target, err := r.target.calibrate(l, memory)
-	if err != nil || r.draft.Model == nil {
-		return governor.New(target, nil), err
+	var draft *governor.Curve
+	if err == nil && r.draft.Model != nil {
+		draft, err = r.draft.calibrate(l, memory)
+	} else if err == nil && r.speculator != nil {
+		draft, err = r.calibrateSpeculator(l, memory)
 	}
-	draft, err := r.draft.calibrate(l, memory)
 	return governor.New(target, draft), err
 }
 
@@ -78,7 +80,7 @@ func (m resident) calibrate(l *loop, memory *memoryPlan) (curve *governor.Curve,
 	}
 	bench.Context = min(bench.Context, positions-maxRows)
 
-	scored := make([]int32, min(maxRows, int(m.logits.Buffer.Bytes()/logitBytes(m.Config(), 1))))
+	scored := make([]int32, min(maxRows, int(m.logits.Buffer.Bytes()/logitBytes(m.logits.Width, 1))))
 	for i := range scored {
 		scored[i] = int32(i)
 	}

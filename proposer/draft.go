@@ -1,8 +1,6 @@
 package proposer
 
 import (
-	"slices"
-
 	"hunch/internal/device"
 	"hunch/internal/model"
 )
@@ -13,7 +11,7 @@ type Source interface {
 	Adjustment(position, rows int) (run device.AdjustRun, needed bool)
 }
 
-// Job is one sequence's work for a [Draft].
+// Job is one sequence's work for a [Draft] or a [Speculator].
 type Job struct {
 	// Sequence is the known tokens that the draft model reads first. Drafts go to the slots that follow them, and its
 	// Blocks cover all drafts but the last.
@@ -22,6 +20,8 @@ type Job struct {
 	// its draft is drawn from.
 	Rows   []int32
 	Source Source
+	// State is, for a speculator, the row of the target's latest pass that yielded the last known token.
+	State int32
 	// drawn counts the drafts so far.
 	drawn int
 }
@@ -29,23 +29,17 @@ type Job struct {
 // Draft proposes with a small model. Its drafts stay on the device: each pass reads what the one before drew, and the
 // host waits for none of them.
 type Draft struct {
-	device device.Device
-	model  *model.Model
-	sample device.Sample
-	adjust device.Adjust
+	drawer
+	model *model.Model
 
 	jobs      []Job
 	sequences []device.Sequence
 	lastRows  []int32
 }
 
-// NewDraft returns a proposer for a model that is bound to tokens. Every draft of a step keeps its row of logits,
-// because rejection sampling needs the distribution that it came from.
+// NewDraft returns a proposer for a model that is bound to tokens.
 func NewDraft(dev device.Device, m *model.Model, tokens device.Buffer, logits device.Logits) *Draft {
-	return &Draft{
-		device: dev, model: m,
-		sample: device.Sample{Logits: logits, Tokens: tokens}, adjust: device.Adjust{Logits: logits, Tokens: tokens},
-	}
+	return &Draft{drawer: newDrawer(dev, tokens, logits), model: m}
 }
 
 // Add puts a job in the next Propose.
@@ -53,23 +47,19 @@ func (d *Draft) Add(job Job) { d.jobs = append(d.jobs, job) }
 
 // Propose enqueues one pass for each token of the longest draft, and forgets the jobs.
 func (d *Draft) Propose() {
-	for logitRows := 0; len(d.jobs) > 0; logitRows += len(d.lastRows) {
-		d.plan(logitRows)
+	for d.firstRow = 0; len(d.jobs) > 0; {
+		d.plan()
 		d.model.Forward(d.sequences)
 		if len(d.lastRows) > 0 {
-			d.model.Logits(d.lastRows, d.sample.Logits.Buffer, logitRows)
-			if len(d.adjust.Runs) > 0 {
-				d.device.Adjust(d.adjust)
-			}
-			d.device.Sample(d.sample)
+			d.model.Logits(d.lastRows, d.sample.Logits.Buffer, d.firstRow)
+			d.draw()
 		}
 	}
 }
 
 // plan lists the work of one pass, and leaves in jobs what remains after it.
-func (d *Draft) plan(firstLogitRow int) {
-	d.sequences, d.lastRows, d.sample.Draws = d.sequences[:0], d.lastRows[:0], d.sample.Draws[:0]
-	d.adjust.Runs = d.adjust.Runs[:0]
+func (d *Draft) plan() {
+	d.sequences, d.lastRows = d.sequences[:0], d.lastRows[:0]
 	remaining, rows := d.jobs[:0], 0
 	for _, job := range d.jobs {
 		d.sequences = append(d.sequences, job.Sequence)
@@ -77,26 +67,11 @@ func (d *Draft) plan(firstLogitRow int) {
 		if len(job.Rows) == 0 {
 			continue
 		}
-		position, slot := job.Start+job.Count, job.Slot+job.Count
-		draw := device.Draw{Row: int32(firstLogitRow + len(d.lastRows)), Slot: int32(slot)}
-		draw.Filter, draw.Noise = job.Source.DraftDraw(position)
-		d.sample.Draws = append(d.sample.Draws, draw)
 		d.lastRows = append(d.lastRows, int32(rows-1))
-		// A draft under the request's own penalties and bans is likelier to pass. Any draft would be correct, so those
-		// that name an id which this model lacks are left out.
-		if run, needed := job.Source.Adjustment(position, 1); needed && !slices.ContainsFunc(run.Edits, d.lacks) {
-			run.Row, run.DraftSlot, run.Drafts = draw.Row, int32(slot-job.drawn), int32(job.drawn)
-			d.adjust.Runs = append(d.adjust.Runs, run)
-		}
-
-		job.Rows[0], job.drawn = draw.Row, job.drawn+1
-		job.Start, job.Count, job.Slot, job.Rows = position, 1, slot, job.Rows[1:]
-		if len(job.Rows) > 0 {
+		if d.add(&job); len(job.Rows) > 0 {
 			remaining = append(remaining, job)
 		}
 	}
 	clear(d.jobs[len(remaining):])
 	d.jobs = remaining
 }
-
-func (d *Draft) lacks(e device.Edit) bool { return int(e.ID) >= d.sample.Logits.Drawable }

@@ -44,6 +44,9 @@ func (s *Scorer) Score() {
 	s.sequences, s.rows = s.sequences[:0], 0
 }
 
+// PassRow is the row of the latest pass, and so of the target's hidden states, that a row of logits came from.
+func (s *Scorer) PassRow(logitRow int) int32 { return s.scored[logitRow] }
+
 // Restore enqueues the logits of the latest Score again, after they were changed. That is cheaper than keeping a copy.
 func (s *Scorer) Restore() { s.Logits(s.scored) }
 

@@ -166,7 +166,10 @@ func readCommonFields(path string) (file commonFields, text json.RawMessage, err
 
 func (f commonFields) config(text []byte) (Config, error) {
 	family, ok := families[f.ModelType]
-	if !ok {
+	if f.ModelType == speculatorType {
+		return Config{}, fmt.Errorf("a model of model_type %q can only draft: give it as --speculative-model, "+
+			"beside the model that it was trained for", f.ModelType)
+	} else if !ok {
 		return Config{}, fmt.Errorf("model_type %q is not supported: use one of %s",
 			f.ModelType, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}

@@ -52,6 +52,12 @@ func readExpected[T any](t *testing.T, path string) (value T) {
 	return value
 }
 
+// readBounds returns them by kind of model, type of activations and type of cache.
+func readBounds(t *testing.T) map[string]map[string]map[string]bound {
+	t.Helper()
+	return readExpected[map[string]map[string]map[string]bound](t, testdata+"bounds.json")
+}
+
 func (c expectedCase) cacheType() device.DType {
 	return map[string]device.DType{device.F16.String(): device.F16, device.FP8.String(): device.FP8}[c.Cache]
 }
@@ -78,10 +84,9 @@ type differences struct {
 func (r *rig) compare(kind string, c expectedCase) *comparison {
 	r.t.Helper()
 	r.bind(c.cacheType())
-	bounds := readExpected[map[string]map[string]map[string]bound](r.t, testdata+"bounds.json")
 	cmp := &comparison{
 		rig: r, text: c.Tokens, want: map[int]expectedRow{},
-		bound: bounds[kind][r.dev.Info().Activation.String()][c.Cache],
+		bound: readBounds(r.t)[kind][r.dev.Info().Activation.String()][c.Cache],
 	}
 	for _, row := range c.Rows {
 		cmp.want[row.Position] = row

@@ -65,7 +65,13 @@ func Write(t testing.TB, name string, opts Options) string {
 	if err := json.Unmarshal(encode(t, config), &shape); err != nil {
 		t.Fatal(err)
 	}
-	tensors := generator{shape: shape, seed: opts.Seed}.tensors()
+	dir := writeFolder(t, config, generator{shape: shape, seed: opts.Seed}.tensors(), opts)
+	writeTokenizer(t, dir)
+	return dir
+}
+
+func writeFolder(t testing.TB, config map[string]any, tensors map[string]Tensor, opts Options) string {
+	t.Helper()
 	if opts.Edit != nil {
 		opts.Edit(tensors)
 	}
@@ -76,7 +82,6 @@ func Write(t testing.TB, name string, opts Options) string {
 	dir := t.TempDir()
 	WriteJSON(t, dir, "config.json", config)
 	WriteTensors(t, dir, tensors, opts.Shards)
-	writeTokenizer(t, dir)
 	return dir
 }
 
