@@ -7,11 +7,15 @@ llama.cpp's convert_hf_to_gguf.py makes the GGUF files from the same folder. Pre
 decode is 128 tokens from an empty context, both with a 16-bit cache. llama-bench times only its forward passes; Hunch
 is timed over HTTP, with sampling. The programs take turns, so that other load on the machine meets all of them, and
 each one's best and median rounds are shown.
+
+On a machine that is never quiet, use --cpu-time. It runs one thread, as waiting threads spin, and charges each
+program the processor time that it took after loading.
 """
 
 import argparse
 import json
 import os
+import resource
 import socket
 import statistics
 import subprocess
@@ -44,23 +48,56 @@ def output_of(*command: object) -> str:
     return done.stdout
 
 
-def time_hunch(port: int, turn: int) -> Speed:
-    def measure(figure: str, prompt: int, output: int) -> float:
-        script = Path(__file__).with_name("measure_serving.py")
-        options = f"--port {port} --requests 1 --warmup 0 --wait 60 --seed {turn}"
-        lengths = f"--input-len {prompt} --output-len {output}"
-        return float(json.loads(output_of(sys.executable, script, *options.split(), *lengths.split()))[figure])
+def ask_hunch(port: int, turn: int, prompt: int, output: int) -> dict[str, float]:
+    script = Path(__file__).with_name("measure_serving.py")
+    options = f"--port {port} --requests 1 --warmup 0 --wait 60 --seed {turn}"
+    lengths = f"--input-len {prompt} --output-len {output}"
+    return dict(json.loads(output_of(sys.executable, script, *options.split(), *lengths.split())))
 
+
+def time_hunch(port: int, turn: int) -> Speed:
     return Speed(
-        prefill=PROMPT_TOKENS * 1000 / measure("mean_ttft_ms", PROMPT_TOKENS, 2),
-        decode=measure("stream_tokens_per_s", 1, DECODE_TOKENS + 1),
+        prefill=PROMPT_TOKENS * 1000 / ask_hunch(port, turn, PROMPT_TOKENS, 2)["mean_ttft_ms"],
+        decode=ask_hunch(port, turn, 1, DECODE_TOKENS + 1)["stream_tokens_per_s"],
     )
+
+
+def charge_hunch(port: int, pid: int, turn: int) -> Speed:
+    def used() -> float:
+        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def seconds(prompt: int, output: int) -> float:
+        before = used()
+        ask_hunch(port, turn, prompt, output)
+        return used() - before
+
+    seconds(1, 2)  # waits for the server to load
+    step = seconds(1, DECODE_TOKENS) / DECODE_TOKENS
+    return Speed(prefill=PROMPT_TOKENS / (seconds(PROMPT_TOKENS, 2) - step), decode=1 / step)
 
 
 def time_llama_cpp(program: str, gguf: Path, threads: int, _turn: int) -> Speed:
     options = f"-t {threads} -p {PROMPT_TOKENS} -n {DECODE_TOKENS} -ngl 0 -r 1 -o json"
     prefill, decode = json.loads(output_of(program, "-m", gguf, *options.split()))
     return Speed(prefill["avg_ts"], decode["avg_ts"])
+
+
+def charge_llama_cpp(program: str, gguf: Path, _turn: int) -> Speed:
+    def used() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    def seconds(prompt: int, output: int) -> float:
+        before = used()
+        output_of(program, "-m", gguf, *f"-t 1 -p {prompt} -n {output} -ngl 0 -r 1 --no-warmup".split())
+        return used() - before
+
+    start = seconds(0, 1)
+    return Speed(
+        prefill=PROMPT_TOKENS / (seconds(PROMPT_TOKENS, 0) - start),
+        decode=DECODE_TOKENS / (seconds(0, DECODE_TOKENS + 1) - start),
+    )
 
 
 def free_port() -> int:
@@ -98,7 +135,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--llama-bench", nargs="+", default=["llama-bench"], help="one or more builds of it")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all cores")
     parser.add_argument("--rounds", type=int, default=5, help="default 5")
+    parser.add_argument("--cpu-time", action="store_true", help="use one thread, and its processor time")
     args = parser.parse_args()
+    if args.cpu_time:
+        args.threads = 1
     if min(args.threads, args.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
     if not (args.model / "config.json").is_file():
@@ -106,17 +146,28 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def main() -> None:
-    args, port = parse_arguments(), free_port()
-    contenders: dict[str, Callable[[int], Speed]] = {"Hunch": partial(time_hunch, port)}
+def list_contenders(args: argparse.Namespace, port: int, pid: int) -> dict[str, Callable[[int], Speed]]:
+    contenders: dict[str, Callable[[int], Speed]] = {
+        "Hunch": partial(charge_hunch, port, pid) if args.cpu_time else partial(time_hunch, port)
+    }
     for program in args.llama_bench:
         for gguf in args.gguf:
-            contenders[f"{program}, {gguf.name}"] = partial(time_llama_cpp, program, gguf, args.threads)
+            contenders[f"{program}, {gguf.name}"] = (
+                partial(charge_llama_cpp, program, gguf)
+                if args.cpu_time
+                else partial(time_llama_cpp, program, gguf, args.threads)
+            )
+    return contenders
 
-    rounds: dict[str, list[Speed]] = {name: [] for name in contenders}
+
+def main() -> None:
+    args, port = parse_arguments(), free_port()
     serve = [args.hunch, "serve", "--model", args.model, "--device", "cpu", "--port", str(port)]
+    serve.append("--no-enable-prefix-caching")  # as llama-bench keeps no earlier prompt
     with subprocess.Popen(serve, env={**os.environ, "GOMAXPROCS": str(args.threads)}) as server:
         try:
+            contenders = list_contenders(args, port, server.pid)
+            rounds: dict[str, list[Speed]] = {name: [] for name in contenders}
             for turn in range(args.rounds):
                 for name, run in contenders.items():
                     rounds[name].append(run(turn))
