@@ -50,7 +50,9 @@ func (f *serveFlags) settings(args []string) (s settings, err error) {
 	s.notes, foreignErr = checkForeignFlags(f.set)
 	s.engine, engineErr = f.engine.options(f.set)
 	serverErr = f.server.fill(f.set, &s)
-	return s, cmp.Or(foreignErr, engineErr, serverErr)
+	notes, parallelErr := checkParallelFlags(f.set, s.engine)
+	s.notes = append(s.notes, notes...)
+	return s, cmp.Or(foreignErr, engineErr, serverErr, parallelErr)
 }
 
 func (f *serveFlags) takeModel(args []string) error {

@@ -57,6 +57,7 @@ func (f *engineFlags) add(groups *flagGroups) {
 
 	set = groups.add("Device and memory")
 	set.StringVar(&o.Device, "device", "auto", "cuda, cpu, or auto: cuda in a CUDA build")
+	addParallelFlags(set, o)
 	set.Float64Var(&o.GPUMemoryUtilization, "gpu-memory-utilization", engine.DefaultGPUMemoryUtilization,
 		"share of the GPU's memory to use")
 	set.StringVar(&o.KVCacheDType, "kv-cache-dtype", "auto", "auto (16 bits), or fp8 or fp8_e4m3")

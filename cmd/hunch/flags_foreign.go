@@ -26,8 +26,8 @@ var (
 )
 
 const (
-	oneProcess     = "Hunch is one process"
-	oneGPU         = "Hunch runs on one GPU, without tensor, pipeline or data parallelism"
+	oneProcess     = "Hunch is one process for each GPU"
+	tensorOnly     = "Hunch has only tensor parallelism"
 	noLoRA         = "Hunch has no LoRA adapters"
 	alwaysChunked  = "prompts are always read in chunks of --max-num-batched-tokens"
 	noRequestLines = "requests are never logged"
@@ -36,10 +36,8 @@ const (
 var foreignFlags = []foreignFlag{
 	{"dtype", false, []string{"auto", "half", "float16", "bfloat16"}, "the device fixes the precision"},
 	{"quantization", false, []string{"awq", "awq_marlin"}, "AWQ is the one format, and is read from the checkpoint"},
-	{"tensor-parallel-size", false, onlyOne, oneGPU},
-	{"pipeline-parallel-size", false, onlyOne, oneGPU},
-	{"data-parallel-size", false, onlyOne, oneGPU},
-	{"speculative-draft-tensor-parallel-size", false, onlyOne, oneGPU},
+	{"pipeline-parallel-size", false, onlyOne, tensorOnly},
+	{"data-parallel-size", false, onlyOne, tensorOnly},
 	{"enable-chunked-prefill", true, []string{"true"}, alwaysChunked},
 	{"no-enable-chunked-prefill", true, onlyOff, alwaysChunked},
 	{"enable-lora", true, onlyOff, noLoRA},

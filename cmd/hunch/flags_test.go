@@ -232,7 +232,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 
 		"--enable-lora":      "no LoRA",
 		"--lora-modules a=b": "no LoRA",
-		"-tp 4":              "--tensor-parallel-size=4 is not supported",
+		"-pp 4":              "--pipeline-parallel-size=4 is not supported",
 		"-q gptq":            "--quantization=gptq is not supported",
 		"--dtype float32":    "--dtype=float32 is not supported",
 
@@ -252,7 +252,7 @@ func TestFlagsWithoutEffectSaySo(t *testing.T) {
 	for _, flag := range []string{
 		"--disable-frontend-multiprocessing", "--use-v2-block-manager", "--distributed-executor-backend=mp",
 		"--trust-remote-code", "--enforce-eager", "--dtype=half", "--quantization=awq_marlin",
-		"--tensor-parallel-size=1",
+		"--pipeline-parallel-size=1",
 		"--enable-chunked-prefill", "--disable-log-requests",
 	} {
 		got, want := parse(t, "m "+flag), parse(t, "m")
