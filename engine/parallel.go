@@ -82,22 +82,26 @@ func (e *Engine) openRanks(ctx context.Context, on backend) (device.Device, erro
 		Patience: max(rankPatience, o.StepTimeout), Failed: e.loseRanks,
 	}
 	if on.gpu {
+		config.Device = "cuda"
+	}
+	if on.arrange != nil {
+		on.arrange(&config)
+	}
+	if config.Device == "cuda" {
 		visible, err := countGPUs()
 		if err != nil {
 			return nil, fmt.Errorf("%w; to serve without a GPU, pass --device cpu", err)
 		}
-		if config.Device, err = "cuda", o.checkGPUs(visible); err != nil {
+		if err := o.checkGPUs(visible); err != nil {
 			return nil, err
 		}
-	}
-	if on.arrange != nil {
-		on.arrange(&config)
 	}
 
 	group, err := ranks.Start(config)
 	if err != nil {
 		return nil, err
 	}
+	o.Logger.Info().Int("ranks", config.Size).Ints("processes", group.ProcessIDs()).Msg("starting the other ranks")
 	unwatch := context.AfterFunc(ctx, func() { group.Fail(ctx.Err()) })
 	dev, err := group.Join()
 	if err != nil {

@@ -64,7 +64,7 @@ type Group struct {
 
 // remote is a follower as rank 0 sees it.
 type remote struct {
-	rank          int
+	rank, pid     int // pid is 0 for a goroutine
 	control, link io.ReadWriteCloser
 	loaded        chan Memory
 	// kill does not wait. exited is closed when the follower has gone, for the reason in status.
@@ -106,6 +106,16 @@ func Start(c Config) (*Group, error) {
 func (r *remote) end() {
 	r.kill()
 	_, _ = r.control.Close(), r.link.Close() // nothing more is said on them
+}
+
+// ProcessIDs lists the followers' processes, if they have any.
+func (g *Group) ProcessIDs() (ids []int) {
+	for _, r := range g.followers {
+		if r.pid != 0 {
+			ids = append(ids, r.pid)
+		}
+	}
+	return ids
 }
 
 // Join has every rank open its device, and returns rank 0's. The caller closes that before the group.

@@ -87,7 +87,7 @@ func startProcess(r *remote) error {
 		}
 		return err
 	}
-	r.control, r.link = ours[0], ours[1]
+	r.control, r.link, r.pid = ours[0], ours[1], cmd.Process.Pid
 	r.kill = func() { _ = cmd.Process.Kill() } // it may have ended
 	return nil
 }
