@@ -11,8 +11,8 @@ MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 DRAFT ?= HuggingFaceTB/SmolLM2-135M-Instruct
 endif
 
-# Small enough for a few minutes on two cores.
-CPU_SWEEP := --concurrencies 1,4,8 --lengths 3 --output-len 48
+# Without a GPU, small enough for a few minutes on two cores.
+SWEEP ?= $(if $(HAS_GPU),,--concurrencies 1,4,8 --lengths 3 --output-len 48)
 
 HAS_GPU := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo yes)
 TARGET := $(if $(HAS_GPU),cuda,build)
@@ -40,7 +40,7 @@ run: $(TARGET)
 
 bench: $(if $(HAS_GPU),cuda,build)
 	$(if $(HAS_GPU),bin/cuda/hunch,bin/hunch) bench sweep --model $(MODEL) --speculative-model $(DRAFT) \
-		$(if $(HAS_GPU),,$(CPU_SWEEP)) --result-filename bin/bench.json --report bin/bench.html $(ARGS)
+		$(SWEEP) --result-filename bin/bench.json --report bin/bench.html $(ARGS)
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/hunch ./cmd/hunch
