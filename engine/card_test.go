@@ -35,17 +35,23 @@ type speeds struct {
 	target, draft speed
 	// jitter is the standard deviation of a duration's logarithm. It falls off for those over 20 ms.
 	jitter float64
+	// throttle is the share by which everything slows down, at the card's power limit, while the target runs some live
+	// rows. It comes and goes over a fifth of a second, and only once the card is warm.
+	throttle []point
 }
 
 // Round figures for three kinds of card. Only their shapes matter: where the knee is, and how dear the draft.
 var (
 	h100 = speeds{
-		target: speed{
-			[]point{{1, 13.3}, {16, 13.3}, {32, 14}, {64, 17.6}, {96, 21.7}, {128, 29.2}, {256, 51}, {2048, 410}},
-			0.75, 64, 7,
-		},
-		draft:  speed{[]point{{1, 1.3}, {32, 1.6}, {64, 1.9}, {256, 3.4}, {2048, 20}}, 0.3, 26, 1.2},
+		target: speed{[]point{
+			{1, 12.5}, {8, 12.8}, {16, 13.3}, {24, 13.6}, {32, 14}, {40, 15.3}, {48, 15.6}, {56, 17.3}, {64, 17.6},
+			{96, 22.5}, {128, 29.2}, {256, 51}, {2048, 410},
+		}, 0.75, 64, 7},
+		draft:  speed{[]point{{1, 1}, {10, 1.15}, {32, 1.5}, {64, 1.8}, {256, 3.4}, {2048, 20}}, 0.3, 26, 1.2},
 		jitter: 0.01,
+		throttle: []point{
+			{1, 0}, {10, 0.03}, {20, 0.1}, {40, 0.14}, {48, 0.2}, {64, 0.21}, {128, 0.08}, {256, 0.14}, {2048, 0},
+		},
 	}
 	a100 = speeds{
 		target: speed{[]point{{1, 24}, {16, 25}, {32, 30}, {64, 46}, {256, 165}, {2048, 1150}}, 1.3, 130, 16},
@@ -87,6 +93,8 @@ type card struct {
 	total, allocated int64
 	now              time.Duration
 	marks            []time.Duration
+	warm             bool
+	slowdown         float64
 	running          *speed
 	// targetLayers tells the target's passes from the draft's.
 	targetLayers int
@@ -102,7 +110,7 @@ func (c *card) backend() backend {
 
 func (c *card) spend(ms float64) {
 	jitter := c.jitter * min(1, 20/ms)
-	c.now += time.Duration(ms * math.Exp(jitter*c.random.NormFloat64()) * float64(time.Millisecond))
+	c.now += time.Duration(ms * (1 + c.slowdown) * math.Exp(jitter*c.random.NormFloat64()) * float64(time.Millisecond))
 }
 
 func (c *card) SetBatch(b device.Batch) {
@@ -113,7 +121,11 @@ func (c *card) SetBatch(b device.Batch) {
 	for _, s := range b.Sequences {
 		attention += float64(s.Start+s.Count/2) * (c.running.key + c.running.pair*float64(s.Count))
 	}
-	c.spend(c.running.at(float64(b.Rows)) + attention/1e6)
+	ms := c.running.at(float64(b.Rows)) + attention/1e6
+	if c.warm && c.throttle != nil && c.running == &c.target {
+		c.slowdown += (speed{pass: c.throttle}.at(float64(b.LiveRows())) - c.slowdown) * min(ms/200, 1)
+	}
+	c.spend(ms)
 }
 
 func (c *card) Head(op device.Head) { c.spend(c.running.head * max(1, float64(len(op.Rows))/256+0.75)) }

@@ -41,6 +41,7 @@ func newRig(t testing.TB, o Options, on backend) *rig {
 		t.Fatal("a rig needs the adaptive policy")
 	}
 	if c, simulated := dev.(*card); simulated {
+		c.warm = true
 		r.now, r.sleep = func() time.Duration { return c.now }, func(d time.Duration) { c.now += d }
 	}
 	return r

@@ -71,7 +71,7 @@ func (m resident) calibrate(l *loop, memory *memoryPlan) (curve *governor.Curve,
 	positions := min(len(blocks)*m.Cache().BlockTokens, m.Config().Context)
 	maxRows := min(memory.options.MaxNumBatchedTokens, info.GraphRows, positions)
 	// A GPU pays for a graph's padding, and hides short attention behind its launches.
-	bench := governor.Bench{Rows: graphBuckets(info, maxRows), Pad: m.Rows, Context: 16384}
+	bench := governor.Bench{Rows: graphBuckets(info, maxRows), Pad: m.Rows, Throttles: true, Context: 16384}
 	if !memory.gpu {
 		bench = governor.Bench{Pad: func(live int) int { return live }, Context: 2048}
 		for rows := 1; rows <= maxRows; rows += max(1, rows/3) {

@@ -1,5 +1,7 @@
 package governor
 
+import "math"
+
 // Proposer is where a draft comes from.
 type Proposer uint8
 
@@ -24,6 +26,7 @@ func (e *evidence) add(accepted, judged int, memory float64) {
 const (
 	ownMemory    = 48
 	sharedMemory = 256
+	recentMemory = 32
 	// priorWeight is what all sequences together count for beside a sequence's own evidence.
 	priorWeight = 8
 	// leastWeight is what a guess counts for, and what unrenewed evidence fades to.
@@ -31,6 +34,9 @@ const (
 	// fading is the share of its weight that evidence on the draft model keeps in a step.
 	fading = 0.98
 )
+
+// surprise is four standard deviations of a moving mean of verdicts, times the root of its weight.
+const surprise = 1.4
 
 // modelGuess is typical of a small model of the target's family.
 const modelGuess = 0.7
@@ -97,6 +103,7 @@ func (g *Governor) copyRate(c *Candidate, position int) float64 {
 // fade makes old verdicts on the draft model count for less, because no new ones come while it is not used.
 func (g *Governor) fade(candidates []Candidate) {
 	g.shared.model.weight = max(g.shared.model.weight*fading, leastWeight)
+	g.recent.weight *= fading
 	for _, c := range candidates {
 		c.History.model.weight *= fading
 		c.History.unheard++
@@ -108,6 +115,11 @@ func (g *Governor) Verified(h *History, drafted, accepted int) {
 	judged := min(accepted+1, drafted)
 	h.model.add(accepted, judged, ownMemory)
 	g.shared.model.add(accepted, judged, sharedMemory)
+	// A change that chance cannot explain must not have to outweigh all that came before it.
+	g.recent.add(accepted, judged, recentMemory)
+	if math.Abs(g.recent.rate-g.shared.model.rate) > surprise/math.Sqrt(g.recent.weight) {
+		g.shared.model = g.recent
+	}
 	h.unheard, h.probing = 0, h.probing && accepted == drafted
 }
 

@@ -11,6 +11,8 @@ type Bench struct {
 	Rows []int
 	// Pad is the number of rows that a pass over some live rows costs.
 	Pad func(live int) int
+	// Throttles is set for a device that lowers its clock to stay within a power limit.
+	Throttles bool
 	// Context is a length at which attention takes a measurable time.
 	Context int
 	// Time runs one sequence's rows after a context, with logits.
@@ -62,6 +64,9 @@ func Calibrate(b Bench) *Curve {
 		seconds[i] = max(t.least, time.Microsecond).Seconds()
 	}
 	c := newCurve(rows, seconds[:len(rows)], b.Pad)
+	if b.Throttles {
+		c.heat = heatShare
+	}
 	c.fitAttention(b.Context, seconds[len(rows)], several, seconds[len(rows)+1])
 	return c
 }

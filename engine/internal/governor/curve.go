@@ -22,11 +22,18 @@ type Curve struct {
 	places []place // by live rows, up to the last knot
 	// row is the price of each row past the last knot.
 	row, key, pair estimate
+	// heat is the share of row that a drafted row under the knee is charged on top of its price.
+	heat float64
 	// prices is knots, evened out so that fewer rows never cost more. Otherwise a knot that was once measured too high
 	// would be avoided, and so never be measured again.
 	prices []float64
 	pools  []pool
 }
+
+// heatShare stands for what no timing shows. A row whose arithmetic hides behind the reading of weights still draws
+// power, and at its power limit a GPU pays that back with a lower clock, spread over the steps that follow. There it
+// looks like a change of pace, and not like the price of the row.
+const heatShare = 0.35
 
 // place is a padded number of rows, as a share of the way from the knot before to this knot.
 type place struct {
@@ -43,6 +50,14 @@ func (c *Curve) rowsPrice(rows int) float64 {
 	}
 	at := c.places[rows]
 	return at.share*c.prices[at.knot] + (1-at.share)*c.prices[max(at.knot-1, 0)]
+}
+
+// rowHeat is the charge for the last of some rows. Past the knee, arithmetic is in the price already.
+func (c *Curve) rowHeat(rows int) float64 {
+	if float64(rows)*c.row.value > c.prices[0] {
+		return 0
+	}
+	return c.heat * c.row.value
 }
 
 func (c *Curve) price(p Pass) float64 {

@@ -63,6 +63,8 @@ type Governor struct {
 	target, draft *Curve
 	tracker       tracker
 	shared        record
+	// recent is the latest verdicts on the draft model, of all sequences.
+	recent        evidence
 	typicalOutput float64
 	// credit is the time that probes may waste.
 	credit float64

@@ -4,9 +4,9 @@ import "slices"
 
 const (
 	// probeShare of all time may be wasted on finding out whether the draft model has become worth using.
-	probeShare = 0.0075
+	probeShare = 0.005
 	// savedSteps bounds, in plain steps, the credit that is left after a probe.
-	savedSteps = 4
+	savedSteps = 1
 	// While the shared evidence weighs this much, a probe would tell nothing new.
 	freshWeight = 16
 	// auditShare of all time may go to plain steps where drafts would seem to pay, at most one step in auditSteps.

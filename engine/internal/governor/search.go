@@ -130,7 +130,8 @@ func (s *search) scan(depth int) {
 		if o.model {
 			others += s.joinDraftPass(c, o.position)
 		}
-		rows, tokens, others = rows+1, tokens+o.gain, others+float64(c.Context)*s.target.pair.value
+		rows, tokens = rows+1, tokens+o.gain
+		others += float64(c.Context)*s.target.pair.value + s.target.rowHeat(rows)
 		if seconds := others + s.target.rowsPrice(rows); tokens > s.speed*seconds {
 			s.speed, s.rows, bestEnd = tokens/seconds, rows-s.pass.rows, i+1
 		}
