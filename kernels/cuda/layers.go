@@ -22,8 +22,8 @@ func (d *gpu) rowGrid(rows, columns int) grid {
 func (d *gpu) normGrid(rows, columns int) grid {
 	g := d.rowGrid(rows, columns)
 	g.y = min(g.y, C.MAX_CLUSTER)
-	if !d.hopper {
-		g.y = 1
+	if !d.hopper && g.y > 1 {
+		g.y, g.threads = 1, C.WIDE_ROW_THREADS
 	}
 	g.cluster = g.y > 1
 	return g

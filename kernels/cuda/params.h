@@ -23,6 +23,7 @@ enum {
   MAX_STAGES = 8,         // of a product's ring: with few rows that leaves room for a block of attention
   // Kernels between products stay this small so that they fit on a multiprocessor beside one.
   ROW_THREADS = 256,
+  WIDE_ROW_THREADS = 1024,  // the largest block, for a norm that can have no cluster
   MAX_CLUSTER = 8,  // the largest cluster that needs no opt-in
 
   DENSE_ROWS = 8,  // the two sides of an mma

@@ -49,7 +49,7 @@ INLINE void writeNormed(const NormParams& p, Prepare prepare) {
   });
 }
 
-KERNEL __launch_bounds__(ROW_THREADS, 4) embed(const EmbedParams p) {
+KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) embed(const EmbedParams p) {
   releaseNext();
   if (blockIdx.x >= p.norm.batch->liveRows) return;
   const BatchRow row = batchRow(p.norm.batch, blockIdx.x);
@@ -62,7 +62,7 @@ KERNEL __launch_bounds__(ROW_THREADS, 4) embed(const EmbedParams p) {
   });
 }
 
-KERNEL __launch_bounds__(ROW_THREADS, 4) residual(const ResidualParams p) {
+KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) residual(const ResidualParams p) {
   releaseNext();
   if (blockIdx.x >= p.norm.batch->liveRows) return;
   const float* row = p.norm.residual + int64_t(blockIdx.x) * p.norm.width;

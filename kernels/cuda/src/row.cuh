@@ -4,11 +4,11 @@
 
 #include "copy.cuh"
 
-INLINE int firstColumn() { return (blockIdx.y * ROW_THREADS + threadIdx.x) * 4; }
-INLINE int columnStride() { return gridDim.y * ROW_THREADS * 4; }
+INLINE int firstColumn() { return (blockIdx.y * blockDim.x + threadIdx.x) * 4; }
+INLINE int columnStride() { return gridDim.y * blockDim.x * 4; }
 
 // Up to two sums over a row. On Hopper the row's slices form a cluster, because one multiprocessor takes microseconds
-// to pull all the parts of a product's sums from L2. Elsewhere a row has one slice.
+// to pull all the parts of a product's sums from L2. Elsewhere a row has one slice, which may be a wide one.
 class RowSums {
  public:
   INLINE RowSums() {
@@ -20,9 +20,9 @@ class RowSums {
   }
 
   INLINE float operator()(int which, float value) const {
-    __shared__ float warpSums[SUMS][MAX_CLUSTER * WARPS];
-    const int lane = threadIdx.x % WARP;
-    float* mine = &warpSums[which][blockIdx.y * WARPS + threadIdx.x / WARP];
+    __shared__ float warpSums[SUMS][MAX_CLUSTER * ROW_THREADS / WARP];
+    const int lane = threadIdx.x % WARP, warps = blockDim.x / WARP;
+    float* mine = &warpSums[which][blockIdx.y * warps + threadIdx.x / WARP];
     value = laneSum(value);
     if (!HOPPER || gridDim.y == 1) {
       if (lane == 0) *mine = value;
@@ -30,17 +30,17 @@ class RowSums {
     } else {
 #if HOPPER
       if (lane < gridDim.y) sendToBlock(lane, mine, value, arrived(which));
-      if (threadIdx.x == 0) arrived(which).arriveExpecting(gridDim.y * WARPS * sizeof(float));
+      if (threadIdx.x == 0) arrived(which).arriveExpecting(gridDim.y * warps * sizeof(float));
       arrived(which).await(0);
 #endif
     }
     float total = 0;
-    for (int i = lane; i < gridDim.y * WARPS; i += WARP) total += warpSums[which][i];
+    for (int i = lane; i < gridDim.y * warps; i += WARP) total += warpSums[which][i];
     return laneSum(total);
   }
 
  private:
-  static constexpr int SUMS = 2, WARPS = ROW_THREADS / WARP;
+  static constexpr int SUMS = 2;
 #if HOPPER
   static INLINE Barrier& arrived(int which) {
     __shared__ Barrier barriers[SUMS];
