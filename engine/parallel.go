@@ -17,8 +17,8 @@ import (
 
 const (
 	maxRanks = 64
-	// A hung rank shows after rankPatience. The loop then has rankGrace to end its requests, before that is done for it.
-	// With a server's farewell to its clients they stay under 10 seconds.
+	// A hung rank shows after rankPatience. The loop then has rankGrace to end its requests, before that is done for
+	// it. With a server's farewell to its clients they stay under 10 seconds.
 	rankPatience = 5 * time.Second
 	rankGrace    = time.Second
 )
@@ -185,8 +185,8 @@ func (f *followers) await(dev device.Device) error {
 		}
 		fit, needed := int(room/each), max(blocksFor(o.MaxModelLen, p.block.tokens), o.NumBlocks, 1)
 		if fit < needed {
-			return fmt.Errorf("the model does not fit: rank %d has %v left for a cache of %v: see with nvidia-smi what "+
-				"else is using its GPU, raise --gpu-memory-utilization, or lower --max-model-len",
+			return fmt.Errorf("the model does not fit: rank %d has %v left for a cache of %v: see with nvidia-smi "+
+				"what else is using its GPU, raise --gpu-memory-utilization, or lower --max-model-len",
 				i+1, size(max(room, 0)), size(int64(needed)*each))
 		}
 		p.followerBlocks = min(fit, cmp.Or(p.followerBlocks, fit))

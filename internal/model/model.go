@@ -102,7 +102,9 @@ func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
 		return
 	}
 	m.group.logits(rows)
-	m.dev.Head(device.Head{In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first, Sliced: m.group.vocabulary})
+	m.dev.Head(device.Head{
+		In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first, Sliced: m.group.vocabulary,
+	})
 }
 
 // Hidden is the latest pass's final hidden states, after the last norm: activation [rows, hidden].

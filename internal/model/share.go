@@ -55,7 +55,9 @@ func (c Config) divide(rank, ranks int) (Config, error) {
 		return c, fmt.Errorf("%d ranks do not divide the MLP's width of %d into multiples of %d",
 			ranks, c.Intermediate, columnStep)
 	}
-	c.share = share{rank: rank, ranks: ranks, queryHeads: c.QueryHeads, kvHeads: c.KVHeads, intermediate: c.Intermediate}
+	c.share = share{
+		rank: rank, ranks: ranks, queryHeads: c.QueryHeads, kvHeads: c.KVHeads, intermediate: c.Intermediate,
+	}
 	c.QueryHeads, c.KVHeads, c.Intermediate = c.QueryHeads/ranks, max(c.KVHeads/ranks, 1), c.Intermediate/ranks
 	for _, m := range c.inventory().matrices {
 		for _, part := range m.parts {
@@ -125,7 +127,8 @@ func (p matrixPart) checkShare() error {
 	case p.split == byInputs && p.Reordered:
 		return fmt.Errorf("%s was quantised in activation order, so its groups span all ranks", p.module)
 	case own.Int4() && own.In%own.Group != 0:
-		return fmt.Errorf("%d ranks do not divide the %d quantisation groups of %s", p.shard.Size, p.In/p.Group, p.module)
+		return fmt.Errorf("%d ranks do not divide the %d quantisation groups of %s",
+			p.shard.Size, p.In/p.Group, p.module)
 	case p.split == byOutputs && !p.padded && p.Out%p.shard.Size != 0:
 		return fmt.Errorf("%d ranks do not divide the %d outputs of %s", p.shard.Size, p.Out, p.module)
 	}
@@ -178,7 +181,8 @@ func (p vectorPart) own() int {
 }
 
 // narrow cuts a packed module's stored tensors down to a shard, so that repacking reads nothing else. It returns what
-// they then hold, and the shard that is still to be taken from that. The GEMV packings pad their groups, and stay whole.
+// they then hold, and the shard that is still to be taken from that. The GEMV packings pad their groups, and stay
+// whole.
 func (p matrixPart) narrow(stored []checkpoint.Tensor, shard checkpoint.Shard) (matrixPart, checkpoint.Shard, error) {
 	var axis int // of the outputs, in the weights, the zeros and the scales alike
 	switch {

@@ -71,7 +71,8 @@ func TestOnlyTheShareIsRepacked(t *testing.T) {
 			stored := must(r.read(part.tensors()...))(t)
 			_, rest, err := part.narrow(stored, part.shard)
 			if err != nil || rest != (checkpoint.Shard{Size: 1}) || len(stored[0].Data) != part.In*part.Out/4 {
-				t.Errorf("%s: %d bytes of %s are to be repacked, with the error %v", name, len(stored[0].Data), part.module, err)
+				t.Errorf("%s: %d bytes of %s are to be repacked, with the error %v",
+					name, len(stored[0].Data), part.module, err)
 			}
 		}
 	}

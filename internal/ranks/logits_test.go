@@ -3,7 +3,6 @@ package ranks
 import (
 	"fmt"
 	"math"
-	"strings"
 	"testing"
 
 	"hunch/internal/device"
@@ -13,8 +12,8 @@ import (
 )
 
 // Ranks change only the order of F32 sums. That moves a logit by about 10⁻⁶, until it takes a key or a value across
-// the edge between two of the cache's numbers: a step of 2⁻¹⁰ in F16, and of 2⁻³ in FP8. The bounds are relative to the
-// logits' root mean square. A wrong slice gives an error near 1.
+// the edge between two of the cache's numbers: a step of 2⁻¹⁰ in F16, and of 2⁻³ in FP8. The bounds are relative to
+// the logits' root mean square. A wrong slice gives an error near 1.
 var bounds = map[device.DType]float64{device.F16: 0.005, device.FP8: 0.1}
 
 // read takes two texts through a prefill and then through decodes and verifications, together.
@@ -79,9 +78,8 @@ func TestLogitsAreThoseOfOneRank(t *testing.T) {
 				dir := widened(t, name, c.ranks, c.heads, c.keyHeads)
 				config := must(model.ReadConfig(dir))(t)
 				if config.Int4 != nil && config.Int4.Reordered {
-					if _, err := config.Share(0, c.ranks); err == nil || !strings.Contains(err.Error(), "activation order") {
-						t.Errorf("the error is %v", err)
-					}
+					_, err := config.Share(0, c.ranks)
+					requireError(t, err, "activation order")
 					return
 				}
 				for cacheType, bound := range bounds {

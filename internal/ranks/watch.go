@@ -19,8 +19,8 @@ const (
 	slack = 8
 )
 
-// watch tells a hung follower from a slow one. A stopped process falls silent. A stuck device, on any rank, holds up the
-// collectives, and so leaves the followers' orders undone.
+// watch tells a hung follower from a slow one. A stopped process falls silent. A stuck device, on any rank, holds up
+// the collectives, and so leaves the followers' orders undone.
 //
 // It counts waits in ticks and not by the clock, so that a machine that was suspended, or a job that was stopped as a
 // whole, goes on afterwards.
