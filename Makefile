@@ -66,7 +66,8 @@ dist:
 			go build -trimpath -buildvcs=auto -o .build/$$platform/hunch ./cmd/hunch && \
 		$(call archive,.build/$$platform,$$platform) || exit 1; done
 
-dist-cuda: cuda
+dist-cuda:
+	$(MAKE) cuda RELEASE=1
 	$(call archive,bin/cuda,linux-$(shell go env GOARCH)-cuda)
 
 # gofmt is given the files because golangci-lint skips those that a build tag or another architecture excludes.

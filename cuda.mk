@@ -1,8 +1,19 @@
 # The CUDA build. It needs a toolkit and a C++ compiler, and no GPU.
 
+PINNED_PACKAGES := cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-driver-dev libcublas-dev
+ifdef RELEASE
+# For other people's machines: CUDA 12 needs only driver 525, and glibc 2.28 is that of the oldest systems in use.
+PINNED_TOOLKIT := $(CURDIR)/.build/cuda-release
+PINNED_PACKAGES += cuda-version=12.6 gxx_impl_linux-64=12 sysroot_linux-64=2.28
+NVCC := $(PINNED_TOOLKIT)/bin/nvcc
+CC := $(PINNED_TOOLKIT)/bin/x86_64-conda-linux-gnu-gcc
+CXX := $(PINNED_TOOLKIT)/bin/x86_64-conda-linux-gnu-g++
+else
 PINNED_TOOLKIT := $(CURDIR)/.build/cuda-13.0
-PINNED_PACKAGES := cuda-version=13.0 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-driver-dev libcublas-dev
+PINNED_PACKAGES += cuda-version=13.0
 NVCC ?= $(or $(shell command -v nvcc),$(PINNED_TOOLKIT)/bin/nvcc)
+FIND_CUBLAS = -Wl,-rpath,$(TOOLKIT_TARGET)/lib
+endif
 TOOLKIT := $(abspath $(dir $(or $(realpath $(NVCC)),$(NVCC)))..)
 TOOLKIT_TARGET := $(TOOLKIT)/targets/$(subst aarch64,sbsa,$(shell uname -m))-linux
 
@@ -16,13 +27,13 @@ HOPPER_CODE := -gencode arch=compute_90a,code=sm_90a
 PORTABLE_CODE := -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
 
 # The driver and cuBLAS are loaded when a GPU is opened, so their symbols stay unresolved and bind lazily.
-CUDA_GO := CGO_ENABLED=1 \
+CUDA_GO := CGO_ENABLED=1 CC='$(CC)' \
 	CGO_CFLAGS='-O2 -Wno-deprecated-declarations -I$(CURDIR)/$(CUDA)/compat -I$(TOOLKIT_TARGET)/include -I$(TOOLKIT)/include' \
-	CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/compat -rdynamic -Wl,--unresolved-symbols=ignore-all,-z,lazy -Wl,-rpath,$(TOOLKIT_TARGET)/lib'
+	CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/compat -rdynamic -Wl,--unresolved-symbols=ignore-all,-z,lazy $(FIND_CUBLAS)'
 CUDA_GO_FLAGS := -tags cuda -trimpath -ldflags '-s -w'
-GPU_TESTED := kernels/cuda internal/model proposer engine
+GPU_TESTED := kernels/cuda internal/model proposer engine server
 
-.PHONY: kernels cuda gpu-tests lint-cuda
+.PHONY: kernels cuda gpu-tests lint-cuda always
 
 kernels: $(FATBINS)
 
@@ -38,16 +49,17 @@ lint-cuda: kernels
 	$(CUDA_GO) go vet -tags cuda ./...
 	$(CUDA_GO) $(GOLANGCI_LINT) run --build-tags cuda ./...
 
-$(CUDA)/build/%.hopper.fatbin: $(CUDA)/src/%.cu | $(NVCC) $(CUDA)/build
+$(CUDA)/build/%.hopper.fatbin: $(CUDA)/src/%.cu $(CUDA)/build/compiler | $(NVCC)
 	$(NVCC) $(NVCC_FLAGS) $(HOPPER_CODE) -o $@ $<
 
-$(CUDA)/build/%.portable.fatbin: $(CUDA)/src/%.cu | $(NVCC) $(CUDA)/build
+$(CUDA)/build/%.portable.fatbin: $(CUDA)/src/%.cu $(CUDA)/build/compiler | $(NVCC)
 	$(NVCC) $(NVCC_FLAGS) $(PORTABLE_CODE) -o $@ $<
 
 -include $(wildcard $(CUDA)/build/*.d)
 
-$(CUDA)/build:
-	mkdir -p $@
+# Changes with the compiler, so that one toolkit's kernels never end up in another's build.
+$(CUDA)/build/compiler: always
+	@mkdir -p $(@D) && { echo '$(NVCC)' | cmp -s - $@ || echo '$(NVCC)' > $@; }
 
 $(PINNED_TOOLKIT)/bin/nvcc:
 	@command -v micromamba >/dev/null || { \
