@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"internal/metrics", "internal/turn"},
 	{"engine"},
 	{"engine/internal/governor", "proposer", "scorer", "sampler", "internal/ranks", "internal/chat", "internal/hub"},
-	{"internal/model", "internal/tokenizer"},
+	{"internal/model", "internal/tokenizer", "internal/quality"},
 	{"internal/checkpoint", "kernels/cpu", "kernels/cuda"},
 	{"internal/device"},
 }

@@ -193,9 +193,10 @@ func (p *memoryPlan) refusal(taken int64, needed, fit int) error {
 			p.options.GPUMemoryUtilization, size(p.total), size(p.allowance))
 		remedy = "raise that, or " + remedy
 	}
-	return fmt.Errorf("the model does not fit: it needs %v (weights %v, draft weights %v, working memory %v, "+
-		"cache for %d tokens %v), and %s: %s", size(taken+p.graphs+cache), size(p.weights), size(p.draftWeights),
-		size(taken+p.graphs-p.weights-p.draftWeights), needed*p.block.tokens, size(cache), available, remedy)
+	sizes := fmt.Sprintf("the model does not fit: it needs %v (weights %v, draft weights %v, working memory %v, "+
+		"cache for %d tokens %v), and %s", size(taken+p.graphs+cache), size(p.weights), size(p.draftWeights),
+		size(taken+p.graphs-p.weights-p.draftWeights), needed*p.block.tokens, size(cache), available)
+	return &fitError{sizes, remedy}
 }
 
 // taken measures what has been allocated on a GPU since the plan was made, the driver's rounding included.

@@ -20,7 +20,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop,
 	if err != nil {
 		return nil, err
 	}
-	memory, err := planMemory(dev, gpu, o, c)
+	memory, err := planOrAdvise(dev, gpu, o, c)
 	if err != nil {
 		return nil, err
 	}

@@ -68,6 +68,28 @@ def real() -> dict[str, Any]:
     return {"kind": "real", "checkpoint": REAL, "cases": cases}
 
 
+def quality() -> dict[str, Any]:
+    """What hunch eval should find for the tiny llama, in windows of 50 tokens. Capitals are tokens of their own."""
+    tokens = (ord("A") + tiny_models.draw("text", 16, 230) % 26).int().tolist()
+    windows = [tokens[first : first + 50] for first in range(0, len(tokens), 50)]
+    with tempfile.TemporaryDirectory() as temporary:
+        tiny_models.write(tiny_models.CONFIGS / "llama.json", Path(temporary))
+        reference = Reference(Path(temporary))
+    half, fp8 = (
+        torch.stack([row for w in windows for row in reference.logits(w, range(len(w) - 1), cache)]) for cache in CACHES
+    )
+    following = torch.tensor([token for window in windows for token in window[1:]])
+    functions = torch.nn.functional
+    divergence = functions.kl_div(fp8.log_softmax(1), half.log_softmax(1), reduction="batchmean", log_target=True)
+    return {
+        "text": bytes(tokens).decode(),
+        "tokens": len(following),
+        "perplexities": [float(functions.cross_entropy(logits, following).exp()) for logits in (half, fp8)],
+        "divergence": float(divergence),
+        "agreement": float((half.argmax(1) == fp8.argmax(1)).float().mean()),
+    }
+
+
 def frequencies(folder: Path) -> list[float]:
     model = empty_model(folder)
     angles: list[float] = type(model.model.rotary_emb)(model.config).inv_freq.tolist()
@@ -88,6 +110,7 @@ def main() -> None:
     lines = [f'"{shape.name}": {json.dumps(frequencies(shape))}' for shape in shapes]
     (TESTDATA / "frequencies.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (TESTDATA / "ropes.json").write_text("[\n" + ",\n".join(json.dumps(rope(r)) for r in ROPES) + "\n]\n")
+    (TESTDATA / "quality.json").write_text(json.dumps(quality(), indent=2) + "\n")
     for config in sorted(tiny_models.CONFIGS.glob("*.json")):
         if not names or config.stem in names:
             write_expected(TESTDATA / "expected" / config.name, tiny(config))

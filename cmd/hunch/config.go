@@ -71,7 +71,7 @@ func readSpeculativeConfig(text string) (map[string]string, error) {
 	delete(config, "method")
 	isLookup := strings.Trim(model, "[]") == "ngram"
 	switch method {
-	case "", "draft_model":
+	case "", "draft_model", "mlp_speculator":
 		if model == "" {
 			return nil, errors.New(`model is missing: give a draft checkpoint, or "method": "ngram"`)
 		}
@@ -81,7 +81,7 @@ func readSpeculativeConfig(text string) (map[string]string, error) {
 		}
 		config["model"] = "ngram"
 	default:
-		return nil, fmt.Errorf("the method %s is not supported: use draft_model or ngram", method)
+		return nil, fmt.Errorf("the method %s is not supported: use draft_model, mlp_speculator or ngram", method)
 	}
 	return config, nil
 }

@@ -17,10 +17,14 @@ type serveFlags struct {
 	configPath, speculativeConfig string
 }
 
-func addServeFlags(cmd *cobra.Command) *serveFlags {
+// addServeFlags gives a command those flags, with its own ones after the engine's.
+func addServeFlags(cmd *cobra.Command, own ...func(*flagGroups)) *serveFlags {
 	f := &serveFlags{set: cmd.Flags()}
 	var groups flagGroups
 	f.engine.add(&groups)
+	for _, add := range own {
+		add(&groups)
+	}
 	f.server.add(&groups)
 	files := groups.add("Settings as data (flags win)")
 	files.StringVar(&f.configPath, "config", "", "a YAML file of flags and their values")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -39,7 +40,7 @@ func (f *engineFlags) add(groups *flagGroups) {
 
 	set = groups.add("Speculation")
 	set.StringVar(&s.Model, "speculative-model", "",
-		"a draft checkpoint's folder or name, or ngram for lookup in the prompt and output")
+		"a draft model or MLP speculator, or ngram for lookup in the prompt and output")
 	set.IntVar(&s.Tokens, "num-speculative-tokens", 0, fmt.Sprintf("longest draft (default %d; %d under fixed)",
 		engine.DefaultAdaptiveTokens, engine.DefaultSpeculativeTokens))
 	set.StringVar(&s.Policy, "speculative-policy", "adaptive",
@@ -92,7 +93,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (engine.Options, error) {
 		s.SyntheticAcceptance = &f.syntheticAcceptance
 	}
 	s.NoLookup = set.Changed("ngram-prompt-lookup-max") && s.LookupMax == 0
-	if s.Quantization == "awq" || s.Quantization == "awq_marlin" {
+	if slices.Contains(int4Methods, s.Quantization) {
 		s.Quantization = "" // The checkpoint says so itself.
 	}
 

@@ -23,6 +23,8 @@ var (
 	onlyOff = []string{"false"}
 	onlyOne = []string{"1"}
 	none    = []string{}
+	// int4Methods are vLLM's names for the formats that load.
+	int4Methods = []string{"awq", "awq_marlin", "gptq", "gptq_marlin", "compressed-tensors"}
 )
 
 const (
@@ -35,7 +37,7 @@ const (
 
 var foreignFlags = []foreignFlag{
 	{"dtype", false, []string{"auto", "half", "float16", "bfloat16"}, "the device fixes the precision"},
-	{"quantization", false, []string{"awq", "awq_marlin"}, "AWQ is the one format, and is read from the checkpoint"},
+	{"quantization", false, int4Methods, "the format is read from the checkpoint"},
 	{"pipeline-parallel-size", false, onlyOne, tensorOnly},
 	{"data-parallel-size", false, onlyOne, tensorOnly},
 	{"enable-chunked-prefill", true, []string{"true"}, alwaysChunked},

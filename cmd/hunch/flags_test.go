@@ -233,7 +233,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"--enable-lora":      "no LoRA",
 		"--lora-modules a=b": "no LoRA",
 		"-pp 4":              "--pipeline-parallel-size=4 is not supported",
-		"-q gptq":            "--quantization=gptq is not supported",
+		"-q fp8":             "--quantization=fp8 is not supported",
 		"--dtype float32":    "--dtype=float32 is not supported",
 
 		`-sc {"method":"eagle","model":"d"}`:               "the method eagle is not supported",

@@ -38,6 +38,6 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newServeCommand(serve), newChatCommand(), newBenchCommand())
+	root.AddCommand(newServeCommand(serve), newChatCommand(), newEvalCommand(), newBenchCommand())
 	return root
 }

@@ -52,11 +52,15 @@ func newServeCommand(run func(ctx context.Context, s settings, log io.Writer) er
   hunch serve Qwen/Qwen3-0.6B --tool-call-parser hermes --reasoning-parser qwen3
   hunch serve --config hunch.yaml --host 0.0.0.0 --api-key "$KEY"`,
 	}
-	flags := addServeFlags(cmd)
+	var plan planFlags
+	flags := addServeFlags(cmd, plan.add)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := flags.settings(args)
 		if err != nil {
 			return err
+		}
+		if plan != (planFlags{}) {
+			return plan.run(cmd.Context(), s.engine, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		}
 		return run(cmd.Context(), s, cmd.ErrOrStderr())
 	}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"hunch/engine"
+)
+
+// planFlags make `hunch serve` print its memory plan and exit.
+type planFlags struct {
+	dryRun    bool
+	gpuMemory byteCount
+}
+
+func (f *planFlags) add(groups *flagGroups) {
+	set := groups.add("Planning")
+	set.BoolVar(&f.dryRun, "dry-run", false, "read only configurations, print how the memory would be used, and exit")
+	set.Var(&f.gpuMemory, "gpu-memory", "with --dry-run, plan for a GPU that is not there, such as 40GiB")
+}
+
+func (f *planFlags) run(ctx context.Context, options engine.Options, out, log io.Writer) error {
+	if !f.dryRun {
+		return errors.New("--gpu-memory only plans: add --dry-run, or limit a real GPU with --gpu-memory-utilization")
+	}
+	options.Logger, options.Progress = newLogger(log)
+	plan, err := engine.PlanMemory(ctx, options, engine.PlanOptions{GPUMemory: int64(f.gpuMemory)})
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(out, describePlan(plan, options))
+	return err
+}
+
+func describePlan(p engine.Plan, o engine.Options) string {
+	var text strings.Builder
+	line := func(what string, bytes int64, note string) {
+		fmt.Fprintln(&text, strings.TrimSpace(fmt.Sprintf("%-14s %8.2f GiB  %s", what, float64(bytes)/(1<<30), note)))
+	}
+	if o.TensorParallelSize > 1 {
+		p.Device += fmt.Sprintf(", the first of %d ranks; the others hold no draft", o.TensorParallelSize)
+	}
+	line("Memory", p.Total, p.Device)
+	line("Allowed", p.Allowed, "")
+	line("Weights", p.Weights, o.Model)
+	if p.DraftWeights > 0 {
+		line("Draft weights", p.DraftWeights, o.Speculation.Model)
+	}
+	line("Working memory", p.Working, "scratch, activations, logits and graphs")
+	line("Cache", p.Cache, fmt.Sprintf("%d tokens in %d blocks", p.CacheTokens, p.NumBlocks))
+	fmt.Fprintf(&text, "\nSequences at the full length of %d tokens: %d", p.MaxModelLen, p.FullSequences)
+	if p.FullDraftingSequences != p.FullSequences {
+		fmt.Fprintf(&text, ", or %d with the draft's cache", p.FullDraftingSequences)
+	}
+	return text.String() + "\n"
+}
+
+// byteCount is a size with its unit.
+type byteCount int64
+
+func (c *byteCount) Type() string   { return "size" }
+func (c *byteCount) String() string { return strconv.FormatInt(int64(*c), 10) }
+
+func (c *byteCount) Set(text string) error {
+	const largest = 1 << 50
+	for unit, bytes := range map[string]float64{"GiB": 1 << 30, "MiB": 1 << 20, "GB": 1e9, "MB": 1e6} {
+		digits, hasUnit := strings.CutSuffix(text, unit)
+		count, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+		if count *= bytes; hasUnit && err == nil && count >= 1 && count <= largest {
+			*c = byteCount(count)
+			return nil
+		}
+	}
+	return errors.New("it must be a positive size in GiB, MiB, GB or MB, such as 40GiB")
+}

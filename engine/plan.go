@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"hunch/internal/device"
+)
+
+// Plan is how [Open] would divide a device's memory. Sizes are in bytes. Under tensor parallelism they are the first
+// rank's, which alone holds the draft and the logits.
+type Plan struct {
+	Device string
+	// Of the device's Total the engine may take Allowed.
+	Total, Allowed int64
+	// Working is scratch, activations, logits and graphs.
+	Weights, DraftWeights, Working, Cache int64
+
+	// The cache holds CacheTokens of the model's, in NumBlocks that it shares with a draft model.
+	CacheTokens, NumBlocks int
+	MaxModelLen            int
+	// FullSequences of MaxModelLen tokens fit in the cache, and FullDraftingSequences with a draft model's tokens too.
+	FullSequences, FullDraftingSequences int
+}
+
+// PlanOptions configure [PlanMemory].
+type PlanOptions struct {
+	// GPUMemory, if set, plans for an idle GPU of so many bytes in place of the device at hand.
+	GPUMemory int64
+}
+
+// absentGPU is set in builds with the cuda tag, whose kernels decide the sizes.
+var absentGPU func(total int64) device.Device
+
+// PlanMemory reads only configurations, and refuses what does not fit as [Open] would.
+func PlanMemory(ctx context.Context, options Options, planOptions PlanOptions) (Plan, error) {
+	on := backendFor(options)
+	switch bytes := planOptions.GPUMemory; {
+	case bytes < 0:
+		return Plan{}, fmt.Errorf("--gpu-memory is %d: it must be above 0", bytes)
+	case bytes > 0 && options.Device == "cpu":
+		return Plan{}, errors.New("--gpu-memory plans for a GPU, and --device is cpu: leave one out")
+	case bytes > 0 && absentGPU == nil:
+		return Plan{}, errors.New("--gpu-memory needs the CUDA build, though no GPU: run `make cuda` and start " +
+			"bin/cuda/hunch")
+	case bytes > 0:
+		on = backend{gpu: true, open: func() (device.Device, error) { return absentGPU(bytes), nil }}
+	}
+	return planOn(ctx, options, on)
+}
+
+func planOn(ctx context.Context, o Options, on backend) (_ Plan, err error) {
+	o = o.withDefaults()
+	o.SkipTokenizerInit = true
+	if err := o.check(); err != nil {
+		return Plan{}, err
+	}
+	c, err := readCheckpoints(ctx, o)
+	if err != nil {
+		return Plan{}, err
+	}
+	dev, err := on.open()
+	if err != nil {
+		return Plan{}, err
+	}
+	defer func() { err = errors.Join(err, dev.Close()) }()
+	p, err := planOrAdvise(dev, on.gpu, o, c)
+	if err != nil {
+		return Plan{}, err
+	}
+	return Plan{
+		Device: dev.Info().Name, Total: p.total, Allowed: p.allowance,
+		Weights: p.weights, DraftWeights: p.draftWeights, Working: p.working + p.graphs,
+		Cache: int64(p.blocks) * p.block.bytes, CacheTokens: p.blocks * p.block.tokens, NumBlocks: p.blocks,
+		MaxModelLen: p.context, FullSequences: p.blocks / blocksFor(p.context, p.block.tokens),
+		FullDraftingSequences: p.blocks / p.sequenceBlocks(),
+	}, nil
+}

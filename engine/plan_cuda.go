@@ -1,0 +1,7 @@
+//go:build cuda
+
+package engine
+
+import "hunch/kernels/cuda"
+
+func init() { absentGPU = cuda.Absent }
