@@ -61,8 +61,8 @@ func TestImportsRunOneWay(t *testing.T) {
 	for _, tags := range []string{"", "cuda"} {
 		t.Run("tags="+tags, func(t *testing.T) {
 			imports := listImports(t, tags)
-			if hasCUDA := slices.Contains(imports["engine"], "hunch/kernels/cuda"); hasCUDA != (tags == "cuda") {
-				t.Errorf("engine imports kernels/cuda: %v", hasCUDA)
+			if hasCUDA := slices.Contains(imports["kernels/cuda"], "C"); hasCUDA != (tags == "cuda") {
+				t.Errorf("kernels/cuda uses cgo: %v", hasCUDA)
 			}
 			for from, paths := range imports {
 				if slices.Contains(testSupport, from) {

@@ -20,7 +20,7 @@ func (e *fitError) Error() string { return e.sizes + ": " + e.remedy }
 func planOrAdvise(dev device.Device, gpu bool, o Options, c checkpoints) (*memoryPlan, error) {
 	p, err := planMemory(dev, gpu, o, c)
 	if refusal, ok := errors.AsType[*fitError](err); ok {
-		if flags := (adviser{dev, gpu, o, c}).remedies(); len(flags) > 0 {
+		if flags := (adviser{dev, gpu, o, c}).advise(); len(flags) > 0 {
 			refusal.remedy = "it fits with " + strings.Join(flags, ", or with ")
 		}
 	}
@@ -43,6 +43,27 @@ func (a adviser) fits(change func(o *Options, c *checkpoints)) bool {
 	return err == nil && p.context >= cmp.Or(a.options.MaxModelLen, min(a.read.target.config.Context, usefulContext))
 }
 
+// advise prefers one flag, then one with a larger share of the GPU, and offers more GPUs besides.
+func (a adviser) advise() []string {
+	const fullShare = 0.95
+	flags := a.remedies()
+	if fuller := a; len(flags) == 0 && a.gpu && a.options.GPUMemoryUtilization < fullShare {
+		fuller.options.GPUMemoryUtilization = fullShare
+		for _, flag := range fuller.remedies() {
+			flags = append(flags, fmt.Sprintf("--gpu-memory-utilization %v %s", fullShare, flag))
+		}
+	}
+	const mostRanks = 8
+	for ranks := a.options.rankCount() + 1; a.gpu && ranks <= mostRanks; ranks++ {
+		target := *a.read.target
+		if target.divide(Options{TensorParallelSize: ranks}) == nil &&
+			a.fits(func(_ *Options, c *checkpoints) { c.target = &target }) {
+			return append(flags, fmt.Sprintf("--tensor-parallel-size %d", ranks))
+		}
+	}
+	return flags
+}
+
 // remedies lists each flag that is enough alone, at the value nearest to the one given.
 func (a adviser) remedies() (flags []string) {
 	o := a.options
@@ -58,15 +79,13 @@ func (a adviser) remedies() (flags []string) {
 	count := func(flag string) func(int) string {
 		return func(value int) string { return fmt.Sprintf("%s %d", flag, value) }
 	}
-	try := func(flag string, change func(o *Options, c *checkpoints)) bool {
-		fits := a.fits(change)
-		if fits {
+	try := func(flag string, change func(o *Options, c *checkpoints)) {
+		if a.fits(change) {
 			flags = append(flags, flag)
 		}
-		return fits
 	}
 
-	const fewestBatchedTokens, leastSparePercent, mostRanks = 256, 2, 8
+	const fewestBatchedTokens, leastSparePercent = 256, 2
 	largest(2, o.MaxModelLen, count("--max-model-len"), func(o *Options, n int) { o.MaxModelLen = n })
 	largest(max(blocksFor(o.MaxModelLen, a.blockTokens()), 1), o.NumBlocks, count("--num-gpu-blocks-override"),
 		func(o *Options, n int) { o.NumBlocks = n })
@@ -81,13 +100,6 @@ func (a adviser) remedies() (flags []string) {
 	try("--no-speculation", func(o *Options, c *checkpoints) {
 		o.Speculation, c.draft, c.speculator = Speculation{}, nil, nil
 	})
-	for ranks := o.rankCount() + 1; a.gpu && ranks <= mostRanks; ranks++ {
-		target := *a.read.target
-		if target.divide(Options{TensorParallelSize: ranks}) == nil &&
-			try(count("--tensor-parallel-size")(ranks), func(_ *Options, c *checkpoints) { c.target = &target }) {
-			break
-		}
-	}
 	return flags
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"hunch/internal/device"
+	"hunch/kernels/cuda"
 )
 
 // Plan is how [Open] would divide a device's memory. Sizes are in bytes. Under tensor parallelism they are the first
@@ -16,6 +17,8 @@ type Plan struct {
 	Total, Allowed int64
 	// Working is scratch, activations, logits and graphs.
 	Weights, DraftWeights, Working, Cache int64
+	// Each other rank has as many Weights, and these. They are 0 with one rank.
+	OtherWorking, OtherCache int64
 
 	// The cache holds CacheTokens of the model's, in NumBlocks that it shares with a draft model.
 	CacheTokens, NumBlocks int
@@ -30,9 +33,6 @@ type PlanOptions struct {
 	GPUMemory int64
 }
 
-// absentGPU is set in builds with the cuda tag, whose kernels decide the sizes.
-var absentGPU func(total int64) device.Device
-
 // PlanMemory reads only configurations, and refuses what does not fit as [Open] would.
 func PlanMemory(ctx context.Context, options Options, planOptions PlanOptions) (Plan, error) {
 	on := backendFor(options)
@@ -41,11 +41,8 @@ func PlanMemory(ctx context.Context, options Options, planOptions PlanOptions) (
 		return Plan{}, fmt.Errorf("--gpu-memory is %d: it must be above 0", bytes)
 	case bytes > 0 && options.Device == "cpu":
 		return Plan{}, errors.New("--gpu-memory plans for a GPU, and --device is cpu: leave one out")
-	case bytes > 0 && absentGPU == nil:
-		return Plan{}, errors.New("--gpu-memory needs the CUDA build, though no GPU: run `make cuda` and start " +
-			"bin/cuda/hunch")
 	case bytes > 0:
-		on = backend{gpu: true, open: func() (device.Device, error) { return absentGPU(bytes), nil }}
+		on = backend{gpu: true, open: func() (device.Device, error) { return cuda.Absent(bytes), nil }}
 	}
 	return planOn(ctx, options, on)
 }
@@ -69,10 +66,12 @@ func planOn(ctx context.Context, o Options, on backend) (_ Plan, err error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	otherWorking, otherCache := p.followerBytes(dev, c.target.config)
 	return Plan{
 		Device: dev.Info().Name, Total: p.total, Allowed: p.allowance,
 		Weights: p.weights, DraftWeights: p.draftWeights, Working: p.working + p.graphs,
 		Cache: int64(p.blocks) * p.block.bytes, CacheTokens: p.blocks * p.block.tokens, NumBlocks: p.blocks,
+		OtherWorking: otherWorking, OtherCache: otherCache,
 		MaxModelLen: p.context, FullSequences: p.blocks / blocksFor(p.context, p.block.tokens),
 		FullDraftingSequences: p.blocks / p.sequenceBlocks(),
 	}, nil

@@ -80,10 +80,34 @@ func TestThePlanForACardIsWhatFillsIt(t *testing.T) {
 	}
 }
 
+func mainJob() Options {
+	o := Options{Model: "../testdata/shapes/llama-3.3-70b-awq", KVCacheDType: "fp8", MaxModelLen: 32768}
+	o.GPUMemoryUtilization = 0.8
+	return o.drafting("../testdata/shapes/llama-3.2-3b-awq", 5)
+}
+
+// The figures are from the log of a start on an H100, whose memory nvidia-smi gives as 81,559 MiB.
+func TestThePlanForAnAbsentH100IsWithinThreePercentOfItsStart(t *testing.T) {
+	plan := must(PlanMemory(t.Context(), mainJob(), PlanOptions{GPUMemory: 81559 << 20}))(t)
+	if off := math.Abs(float64(plan.CacheTokens)/134464 - 1); off > 0.03 || plan.FullSequences != 4 {
+		t.Errorf("the cache is %.1f%% off: %+v", 100*off, plan)
+	}
+}
+
+func TestARefusalNamesTwoFlagsWhereOneIsNotEnough(t *testing.T) {
+	o, card := mainJob(), PlanOptions{GPUMemory: 48 << 30}
+	_, err := PlanMemory(t.Context(), o, card)
+	requireError(t, err, "it fits with --gpu-memory-utilization 0.95 --max-model-len ", "--tensor-parallel-size 2")
+	_, length, _ := strings.Cut(err.Error(), "--max-model-len ")
+	length, _, _ = strings.Cut(length, ",")
+	o.GPUMemoryUtilization, o.MaxModelLen = 0.95, must(strconv.Atoi(length))(t)
+	must(PlanMemory(t.Context(), o, card))(t)
+}
+
 // Each value that a refusal names must fit, and the next one beyond it must not.
 func TestARefusalNamesTheValuesThatFit(t *testing.T) {
-	base := Options{Model: "../testdata/shapes/llama-3.3-70b-awq", MaxModelLen: 32768, GPUMemoryUtilization: 0.85}
-	base = base.drafting("../testdata/shapes/llama-3.2-3b-awq", 5)
+	base := mainJob()
+	base.KVCacheDType, base.GPUMemoryUtilization = "auto", 0.85
 	plan := func(o Options) error {
 		_, err := planOn(t.Context(), o, newCard(h100, 60<<30).backend())
 		return err

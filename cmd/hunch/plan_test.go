@@ -41,6 +41,7 @@ func TestDryRunNeedsNoWeights(t *testing.T) {
 		shape, "--dry-run", "--device=cpu", "--speculative-model", draft, "--max-model-len=1K", "--max-num-seqs=4",
 		"--block-size=32", "--num-gpu-blocks-override=96",
 	}, "Weights", "Draft weights", "0.33 GiB  3072 tokens in 96 blocks", "1024 tokens: 3, or 2 with the draft's")
+	expectOutput(t, []string{shape, "--dry-run", "--gpu-memory", "40GiB"}, "40.00 GiB  an absent GPU", "2.21 GiB")
 
 	for want, flags := range map[string]string{
 		"add --dry-run":         "--gpu-memory 40GiB",

@@ -1,5 +1,3 @@
-//go:build cuda
-
 package cuda
 
 import "hunch/internal/device"
@@ -9,19 +7,25 @@ const absentContextBytes = 600 << 20
 
 // absent is a card that exists only to be planned for.
 type absent struct {
-	*gpu
-	total int64
+	device.Device // nil
+	card          hardware
+	total         int64
 }
 
-// Absent returns an idle H100 with the given memory, without touching a driver. It answers for sizes and can be closed;
-// nothing else may be asked of it.
+// Absent returns an idle H100 with the given memory, in any build. It answers for sizes and can be closed; nothing else
+// may be asked of it.
 func Absent(total int64) device.Device {
-	h100 := hardware{hopper: true, multiprocessors: 132, sharedBytes: 227 << 10}
-	return absent{&gpu{hardware: h100, name: "an absent GPU", group: &membership{}}, total}
+	return absent{card: hardware{hopper: true, multiprocessors: 132, sharedBytes: 227 << 10}, total: total}
+}
+
+func (absent) Info() device.Info {
+	return device.Info{Name: "an absent GPU", Activation: device.F16, GraphRows: graphRows}
 }
 
 func (a absent) Capacity() (free, total int64, err error) {
 	return max(a.total-absentContextBytes, 0), a.total, nil
 }
 
-func (absent) Close() error { return nil }
+func (a absent) MatrixBytes(s device.MatrixShape) int64 { return a.card.MatrixBytes(s) }
+func (a absent) ScratchBytes(l device.Limits) int64     { return a.card.scratchBytes(l, 0) }
+func (absent) Close() error                             { return nil }

@@ -41,7 +41,7 @@ type gpu struct {
 	group     *membership
 
 	limits      device.Limits
-	scratch     scratch
+	scratch     scratch[cu.DevicePtr]
 	allocations []cu.DevicePtr
 	graphs      []graphExec
 

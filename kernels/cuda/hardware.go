@@ -12,6 +12,7 @@ const (
 	attendQueries   = 64
 	prefillQueries  = 192
 	attendKeys      = 64
+	partialExtra    = 4
 )
 
 // graphRows is where launching a pass's kernels one by one hides behind running them, even for a 3B model.

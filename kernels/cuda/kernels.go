@@ -32,6 +32,7 @@ var _ = [...]struct{}{
 	[1]struct{}{}[attendQueries-C.ATTEND_QUERIES],
 	[1]struct{}{}[prefillQueries-C.PREFILL_QUERIES],
 	[1]struct{}{}[attendKeys-C.ATTEND_KEYS],
+	[1]struct{}{}[partialExtra-C.PARTIAL_EXTRA],
 	[1]struct{}{}[unsafe.Sizeof(batchHeader{})-C.sizeof_BatchHeader],
 	[1]struct{}{}[unsafe.Sizeof(batchRow{})-C.sizeof_BatchRow],
 	[1]struct{}{}[unsafe.Sizeof(attendItem{})-C.sizeof_AttendItem],

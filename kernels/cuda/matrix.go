@@ -31,16 +31,6 @@ func (m *matrix) order() cu.DevicePtr { return m.address + cu.DevicePtr(layoutOf
 
 var typeCodes = map[device.DType]C.int32_t{device.F32: C.TYPE_F32, device.F16: C.TYPE_F16, device.BF16: C.TYPE_BF16}
 
-func (d *gpu) MatrixBytes(s device.MatrixShape) int64 {
-	switch {
-	case s.Reordered:
-		return footprint(layoutOf(s).bytes() + 4*int64(s.In))
-	case s.Int4():
-		return footprint(layoutOf(s).bytes())
-	}
-	return footprint(int64(s.In) * int64(s.Out) * 2)
-}
-
 func (d *gpu) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
 	shape, err := device.JoinedShape(parts...)
 	if err != nil {

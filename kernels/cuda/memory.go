@@ -21,15 +21,6 @@ type buffer struct {
 
 func (b *buffer) Bytes() int64 { return b.bytes }
 
-// footprint is what an allocation takes: the driver gives large ones whole 2 MiB pages.
-func footprint(bytes int64) int64 {
-	const page = 2 << 20
-	if bytes < page/2 {
-		return roundUp(bytes, 512)
-	}
-	return roundUp(bytes, page)
-}
-
 func (d *gpu) Capacity() (free, total int64, err error) { return cu.MemInfo() }
 
 func allocate(bytes int64) (cu.DevicePtr, error) {
@@ -90,51 +81,15 @@ func (d *gpu) optional(b device.Buffer, elements int) C.uint64_t {
 	return address(d.array(b, device.F32, elements))
 }
 
-// scratch is the memory that operations use between their own kernels.
-type scratch struct {
-	batch     cu.DevicePtr // what batchPlan packs
-	sums      cu.DevicePtr // of the latest product
-	partials  cu.DevicePtr // of attention over split keys
-	gathered  cu.DevicePtr // the rows that reach the head
-	reordered cu.DevicePtr // activations in the order of a matrix's inputs
-	shared    cu.DevicePtr // what ranks sum or gather
-	unpacked  cu.DevicePtr // int4 weights as fp16, for cuBLAS
-}
-
-type reservation struct {
-	address *cu.DevicePtr
-	bytes   int64
-}
-
-func (d *gpu) reservations(l device.Limits) []reservation {
-	const largestHead = 128
-	partials := d.partialRows() * (largestHead + C.PARTIAL_EXTRA)
-	rows := max(l.Rows, l.LogitRows)
-	return []reservation{
-		{&d.scratch.batch, d.batchBytes(l)},
-		{&d.scratch.sums, max(d.sumsBytes(rows, l.Width), d.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary))},
-		{&d.scratch.partials, int64(partials) * 4},
-		{&d.scratch.gathered, int64(l.LogitRows) * int64(l.Width) * 2},
-		{&d.scratch.reordered, int64(rows) * int64(l.ReorderedWidth) * 2},
-		{&d.scratch.shared, d.group.sharedBytes(l)},
-		{&d.scratch.unpacked, d.unpackedBytes(l)},
-	}
-}
-
-func (d *gpu) ScratchBytes(l device.Limits) int64 {
-	var total int64
-	for _, r := range d.reservations(l) {
-		total += footprint(r.bytes)
-	}
-	return total
-}
+func (d *gpu) ScratchBytes(l device.Limits) int64 { return d.scratchBytes(l, d.group.sharedBytes(l)) }
 
 func (d *gpu) Reserve(l device.Limits) (err error) {
 	if d.limits != (device.Limits{}) {
 		return errors.New("scratch is already reserved")
 	}
-	for _, r := range d.reservations(l) {
-		if *r.address, err = d.allocate(r.bytes); err != nil {
+	sizes, addresses := d.scratchSizes(l, d.group.sharedBytes(l)), d.scratch.parts()
+	for i, bytes := range sizes.parts() {
+		if *addresses[i], err = d.allocate(*bytes); err != nil {
 			return err
 		}
 	}

@@ -14,18 +14,6 @@ import (
 	"hunch/internal/device"
 )
 
-// unpackRows is where, without wgmma, writing the weights out as fp16 for cuBLAS overtakes the int4 kernel.
-const unpackRows = 384
-
-// unpackedBytes is room for a slice of any matrix that is still large enough for cuBLAS to fill the card.
-func (h hardware) unpackedBytes(l device.Limits) int64 {
-	if h.hopper || max(l.Rows, l.LogitRows) <= unpackRows {
-		return 0
-	}
-	tileBytes := int64(tileOutputs * l.Width * 2)
-	return min(int64(ceilDiv(l.Width, tileOutputs)), max(1, (512<<20)/tileBytes)) * tileBytes
-}
-
 // product is where a product left its sums.
 type product struct {
 	sums C.Sums

@@ -1,7 +1,0 @@
-//go:build cuda
-
-package engine
-
-import "hunch/kernels/cuda"
-
-func init() { absentGPU = cuda.Absent }

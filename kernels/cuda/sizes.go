@@ -1,0 +1,70 @@
+package cuda
+
+import "hunch/internal/device"
+
+// footprint is what an allocation takes: the driver gives large ones whole 2 MiB pages.
+func footprint(bytes int64) int64 {
+	const page = 2 << 20
+	if bytes < page/2 {
+		return roundUp(bytes, 512)
+	}
+	return roundUp(bytes, page)
+}
+
+func (hardware) MatrixBytes(s device.MatrixShape) int64 {
+	switch {
+	case s.Reordered:
+		return footprint(layoutOf(s).bytes() + 4*int64(s.In))
+	case s.Int4():
+		return footprint(layoutOf(s).bytes())
+	}
+	return footprint(int64(s.In) * int64(s.Out) * 2)
+}
+
+// unpackRows is where, without wgmma, writing the weights out as fp16 for cuBLAS overtakes the int4 kernel.
+const unpackRows = 384
+
+// unpackedBytes is room for a slice of any matrix that is still large enough for cuBLAS to fill the card.
+func (h hardware) unpackedBytes(l device.Limits) int64 {
+	if h.hopper || max(l.Rows, l.LogitRows) <= unpackRows {
+		return 0
+	}
+	tileBytes := int64(tileOutputs * l.Width * 2)
+	return min(int64(ceilDiv(l.Width, tileOutputs)), max(1, (512<<20)/tileBytes)) * tileBytes
+}
+
+// scratch is the memory that operations use between their own kernels, as addresses or as sizes.
+type scratch[T any] struct {
+	batch     T // what batchPlan packs
+	sums      T // of the latest product
+	partials  T // of attention over split keys
+	gathered  T // the rows that reach the head
+	reordered T // activations in the order of a matrix's inputs
+	shared    T // what ranks sum or gather
+	unpacked  T // int4 weights as fp16, for cuBLAS
+}
+
+func (s *scratch[T]) parts() []*T {
+	return []*T{&s.batch, &s.sums, &s.partials, &s.gathered, &s.reordered, &s.shared, &s.unpacked}
+}
+
+func (h hardware) scratchSizes(l device.Limits, shared int64) *scratch[int64] {
+	const largestHead = 128
+	rows := max(l.Rows, l.LogitRows)
+	return &scratch[int64]{
+		batch:     h.batchBytes(l),
+		sums:      max(h.sumsBytes(rows, l.Width), h.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary)),
+		partials:  int64(h.partialRows()*(largestHead+partialExtra)) * 4,
+		gathered:  int64(l.LogitRows) * int64(l.Width) * 2,
+		reordered: int64(rows) * int64(l.ReorderedWidth) * 2,
+		shared:    shared,
+		unpacked:  h.unpackedBytes(l),
+	}
+}
+
+func (h hardware) scratchBytes(l device.Limits, shared int64) (total int64) {
+	for _, bytes := range h.scratchSizes(l, shared).parts() {
+		total += footprint(*bytes)
+	}
+	return total
+}
