@@ -127,7 +127,10 @@ func (p *memoryPlan) addModel(dev device.Device, c model.Config, logitRows int) 
 	p.limits = p.limits.Union(c.Limits(info, rows))
 	p.working += c.ActivationBytes(info, rows) + logitBytes(c.Vocabulary, logitRows)
 	if p.gpu {
-		const callsPerLayer = 5
+		callsPerLayer := 5
+		if p.options.rankCount() > 1 {
+			callsPerLayer += 4 // each of two sums is collected and then reduced
+		}
 		p.graphs += int64(len(graphBuckets(info, rows))*(1+callsPerLayer*c.Layers)) * graphCallBytes
 	}
 	return c.WeightBytes(dev)

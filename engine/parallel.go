@@ -158,9 +158,21 @@ func (f *followers) load() model.Followers {
 	return f.group
 }
 
-func (f *followers) cache() ranks.Cache {
-	p := f.memory
+func (p *memoryPlan) followerCache() ranks.Cache {
 	return ranks.Cache{Type: p.options.cacheType(), Blocks: p.blocks, BlockTokens: p.block.tokens}
+}
+
+// followerBytes estimates what each follower takes beside its weights.
+func (p *memoryPlan) followerBytes(dev device.Device, share model.Config) (working, cache int64) {
+	if p.options.rankCount() == 1 {
+		return 0, 0
+	}
+	own := memoryPlan{options: p.options, gpu: p.gpu}
+	own.limits = device.Limits{Blocks: p.limits.Blocks, LogitRows: p.limits.LogitRows}
+	if own.addModel(dev, share, 0); p.gpu {
+		own.working += max(own.graphs, minGraphBytes)
+	}
+	return own.working + dev.ScratchBytes(own.limits), int64(p.blocks) * p.followerCache().BlockBytes(share)
 }
 
 // await waits for the followers to load, and limits the arena to the blocks that each of their GPUs has room for.
@@ -173,7 +185,7 @@ func (f *followers) await(dev device.Device) error {
 	if err != nil || !p.gpu {
 		return err
 	}
-	o, blockBytes := p.options, f.cache().BlockBytes(f.target.config)
+	o, blockBytes := p.options, p.followerCache().BlockBytes(f.target.config)
 	for i, m := range memories {
 		room, each := gpuAllowance(o, m.FreeBefore, m.Total)-(m.FreeBefore-m.FreeAfter)-p.graphs, blockBytes
 		if others := int64(len(memories)); o.RanksShareGPU {
@@ -197,7 +209,7 @@ func (f *followers) await(dev device.Device) error {
 // bind gives the followers arenas of as many blocks as rank 0's.
 func (f *followers) bind() {
 	if f != nil {
-		f.group.Bind(f.cache())
+		f.group.Bind(f.memory.followerCache())
 	}
 }
 

@@ -97,6 +97,7 @@ func TestRanksKeepTheOutput(t *testing.T) {
 		{2, "llama-awq32", "fp8", "ngram", "fixed", nil},
 		{3, "llama-awq32", "auto", "draft", "adaptive", nil},
 		{3, "llama", "auto", "ngram", "fixed", nil},
+		{3, "llama", "auto", "speculator", "fixed", nil},
 		{4, "qwen2", "fp8", "draft", "fixed", nil},
 	} {
 		if testing.Short() && i >= 2 {
@@ -107,8 +108,11 @@ func TestRanksKeepTheOutput(t *testing.T) {
 			want := generate(t, mustOpen(t, o), requests...)
 
 			drafting := o.drafting(c.proposer, 4)
-			if c.proposer == "draft" {
+			switch c.proposer {
+			case "draft":
 				drafting.Speculation.Model = divisible(t, c.model, 2)
+			case "speculator":
+				drafting.Speculation.Model = modeltest.WriteSpeculator(t, false, modeltest.Options{})
 			}
 			drafting.Speculation.Policy, drafting.Speculation.LookupMin = c.policy, 1
 			drafting.BlockSize, drafting.NumBlocks = 16, 16
@@ -206,6 +210,15 @@ func (c seatedCard) Broadcast(device.Buffer, int64) {
 
 func (seatedCard) Abort(error) {}
 
+func seated(cards []*card) backend {
+	return backend{gpu: true, arrange: func(c *ranks.Config) {
+		c.Device, c.Processes = "simulated", false
+		c.Join = func(seat ranks.Seat) (device.Member, error) {
+			return seatedCard{cards[seat.Rank], seat.Links, seat.Rank == 0}, nil
+		}
+	}}
+}
+
 func TestTheCacheFitsTheFullestGPU(t *testing.T) {
 	const total = 1 << 31
 	// onCards has another process hold some of rank 2's GPU, and returns what each rank allocated.
@@ -216,12 +229,7 @@ func TestTheCacheFitsTheFullestGPU(t *testing.T) {
 		}
 		cards := []*card{newCard(h100, total), newCard(h100, total), newCard(h100, total)}
 		cards[2].allocated = held
-		e, err := open(t.Context(), o, backend{gpu: true, arrange: func(c *ranks.Config) {
-			c.Device, c.Processes = "simulated", false
-			c.Join = func(seat ranks.Seat) (device.Member, error) {
-				return seatedCard{cards[seat.Rank], seat.Links, seat.Rank == 0}, nil
-			}
-		}})
+		e, err := open(t.Context(), o, seated(cards))
 		if err != nil {
 			return Info{}, [3]int64{}, err
 		}
@@ -240,6 +248,25 @@ func TestTheCacheFitsTheFullestGPU(t *testing.T) {
 	}
 	if _, _, err := onCards(total*3/4, even.NumBlocks); err == nil || !strings.Contains(err.Error(), "rank 2 has") {
 		t.Errorf("a cache that rank 2 cannot hold gives %v", err)
+	}
+}
+
+func TestThePlanOfEachRankIsWhatItAllocates(t *testing.T) {
+	const total = 1 << 31
+	o := Options{Model: divisible(t, "llama", 3), LoadFormat: "dummy", TensorParallelSize: 2}
+	o = o.drafting(divisible(t, "llama", 1), 4)
+	plan := must(planOn(t.Context(), o, newCard(h100, total).backend()))(t)
+	cards := []*card{newCard(h100, total), newCard(h100, total)}
+	if err := must(open(t.Context(), o, seated(cards)))(t).Close(); err != nil {
+		t.Fatal(err)
+	}
+	for rank, planned := range []int64{
+		plan.Weights + plan.DraftWeights + plan.Working + plan.Cache, plan.Weights + plan.OtherWorking + plan.OtherCache,
+	} {
+		// A simulated card takes nothing for graphs.
+		if got := cards[rank].allocated; math.Abs(float64(got)/float64(planned-minGraphBytes)-1) > 0.01 {
+			t.Errorf("rank %d allocated %d bytes under the plan %+v", rank, got, plan)
+		}
 	}
 }
 

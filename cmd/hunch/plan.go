@@ -42,7 +42,7 @@ func describePlan(p engine.Plan, o engine.Options) string {
 		fmt.Fprintln(&text, strings.TrimSpace(fmt.Sprintf("%-14s %8.2f GiB  %s", what, float64(bytes)/(1<<30), note)))
 	}
 	if o.TensorParallelSize > 1 {
-		p.Device += fmt.Sprintf(", the first of %d ranks; the others hold no draft", o.TensorParallelSize)
+		p.Device += fmt.Sprintf(", the first of %d ranks", o.TensorParallelSize)
 	}
 	line("Memory", p.Total, p.Device)
 	line("Allowed", p.Allowed, "")
@@ -52,6 +52,12 @@ func describePlan(p engine.Plan, o engine.Options) string {
 	}
 	line("Working memory", p.Working, "scratch, activations, logits and graphs")
 	line("Cache", p.Cache, fmt.Sprintf("%d tokens in %d blocks", p.CacheTokens, p.NumBlocks))
+	if o.TensorParallelSize > 1 {
+		text.WriteString("\nEach other rank\n")
+		line("Weights", p.Weights, "")
+		line("Working memory", p.OtherWorking, "")
+		line("Cache", p.OtherCache, "")
+	}
 	fmt.Fprintf(&text, "\nSequences at the full length of %d tokens: %d", p.MaxModelLen, p.FullSequences)
 	if p.FullDraftingSequences != p.FullSequences {
 		fmt.Fprintf(&text, ", or %d with the draft's cache", p.FullDraftingSequences)
