@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"hunch/internal/device"
 	"hunch/internal/model"
 )
@@ -18,43 +20,87 @@ func smolLM2(weights device.DType, awq *model.Int4) model.Config {
 	}
 }
 
-// measure also reports the fastest run, which a busy machine disturbs the least.
-func measure(b *testing.B, run func()) (best time.Duration) {
-	best = math.MaxInt64
-	for b.Loop() {
-		start := time.Now()
-		run()
-		best = min(best, time.Since(start))
+// stopwatch keeps the fastest run, which a busy machine disturbs the least. Where no run goes undisturbed, processor
+// time still holds for one thread.
+type stopwatch struct{ wall, processor time.Duration }
+
+func newStopwatch() *stopwatch { return &stopwatch{math.MaxInt64, math.MaxInt64} }
+
+func (s *stopwatch) time(b *testing.B, run func()) {
+	used := func() time.Duration {
+		var now unix.Timespec
+		succeed(b, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+		return time.Duration(now.Nano())
 	}
-	b.ReportMetric(best.Seconds()*1e3, "best-ms")
-	return best
+	start, before := time.Now(), used()
+	run()
+	s.wall, s.processor = min(s.wall, time.Since(start)), min(s.processor, used()-before)
 }
 
-// BenchmarkStep times a pass and its head for one sequence, on random weights. -cpu sets the threads.
-func BenchmarkStep(b *testing.B) {
-	const context, prompt = 128, 512
-	for _, weights := range []struct {
-		name   string
-		config model.Config
-	}{
-		{"bf16", smolLM2(device.BF16, nil)},
-		{"f16", smolLM2(device.F16, nil)},
-		{"int4", smolLM2(device.F16, &model.Int4{Group: 64})},
-	} {
-		for _, c := range []struct{ start, rows, logitRows int }{
-			{context, 1, 1}, {context, 2, 2}, {context, 3, 3}, {context, 6, 6}, {context, 16, 16}, {0, prompt, 1},
-		} {
-			b.Run(fmt.Sprintf("%s/rows=%d", weights.name, c.rows), func(b *testing.B) {
-				r := newRig(b, openBackend(b, fastestKernels(), 0), weights.config, rigOptions{
-					cache: device.F16, blockTokens: 32, rows: prompt, logitRows: c.logitRows, tokens: prompt,
-				})
-				blocks := r.takeBlocks(prompt)
-				r.step([]device.Sequence{{Count: context, Blocks: blocks}}, 0, 1)
-				step := []device.Sequence{{Start: c.start, Count: c.rows, Slot: c.start, Blocks: blocks}}
-				best := measure(b, func() { r.step(step, c.rows-c.logitRows, c.logitRows) })
-				b.ReportMetric(float64(c.rows)/best.Seconds(), "best-rows/s")
-			})
+func (s *stopwatch) report(b *testing.B, prefix string) {
+	b.ReportMetric(s.wall.Seconds()*1e3, prefix+"best-ms")
+	b.ReportMetric(s.processor.Seconds()*1e3, prefix+"best-cpu-ms")
+}
+
+func measure(b *testing.B, run func()) (best time.Duration) {
+	s := newStopwatch()
+	for b.Loop() {
+		s.time(b, run)
+	}
+	s.report(b, "")
+	return s.wall
+}
+
+const stepContext, stepPrompt = 128, 512
+
+// newStep returns a function that runs a pass and its head for one sequence, on random weights.
+func newStep(b *testing.B, c model.Config) func(start, rows, logitRows int) {
+	r := newRig(b, openBackend(b, fastestKernels(), 0), c, rigOptions{
+		cache: device.F16, blockTokens: 32, rows: stepPrompt, logitRows: tileRows, tokens: stepPrompt,
+	})
+	blocks := r.takeBlocks(stepPrompt)
+	step := func(start, rows, logitRows int) {
+		r.step([]device.Sequence{{Start: start, Count: rows, Slot: start, Blocks: blocks}}, rows-logitRows, logitRows)
+	}
+	step(0, stepContext, 1)
+	return step
+}
+
+var stepWeights = []struct {
+	name   string
+	config model.Config
+}{
+	{"bf16", smolLM2(device.BF16, nil)},
+	{"int4", smolLM2(device.F16, &model.Int4{Group: 64})},
+}
+
+// BenchmarkDecode times steps of one row and of six. They take turns, so their ratios hold on a machine whose speed
+// drifts. -cpu sets the threads.
+func BenchmarkDecode(b *testing.B) {
+	runs, watches := map[string]func(){}, map[string]*stopwatch{}
+	for _, weights := range stepWeights {
+		step := newStep(b, weights.config)
+		for _, rows := range []int{1, 6} {
+			name := fmt.Sprintf("%s-%d-", weights.name, rows)
+			runs[name], watches[name] = func() { step(stepContext, rows, rows) }, newStopwatch()
 		}
+	}
+	for b.Loop() {
+		for name, run := range runs {
+			watches[name].time(b, run)
+		}
+	}
+	for name, s := range watches {
+		s.report(b, name)
+	}
+}
+
+func BenchmarkPrefill(b *testing.B) {
+	for _, weights := range stepWeights {
+		b.Run(weights.name, func(b *testing.B) {
+			step := newStep(b, weights.config)
+			b.ReportMetric(stepPrompt/measure(b, func() { step(0, stepPrompt, 1) }).Seconds(), "best-tokens/s")
+		})
 	}
 }
 
