@@ -203,5 +203,4 @@ func (*card) Adjust(device.Adjust) {}
 func (*card) Rank(device.Rank)     {}
 
 func (*card) ProjectRectified(device.ProjectRectified) {}
-func (*card) CopyRows(device.CopyRows)                 {}
 func (*card) Extend(device.Extend)                     {}

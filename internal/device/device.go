@@ -26,7 +26,6 @@ type Device interface {
 	Adjust(op Adjust)
 	Sample(op Sample)
 	Rank(op Rank)
-	CopyRows(op CopyRows)
 	Extend(op Extend)
 
 	// Sync waits for all enqueued work.

@@ -53,28 +53,6 @@ func (d *backend) Head(op device.Head) {
 	}
 }
 
-func (d *backend) CopyRows(op device.CopyRows) {
-	if !d.enter("CopyRows") {
-		return
-	}
-	a, width := d.operation(), op.Width
-	a.require(width > 0 && width%stripWidth == 0, "Width is %d, not a positive multiple of %d", width, stripWidth)
-	a.require(len(op.From) == len(op.To), "From has %d rows and To has %d", len(op.From), len(op.To))
-	in, out := a.rowList("In", op.In, op.From, width), a.rowList("Out", op.Out, op.To, width)
-	a.distinct("In and Out", op.In, op.Out)
-	written := make(map[int32]bool, len(op.To))
-	for _, row := range op.To {
-		a.require(!written[row], "row %d is written twice", row)
-		written[row] = true
-	}
-	if !d.accept("CopyRows", a.err) {
-		return
-	}
-	for i, row := range op.From {
-		copy(out[int(op.To[i])*width:], in[int(row)*width:][:width])
-	}
-}
-
 func (d *backend) Extend(op device.Extend) {
 	if !d.enter("Extend") {
 		return

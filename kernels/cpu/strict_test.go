@@ -22,7 +22,6 @@ type fixture struct {
 	head      device.Head
 	sample    device.Sample
 	rectified device.ProjectRectified
-	copyRows  device.CopyRows
 	extend    device.Extend
 }
 
@@ -65,7 +64,6 @@ func newFixture(t *testing.T) *fixture {
 	f.residual = device.ProjectResidual{Rows: rows, In: y, Weight: square, Norm: norm, Residual: stream, Out: x}
 	f.head = device.Head{In: x, Rows: []int32{1}, Weight: square, Out: y}
 	f.rectified = device.ProjectRectified{Rows: rows, In: x, Weight: square, Out: y}
-	f.copyRows = device.CopyRows{In: x, Out: y, Width: width, From: []int32{0, 0}, To: []int32{1, 2}}
 	f.extend = device.Extend{
 		In: x, Rows: []int32{1}, Slots: []int32{0}, Tokens: tokens, Weight: square, Table: square, Norm: norm, Out: y,
 	}
@@ -103,7 +101,6 @@ func (f *fixture) runAll() error {
 	f.layers()
 	f.Head(f.head)
 	f.Sample(f.sample)
-	f.CopyRows(f.copyRows)
 	f.Extend(f.extend)
 	return f.Sync()
 }
@@ -147,7 +144,6 @@ func TestRecordRefusesWhatAGraphCannotHold(t *testing.T) {
 		"Sample":   func(f *fixture) { f.Sample(f.sample) },
 		"Adjust":   func(f *fixture) { f.Adjust(device.Adjust{}) },
 		"Rank":     func(f *fixture) { f.Rank(device.Rank{}) },
-		"CopyRows": func(f *fixture) { f.CopyRows(f.copyRows) },
 		"Extend":   func(f *fixture) { f.Extend(f.extend) },
 		"Sync":     func(f *fixture) { _ = f.Sync() },
 		"Record":   func(f *fixture) { _, _ = f.Record(f.layers) },
@@ -212,9 +208,6 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 		"Bias has 4 bytes":            func(f *fixture) { f.rectified.Bias = f.floats(1) },
 		"Norm.Weight is not":          func(f *fixture) { f.residual.Norm.Weight = nil },
 		"Limits.ReorderedWidth":       func(f *fixture) { f.qkv.Weight.(*matrix).order = make([]int32, 1) },
-		"row 1 is written twice":      func(f *fixture) { f.copyRows.To[1] = 1 },
-		"a row of Out is 4":           func(f *fixture) { f.copyRows.To[1] = 4 },
-		"Width is 0":                  func(f *fixture) { f.copyRows.Width = 0 },
 		"1 Rows and 0 Slots":          func(f *fixture) { f.extend.Slots = nil },
 		"a slot is 4":                 func(f *fixture) { f.extend.Slots[0] = 4 },
 		"and Weight 192 outputs":      func(f *fixture) { f.extend.Weight = f.qkv.Weight },

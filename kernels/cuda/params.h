@@ -206,7 +206,6 @@ typedef struct {
 typedef struct {
   DEVICE(const uint16_t) in;
   DEVICE(const int32_t) from;  // rows for gather, columns for reorder
-  DEVICE(const int32_t) to;    // rows, or null for one after another
   DEVICE(uint16_t) out;
   int32_t width;
 } GatherParams;

@@ -7,7 +7,6 @@ import "C"
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"gorgonia.org/cu"
@@ -37,23 +36,6 @@ func (d *gpu) gather(in device.Buffer, rows []int32, width int) cu.DevicePtr {
 		in: address(d.span(in, 0, 0)), from: address(listAddress), out: address(d.scratch.gathered), width: i32(width),
 	})
 	return d.scratch.gathered
-}
-
-func (d *gpu) CopyRows(op device.CopyRows) {
-	count := len(op.From)
-	if len(op.To) != count || op.Width < 1 || op.Width%32 != 0 || op.In == op.Out {
-		d.fail(fmt.Errorf("%d rows of width %d cannot be copied to %d, or within one buffer", count, op.Width, len(op.To)))
-	}
-	if !d.direct("CopyRows") || !d.withinLogitRows(count) {
-		return
-	}
-	lists, first := stageList[int32](d, 2*count)
-	d.listed(op.In, op.From, 2*op.Width, lists)
-	d.listed(op.Out, op.To, 2*op.Width, lists[count:])
-	launch(d, kernel{"rows", "gather"}, grid{x: count, y: 1, threads: C.ROW_THREADS}, &C.GatherParams{
-		in: address(d.span(op.In, 0, 0)), from: address(first), width: i32(op.Width),
-		out: address(d.span(op.Out, 0, 0)), to: address(first + cu.DevicePtr(4*count)),
-	})
 }
 
 func (d *gpu) Extend(op device.Extend) {

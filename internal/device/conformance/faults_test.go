@@ -24,7 +24,6 @@ type faulty struct {
 	residual  func(*faulty, device.ProjectResidual)
 	embed     func(*faulty, device.Embed)
 	rectified func(*faulty, device.ProjectRectified)
-	copyRows  func(*faulty, device.CopyRows)
 	extend    func(*faulty, device.Extend)
 	head      func(*faulty, device.Head)
 	adjust    func(*faulty, device.Adjust)
@@ -77,12 +76,11 @@ func (f *faulty) ProjectRectified(op device.ProjectRectified) {
 	f.later(op.Rows, func() { hooked(f, f.rectified, f.Device.ProjectRectified, op) })
 }
 
-func (f *faulty) CopyRows(op device.CopyRows) { hooked(f, f.copyRows, f.Device.CopyRows, op) }
-func (f *faulty) Extend(op device.Extend)     { hooked(f, f.extend, f.Device.Extend, op) }
-func (f *faulty) Head(op device.Head)         { hooked(f, f.head, f.Device.Head, op) }
-func (f *faulty) Adjust(op device.Adjust)     { hooked(f, f.adjust, f.Device.Adjust, op) }
-func (f *faulty) Rank(op device.Rank)         { hooked(f, f.rank, f.Device.Rank, op) }
-func (f *faulty) Sample(op device.Sample)     { hooked(f, f.sample, f.Device.Sample, op) }
+func (f *faulty) Extend(op device.Extend) { hooked(f, f.extend, f.Device.Extend, op) }
+func (f *faulty) Head(op device.Head)     { hooked(f, f.head, f.Device.Head, op) }
+func (f *faulty) Adjust(op device.Adjust) { hooked(f, f.adjust, f.Device.Adjust, op) }
+func (f *faulty) Rank(op device.Rank)     { hooked(f, f.rank, f.Device.Rank, op) }
+func (f *faulty) Sample(op device.Sample) { hooked(f, f.sample, f.Device.Sample, op) }
 
 // change replaces element i of an F32 buffer.
 func (f *faulty) change(b device.Buffer, i int, to func(float32) float32) {
@@ -207,10 +205,6 @@ var faults = []struct {
 		if m.In == 640 {
 			m.Order[0], m.Order[1] = m.Order[1], m.Order[0]
 		}
-	}}},
-	{"the last row is not copied", "States", "CopyRows", faulty{copyRows: func(f *faulty, op device.CopyRows) {
-		op.From, op.To = op.From[:min(len(op.From), 255)], op.To[:min(len(op.To), 255)]
-		f.Device.CopyRows(op)
 	}}},
 	{"a state's scale is 1% off", "States", "Extend", faulty{extend: func(f *faulty, op device.Extend) {
 		op.InScale *= 1.01

@@ -119,11 +119,3 @@ func (h *half) Extend(op device.Extend) {
 	op.In = h.widen(op.In, int(op.In.Bytes()/2))
 	h.through(&op.Out, len(op.Rows)*op.Weight.Shape().Out, func() { h.Device.Extend(op) })
 }
-
-// CopyRows moves bits, which a conversion would not keep in a NaN.
-func (h *half) CopyRows(op device.CopyRows) {
-	in, rowBytes := h.read(op.In, int(op.In.Bytes())), 2*op.Width
-	for i, from := range op.From {
-		h.Write(op.Out, int64(int(op.To[i])*rowBytes), in[int(from)*rowBytes:][:rowBytes])
-	}
-}

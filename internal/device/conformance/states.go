@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -10,11 +9,6 @@ import (
 )
 
 func testStates(s *suite) {
-	for _, width := range []int{32, 96, pick(s, 8192, 1056)} {
-		for _, count := range []int{0, 1, 7, limits.LogitRows} {
-			s.tryCopyRows(width, count)
-		}
-	}
 	counts := pick(s, []int{1, 2, 6, 17, 64, 130, limits.LogitRows}, []int{1, 6, 130})
 	for _, c := range []extendCase{
 		{matrix: dense(96, 160, device.F32)},
@@ -27,30 +21,6 @@ func testStates(s *suite) {
 		},
 	} {
 		s.tryExtend(c, counts)
-	}
-}
-
-// tryCopyRows moves arbitrary bits, from rows that may repeat, and leaves the other rows alone.
-func (s *suite) tryCopyRows(width, count int) {
-	const inRows = 40
-	rowBytes, outRows := width*s.activation.Size(), count+9
-	in, want := s.randomBytes(inRows*rowBytes), s.randomBytes(outRows*rowBytes)
-	op := device.CopyRows{In: s.upload(in), Out: s.upload(want), Width: width}
-	for _, to := range s.random.Perm(outRows)[:count] {
-		from := s.random.IntN(inRows)
-		op.From, op.To = append(op.From, int32(from)), append(op.To, int32(to))
-		copy(want[to*rowBytes:], in[from*rowBytes:][:rowBytes])
-	}
-	s.dev.CopyRows(op)
-	clear(op.From) // the device must have taken copies
-	clear(op.To)
-	name := fmt.Sprintf("CopyRows of %d rows of %d", count, width)
-	got := s.download(name, op.Out, 0, len(want))
-	for row := range outRows {
-		if !bytes.Equal(got[row*rowBytes:][:rowBytes], want[row*rowBytes:][:rowBytes]) {
-			s.fail(name, fmt.Sprintf("row %d of Out is wrong", row))
-			break
-		}
 	}
 }
 

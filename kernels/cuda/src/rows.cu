@@ -46,7 +46,7 @@ KERNEL __launch_bounds__(ROW_THREADS) join(const JoinParams p) {
 KERNEL __launch_bounds__(ROW_THREADS) gather(const GatherParams p) {
   releaseNext();
   const uint16_t* in = p.in + int64_t(p.from[blockIdx.x]) * p.width;
-  uint16_t* out = p.out + int64_t(p.to ? p.to[blockIdx.x] : blockIdx.x) * p.width;
+  uint16_t* out = p.out + int64_t(blockIdx.x) * p.width;
   awaitPrevious();
   for (int column = firstColumn(); column < p.width; column += columnStride()) {
     *reinterpret_cast<uint2*>(out + column) = __ldcg(reinterpret_cast<const uint2*>(in + column));
