@@ -295,7 +295,7 @@ def for_transformers(message: Json) -> Json:
 
 def render(reference: Any, source: str | None, request: Json) -> Json:
     request = {"add_generation_prompt": True, **request}
-    with mock.patch("transformers.utils.chat_template_utils.datetime", **{"now.return_value": NOW}):
+    with mock.patch("transformers.utils.chat_template_utils.datetime", now=lambda: NOW):
         try:
             prompt = reference.apply_chat_template(
                 [for_transformers(message) for message in request["messages"]],
