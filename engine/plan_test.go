@@ -123,7 +123,9 @@ func TestARefusalNamesTheValuesThatFit(t *testing.T) {
 		"--no-speculation": func(o *Options, _ float64, beyond int) {
 			o.Speculation.Model = []string{"", o.Speculation.Model}[beyond]
 		},
-		"--kv-cache-dtype": func(o *Options, _ float64, beyond int) { o.KVCacheDType = []string{"fp8", "auto"}[beyond] },
+		"--kv-cache-dtype": func(o *Options, _ float64, beyond int) {
+			o.KVCacheDType = []string{"fp8", "auto"}[beyond]
+		},
 	}
 	err := plan(base)
 	requireError(t, err, "does not fit", "it fits with")

@@ -71,7 +71,8 @@ func TestASpeculatorGetsTheStateOfTheLastAcceptedToken(t *testing.T) {
 			if exact && wrong > 0 || 50*wrong > steps {
 				t.Errorf("%d of %d steps accepted other drafts than the text implies", wrong, steps)
 			}
-			if m := s.Speculation.Model; m.AcceptedTokens < 50 || m.RejectedDrafts < 50 || (s.Preemptions > 0) != (blocks > 0) {
+			m := s.Speculation.Model
+			if m.AcceptedTokens < 50 || m.RejectedDrafts < 50 || (s.Preemptions > 0) != (blocks > 0) {
 				t.Errorf("%d preemptions; %+v", s.Preemptions, m)
 			}
 		})

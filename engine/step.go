@@ -80,7 +80,8 @@ func (l *loop) propose(p *plan) {
 		}
 		if w.modelDrafts() && w.fromState {
 			l.draft.Add(proposer.Job{
-				Sequence: w.target.batch(1, end-1), State: w.state, Rows: s.draftRows[end:][:w.drafts], Source: &w.source,
+				Sequence: w.target.batch(1, end-1), State: w.state,
+				Rows: s.draftRows[end:][:w.drafts], Source: &w.source,
 			})
 		} else if w.drafts > 0 && !w.modelDrafts() {
 			w.lookup.Propose(s.host[end:][:w.drafts], w.tokens)

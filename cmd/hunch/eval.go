@@ -28,8 +28,8 @@ func newEvalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "eval [MODEL] --text FILE",
 		Short: "Measure a model's perplexity, and what other flags change",
-		Long: "Measure a model's perplexity through the kernels and the cache that would serve it. It takes the flags " +
-			"of hunch serve.\nThe text is read in windows of --max-model-len tokens (default 2048).",
+		Long: "Measure a model's perplexity through the kernels and the cache that would serve it. It takes the " +
+			"flags of hunch serve.\nThe text is read in windows of --max-model-len tokens (default 2048).",
 		Example: `  hunch eval HuggingFaceTB/SmolLM2-360M-Instruct --text book.txt
   hunch eval HuggingFaceTB/SmolLM2-360M-Instruct --text book.txt --against '--kv-cache-dtype fp8_e4m3'
   hunch eval ~/models/original --text book.txt --against '--model ~/models/quantised'`,

@@ -79,6 +79,8 @@ func localFolder(path string) (string, error) {
 			ErrNotFound, dir)
 	case err != nil:
 		return "", err
+	case !info.IsDir() && filepath.Ext(dir) == ".gguf":
+		return "", fmt.Errorf("%s is a GGUF file, which is not supported: use the model's safetensors checkpoint", dir)
 	case !info.IsDir():
 		return "", fmt.Errorf("%s is a file: give the folder that holds config.json", dir)
 	}

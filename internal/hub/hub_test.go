@@ -140,6 +140,8 @@ func TestFolders(t *testing.T) {
 
 	expectFailure(t, "", Options{}, nil, "no model")
 	expectFailure(t, repo+"/"+configFile, Options{}, nil, "is a file")
+	must(t, os.WriteFile("q4.gguf", nil, 0o600))
+	expectFailure(t, "q4.gguf", Options{}, nil, "is a GGUF file")
 	for _, name := range []string{root + "/absent", "./absent", "a/b/c", "a--b/c", "~/absent"} {
 		expectFailure(t, name, Options{}, ErrNotFound, "no folder")
 	}

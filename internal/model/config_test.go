@@ -116,14 +116,16 @@ func TestReadConfigKnowsWhichModulesArePacked(t *testing.T) {
 	// The groups of the head and of a layer's four matrices, negative where they are reordered.
 	for want, changes := range map[[5]int]object{
 		{0, -128, -128, -128, -128}: gptq(object{"desc_act": true}),
-		{64, 64, 64, 64, 64}:        gptq(object{"desc_act": true, "static_groups": true, "group_size": 64, "lm_head": true}),
-		{0, 256, 256, 256, 384}:     gptq(object{"desc_act": true, "group_size": -1}),
-		{0, 0, 128, 0, 128}:         gptq(object{"modules_in_block_to_quantize": [][]string{{"o_proj"}, {"mlp.down_proj"}}}),
-		{128, 128, 128, 128, 128}:   compressed(nil, nil, object{"actorder": "weight"}),
-		{256, 256, 256, 256, 384}:   compressed(nil, nil, object{"strategy": "channel", "group_size": nil}),
-		{0, 128, 128, 0, 0}:         compressed(object{"ignore": []string{"lm_head", "re:.*mlp", "o_proj"}}, nil, nil),
-		{0, 0, 0, -128, -128}:       compressed(nil, object{"targets": []string{"re:.*mlp"}}, object{"actorder": true}),
-		{0, 0, 0, 0, 0}:             compressed(object{"config_groups": nil}, nil, nil),
+		{64, 64, 64, 64, 64}: gptq(object{
+			"desc_act": true, "static_groups": true, "group_size": 64, "lm_head": true,
+		}),
+		{0, 256, 256, 256, 384}:   gptq(object{"desc_act": true, "group_size": -1}),
+		{0, 0, 128, 0, 128}:       gptq(object{"modules_in_block_to_quantize": [][]string{{"o_proj"}, {"down"}}}),
+		{128, 128, 128, 128, 128}: compressed(nil, nil, object{"actorder": "weight"}),
+		{256, 256, 256, 256, 384}: compressed(nil, nil, object{"strategy": "channel", "group_size": nil}),
+		{0, 128, 128, 0, 0}:       compressed(object{"ignore": []string{"lm_head", "re:.*mlp", "o_proj"}}, nil, nil),
+		{0, 0, 0, -128, -128}:     compressed(nil, object{"targets": []string{"re:.*mlp"}}, object{"actorder": true}),
+		{0, 0, 0, 0, 0}:           compressed(object{"config_groups": nil}, nil, nil),
 	} {
 		changes["vocab_size"] = 96
 		var got [5]int
@@ -216,15 +218,16 @@ func TestReadConfigRefusesByName(t *testing.T) {
 		"_remove_final_layer_norm":      opt("_remove_final_layer_norm", true),
 		"must divide hidden_size":       opt("num_attention_heads", 3),
 		"ffn_dim is 0":                  opt("ffn_dim", 0),
-		`format "float-quantized"`:      compressed(object{"format": "float-quantized"}, nil, nil),
-		"sparsity_config":               compressed(object{"sparsity_config": object{"format": "sparse-24-bitmask"}}, nil, nil),
-		"transform_config":              compressed(object{"transform_config": object{"config_groups": object{}}}, nil, nil),
-		"8-bit int":                     compressed(object{"kv_cache_scheme": object{"num_bits": 8, "type": "int"}}, nil, nil),
-		"more than one entry":           compressed(object{"config_groups": object{"a": nil, "b": nil}}, nil, nil),
-		`expression "re:(?!a)"`:         compressed(object{"ignore": []string{"re:(?!a)"}}, nil, nil),
-		"quantising activations":        compressed(nil, object{"input_activations": object{"num_bits": 8}}, nil),
-		"num_bits 8":                    compressed(nil, nil, object{"num_bits": 8}),
-		`strategy "block"`:              compressed(nil, nil, object{"strategy": "block"}),
+
+		`format "float-quantized"`: compressed(object{"format": "float-quantized"}, nil, nil),
+		"sparsity_config":          compressed(object{"sparsity_config": object{"format": "sparse-24"}}, nil, nil),
+		"transform_config":         compressed(object{"transform_config": object{"config_groups": object{}}}, nil, nil),
+		"scheme of 4-bit":          compressed(object{"kv_cache_scheme": object{"num_bits": 4}}, nil, nil),
+		"more than one entry":      compressed(object{"config_groups": object{"a": nil, "b": nil}}, nil, nil),
+		`expression "re:(?!a)"`:    compressed(object{"ignore": []string{"re:(?!a)"}}, nil, nil),
+		"quantising activations":   compressed(nil, object{"input_activations": object{"num_bits": 8}}, nil),
+		"num_bits 8":               compressed(nil, nil, object{"num_bits": 8}),
+		`strategy "block"`:         compressed(nil, nil, object{"strategy": "block"}),
 	} {
 		_, err := ReadConfig(configFolder(t, changes))
 		wantError(t, err, "config.json", want)
@@ -238,7 +241,9 @@ func TestReadConfigNamesABadFile(t *testing.T) {
 	modeltest.WriteJSON(t, gguf, "q4.gguf", nil)
 	_, err = ReadConfig(gguf)
 	wantError(t, err, "q4.gguf is a GGUF file")
-	for _, name := range []string{"config.json", "generation_config.json", "quant_config.json", "quantize_config.json"} {
+	for _, name := range []string{
+		"config.json", "generation_config.json", "quant_config.json", "quantize_config.json",
+	} {
 		path := filepath.Join(configFolder(t, nil), name)
 		if err := os.WriteFile(path, []byte(`{"cut`), 0o600); err != nil {
 			t.Fatal(err)

@@ -204,7 +204,8 @@ func TestRanksReadTheirShares(t *testing.T) {
 	// Each model's modules are those that can be halved without cutting a group.
 	for name, modules := range map[string]string{
 		"llama": "", "qwen2": "self_attn", "llama-awq128": "self_attn", "qwen3-awq-ungrouped": "self_attn",
-		"qwen2-gptq-v2": "", "llama-gptq-ordered": "q_proj", "llama-compressed-scales": "mlp", "opt-projected-awq": "fc",
+		"qwen2-gptq-v2": "", "llama-gptq-ordered": "q_proj", "llama-compressed-scales": "mlp",
+		"opt-projected-awq": "fc",
 	} {
 		dir := modeltest.Write(t, name, modeltest.Options{})
 		v := must(ReadConfig(dir))(t).inventory()

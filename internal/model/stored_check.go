@@ -43,7 +43,7 @@ func (r *storedReader) check(v inventory) error {
 		}
 	}
 	for _, name := range r.files.Names() {
-		// Older checkpoints store the rope's frequencies, which transformers also computes afresh, and fairseq's version.
+		// Older checkpoints store the rope's frequencies and fairseq's version, which transformers ignores too.
 		if !r.expected[name] && !strings.HasSuffix(name, ".rotary_emb.inv_freq") && name != "decoder.version" {
 			t, _ := r.files.Tensor(name)
 			return fmt.Errorf("%s has the unexpected tensor %s: %s", t.Path(), name, mismatchRemedy)
@@ -141,7 +141,8 @@ func (r *storedReader) readOrder(part *matrixPart) error {
 	for input := range int32(part.In) {
 		group := int(binary.LittleEndian.Uint32(t.Data[4*input:]))
 		if group >= len(filled) || filled[group] == part.Group {
-			return fmt.Errorf("%s: tensor %s does not make groups of %d: %s", t.Path(), t.Name, part.Group, mismatchRemedy)
+			return fmt.Errorf("%s: tensor %s does not make groups of %d: %s",
+				t.Path(), t.Name, part.Group, mismatchRemedy)
 		}
 		order[group*part.Group+filled[group]] = input
 		filled[group]++

@@ -218,7 +218,8 @@ func (m matrixParameter) check() error {
 			return err
 		}
 		if part.Group != first.Group || part.Type != first.Type {
-			return fmt.Errorf("%s is %s but %s is %s: %s", first.module, first.format(), part.module, part.format(), remedy)
+			return fmt.Errorf("%s is %s but %s is %s: %s",
+				first.module, first.format(), part.module, part.format(), remedy)
 		}
 		if !slices.Equal(part.order, first.order) {
 			return fmt.Errorf("%s and %s group their inputs differently: %s", first.module, part.module, remedy)

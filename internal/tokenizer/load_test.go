@@ -51,7 +51,8 @@ func TestOtherSentencePiecePipelinesAreRefused(t *testing.T) {
 		{`"<0xFF>"`, `"<0xff>"`, "a token for every byte"},
 		{`"byte_fallback":true`, `"byte_fallback":false`, `"Metaspace" is not supported`},
 	} {
-		if _, err := loadEdited(t, "mistral", c.old, c.replacement); err == nil || !strings.Contains(err.Error(), c.want) {
+		_, err := loadEdited(t, "mistral", c.old, c.replacement)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got the error %v, want %q", c.replacement, err, c.want)
 		}
 	}
@@ -63,7 +64,9 @@ func TestOlderFilesThatCannotServeAreNamed(t *testing.T) {
 		"merges.txt: no such file":    {"vocab.json": `{"a":0}`},
 		"vocab.json is damaged":       {"vocab.json": `{"a`, "merges.txt": ""},
 		"merges.txt: merge 0":         {"vocab.json": `{"a":0}`, "merges.txt": "a b"},
-		`"Qwen2Tokenizer", which`:     {"vocab.json": "", "tokenizer_config.json": `{"tokenizer_class":"Qwen2Tokenizer"}`},
+		`"Qwen2Tokenizer", which`: {
+			"vocab.json": "", "tokenizer_config.json": `{"tokenizer_class":"Qwen2Tokenizer"}`,
+		},
 	} {
 		dir := t.TempDir()
 		for name, text := range files {
