@@ -72,7 +72,8 @@ func (c *checkpoints) readProposer(ctx context.Context, o Options, p *checkpoint
 	if p.config, err = model.ReadConfig(p.dir); err != nil {
 		return err
 	}
-	c.draft, p.config.Quantize, p.drawable = p, quantize, min(p.config.Vocabulary, c.target.drawable)
+	p.config.Quantize, p.config.WideKeys = quantize, o.wideKeys()
+	c.draft, p.drawable = p, min(p.config.Vocabulary, c.target.drawable)
 	if o.SkipTokenizerInit {
 		return nil
 	}
@@ -89,7 +90,7 @@ func (c *checkpoint) readConfig(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	c.config, err = model.ReadConfig(c.dir)
-	c.drawable = c.config.Vocabulary
+	c.drawable, c.config.WideKeys = c.config.Vocabulary, o.wideKeys()
 	return err
 }
 

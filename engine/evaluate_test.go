@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"math"
 	"os"
+	"strings"
 	"testing"
+
+	"github.com/rs/zerolog"
 
 	"hunch/internal/model/modeltest"
 )
@@ -47,6 +50,24 @@ func TestEvaluateEqualsTransformers(t *testing.T) {
 	alone := must(Evaluate(t.Context(), o, Evaluation{Text: want.Text + "MORE", MaxTokens: len(want.Text)}))(t)
 	if got.Against = nil; alone != got {
 		t.Errorf("without a comparison it is %+v, and with one %+v", alone, got)
+	}
+}
+
+func TestFP8KeysAreWarnedOfAndCanBeLeftOut(t *testing.T) {
+	text, divergences := strings.Repeat("THE QUICK BROWN FOX ", 10), map[string]float64{}
+	for cache, warns := range map[string]bool{"fp8": true, "fp8_values": false} {
+		var log strings.Builder
+		o := evaluated(t)
+		other := o
+		other.KVCacheDType, other.Logger = cache, zerolog.New(&log)
+		got := must(Evaluate(t.Context(), o, Evaluation{Text: text, Against: &other}))(t)
+		divergences[cache] = got.Against.KLDivergence
+		if strings.Contains(log.String(), "FP8 keys can cost") != warns {
+			t.Errorf("%s logs %s", cache, &log)
+		}
+	}
+	if values := divergences["fp8_values"]; !(values > 0 && values < divergences["fp8"]/2) {
+		t.Errorf("the divergences from a 16-bit cache are %v", divergences)
 	}
 }
 

@@ -59,7 +59,8 @@ type Options struct {
 	// SkipTokenizerInit loads no tokenizer: requests take and give token ids only.
 	SkipTokenizerInit bool
 
-	// KVCacheDType is "auto" (the default) for 16 bits, or "fp8" or "fp8_e4m3".
+	// KVCacheDType is "auto" (the default) for 16 bits, "fp8" or "fp8_e4m3", or "fp8_values" for 16-bit keys with FP8
+	// values.
 	KVCacheDType string
 	// MaxModelLen bounds a request's prompt and output together. The default is the model's own context, or as much of
 	// it as the cache holds.
@@ -141,6 +142,8 @@ func (o Options) dummy() bool { return o.LoadFormat == "dummy" }
 // sequences is the most that run at once.
 func (o Options) sequences() int { return min(o.MaxNumSeqs, o.MaxNumBatchedTokens) }
 
+func (o Options) wideKeys() bool { return o.KVCacheDType == "fp8_values" }
+
 func (o Options) cacheType() device.DType {
 	if o.KVCacheDType == "auto" {
 		return device.F16
@@ -198,8 +201,8 @@ func (o Options) check() error {
 		return errors.New("--model is missing: give a checkpoint's folder or its Hugging Face name")
 	case o.LoadFormat != "auto" && o.LoadFormat != "safetensors" && !o.dummy():
 		return fmt.Errorf("--load-format %q is unknown: use auto, safetensors or dummy", o.LoadFormat)
-	case o.KVCacheDType != "auto" && o.KVCacheDType != "fp8" && o.KVCacheDType != "fp8_e4m3":
-		return fmt.Errorf("--kv-cache-dtype %q is not supported: use auto, fp8 or fp8_e4m3", o.KVCacheDType)
+	case o.KVCacheDType != "auto" && o.KVCacheDType != "fp8" && o.KVCacheDType != "fp8_e4m3" && !o.wideKeys():
+		return fmt.Errorf("--kv-cache-dtype %q is not supported: use auto, fp8_e4m3 or fp8_values", o.KVCacheDType)
 	case !(o.GPUMemoryUtilization > 0 && o.GPUMemoryUtilization <= 1):
 		return fmt.Errorf("--gpu-memory-utilization is %v: it must be above 0 and at most 1", o.GPUMemoryUtilization)
 	case o.MaxLogprobs < 0 || o.MaxLogprobs > maxLogprobs:

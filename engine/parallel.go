@@ -151,7 +151,7 @@ func (f *followers) load() model.Followers {
 	}
 	o, limits := f.memory.options, f.memory.limits
 	f.group.Load(ranks.Load{
-		Dir: f.target.dir, Dummy: o.dummy(), Seed: uint64(valueOr(o.Seed, 0)),
+		Dir: f.target.dir, Dummy: o.dummy(), Seed: uint64(valueOr(o.Seed, 0)), WideKeys: o.wideKeys(),
 		MaxRows: o.MaxNumBatchedTokens, Slots: slotsFor(o.MaxNumBatchedTokens),
 		Blocks: limits.Blocks, LogitRows: limits.LogitRows,
 	}, f.target.config)

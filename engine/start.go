@@ -180,6 +180,9 @@ func describe(dev device.Device, c checkpoints, memory *memoryPlan) Info {
 		SpeculativeModel: o.Speculation.Model, SpeculativeTokens: o.Speculation.Tokens,
 		PrefixCaching: !o.NoPrefixCaching, DummyWeights: o.dummy(),
 	}
+	if o.wideKeys() {
+		info.KVCacheDType = o.KVCacheDType
+	}
 	if o.Speculation.enabled() {
 		info.SpeculativePolicy = o.Speculation.Policy
 	}
@@ -197,6 +200,10 @@ func (e *Engine) logReady(c checkpoints, memory *memoryPlan, took time.Duration)
 	if own := c.target.config.Context; e.options.MaxModelLen == 0 && info.MaxModelLen < own {
 		log.Warn().Msgf("the cache holds only %d of the model's %d positions, so that is the maximum context length",
 			info.MaxModelLen, own)
+	}
+	if c.target.config.FP8KeysCostQuality(e.options.cacheType()) {
+		log.Warn().Msg("FP8 keys can cost a model with heads this narrow over 1% of perplexity: measure it with " +
+			"hunch eval, or use --kv-cache-dtype fp8_values")
 	}
 	if info.DummyWeights {
 		log.Warn().Msg("the weights are dummies: the output means nothing")

@@ -13,7 +13,7 @@ type Info struct {
 	// HasTokenizer is false under [Options.SkipTokenizerInit].
 	HasTokenizer bool
 
-	// KVCacheDType is "f16" or "fp8_e4m3". The cache has NumBlocks blocks of BlockSize tokens.
+	// KVCacheDType is "f16", "fp8_e4m3" or "fp8_values". The cache has NumBlocks blocks of BlockSize tokens.
 	KVCacheDType         string
 	NumBlocks, BlockSize int
 	PrefixCaching        bool

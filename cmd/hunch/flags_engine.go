@@ -61,7 +61,8 @@ func (f *engineFlags) add(groups *flagGroups) {
 	addParallelFlags(set, o)
 	set.Float64Var(&o.GPUMemoryUtilization, "gpu-memory-utilization", engine.DefaultGPUMemoryUtilization,
 		"share of the GPU's memory to use")
-	set.StringVar(&o.KVCacheDType, "kv-cache-dtype", "auto", "auto (16 bits), or fp8 or fp8_e4m3")
+	set.StringVar(&o.KVCacheDType, "kv-cache-dtype", "auto",
+		"auto (16 bits), fp8 or fp8_e4m3, or fp8_values (16-bit keys)")
 	set.Var((*tokenCount)(&o.MaxModelLen), "max-model-len",
 		"most tokens in a prompt and its output (default: the model's context, as far as the cache holds it)")
 	set.IntVar(&o.MaxNumSeqs, "max-num-seqs", engine.DefaultMaxNumSeqs, "most requests that run at once")

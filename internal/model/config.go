@@ -47,8 +47,10 @@ type Config struct {
 	Type device.DType
 	// Int4 is nil unless the layers' matrices are stored in four bits.
 	Int4 *Int4
-	// Quantize is not in the folder: the caller may set it, before it asks for sizes.
+	// These are not in the folder: the caller may set them, before it asks for sizes. WideKeys keeps the keys of an FP8
+	// cache in F16.
 	Quantize Quantize
+	WideKeys bool
 	// share is set by Share.
 	share share
 

@@ -27,10 +27,16 @@ func (c Config) CacheShape(cacheType device.DType) device.CacheShape {
 		Layers: c.Layers, QueryHeads: c.QueryHeads, KVHeads: c.KVHeads, HeadSize: c.HeadSize, Window: c.Window,
 		Keys: cacheType, Values: cacheType,
 	}
-	if c.QKVBias {
+	if c.QKVBias || c.WideKeys {
 		shape.Keys = device.F16
 	}
 	return shape
+}
+
+// FP8KeysCostQuality reports whether the cache rounds the keys of a model like those that are known to lose over 1% of
+// perplexity by it: the small ones, whose heads are 64 wide. docs/models.md has the figures.
+func (c Config) FP8KeysCostQuality(cacheType device.DType) bool {
+	return c.CacheShape(cacheType).Keys == device.FP8 && c.HeadSize <= 64
 }
 
 // Limits is what the model needs of a device for passes of up to maxRows live rows. Blocks and LogitRows depend on

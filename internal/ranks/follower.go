@@ -136,6 +136,7 @@ func (f *follower) load(seat Seat) (err error) {
 	if err != nil {
 		return err
 	}
+	config.WideKeys = l.WideKeys
 	if config, err = config.Share(seat.Rank, seat.Size); err != nil {
 		return err
 	}

@@ -141,6 +141,8 @@ type Load struct {
 	// Dummy asks for the random weights of Seed, in place of the folder's.
 	Dummy bool
 	Seed  uint64
+	// WideKeys is as in model.Config.
+	WideKeys bool
 	// MaxRows bounds a pass, Slots its token ids, and the others are as in device.Limits.
 	MaxRows, Slots, Blocks, LogitRows int
 }
