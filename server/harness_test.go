@@ -138,7 +138,7 @@ func newSite(t *testing.T, options engine.Options, apiOptions server.Options) si
 
 func unstartedSite(t *testing.T, options engine.Options, apiOptions server.Options) site {
 	t.Helper()
-	options.Device = "cpu"
+	options.Device = modeltest.DeviceName()
 	e, err := engine.Open(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
