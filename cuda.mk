@@ -8,11 +8,15 @@ PINNED_PACKAGES += cuda-version=12.6 gxx_impl_linux-64=12 sysroot_linux-64=2.28
 NVCC := $(PINNED_TOOLKIT)/bin/nvcc
 CC := $(PINNED_TOOLKIT)/bin/x86_64-conda-linux-gnu-gcc
 CXX := $(PINNED_TOOLKIT)/bin/x86_64-conda-linux-gnu-g++
+# gorgonia.org/cu names the host's own headers and libraries, which must not come before these.
+HOST_CFLAGS := -idirafter /usr/include
+HOST_LDFLAGS := -L$(PINNED_TOOLKIT)/x86_64-conda-linux-gnu/sysroot/usr/lib64
 else
 PINNED_TOOLKIT := $(CURDIR)/.build/cuda-13.0
 PINNED_PACKAGES += cuda-version=13.0
 NVCC ?= $(or $(shell command -v nvcc),$(PINNED_TOOLKIT)/bin/nvcc)
-FIND_CUBLAS = -Wl,-rpath,$(TOOLKIT_TARGET)/lib
+# cuBLAS is found where the toolkit has it.
+HOST_LDFLAGS = -Wl,-rpath,$(TOOLKIT_TARGET)/lib
 endif
 TOOLKIT := $(abspath $(dir $(or $(realpath $(NVCC)),$(NVCC)))..)
 TOOLKIT_TARGET := $(TOOLKIT)/targets/$(subst aarch64,sbsa,$(shell uname -m))-linux
@@ -26,10 +30,11 @@ HOPPER_CODE := -gencode arch=compute_90a,code=sm_90a
 # sm_90 lets an H100 test these kernels; newer cards compile the PTX.
 PORTABLE_CODE := -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80]'
 
+CUDA_INCLUDES := $(CURDIR)/$(CUDA)/compat $(TOOLKIT_TARGET)/include $(TOOLKIT)/include
 # The driver and cuBLAS are loaded when a GPU is opened, so their symbols stay unresolved and bind lazily.
 CUDA_GO := CGO_ENABLED=1 CC='$(CC)' \
-	CGO_CFLAGS='-O2 -Wno-deprecated-declarations -I$(CURDIR)/$(CUDA)/compat -I$(TOOLKIT_TARGET)/include -I$(TOOLKIT)/include' \
-	CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/compat -rdynamic -Wl,--unresolved-symbols=ignore-all,-z,lazy $(FIND_CUBLAS)'
+	CGO_CFLAGS='-O2 -Wno-deprecated-declarations $(CUDA_INCLUDES:%=-I%) $(HOST_CFLAGS)' \
+	CGO_LDFLAGS='-L$(CURDIR)/$(CUDA)/compat -rdynamic -Wl,--unresolved-symbols=ignore-all,-z,lazy $(HOST_LDFLAGS)'
 CUDA_GO_FLAGS := -tags cuda -trimpath -ldflags '-s -w'
 GPU_TESTED := kernels/cuda internal/model proposer engine server
 
