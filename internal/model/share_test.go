@@ -65,7 +65,7 @@ func TestOnlyTheShareIsRepacked(t *testing.T) {
 		}})
 		v := must(must(ReadConfig(dir))(t).Share(1, 2))(t).inventory()
 		r := must(Checkpoint(dir).open(v))(t).(*storedReader)
-		defer r.close() //nolint:errcheck // only read
+		defer r.close()
 		for _, m := range v.matrices[len(v.matrices)-4:] {
 			part := m.parts[0]
 			stored := must(r.read(part.tensors()...))(t)

@@ -54,7 +54,9 @@ func sharedBytes(l device.Limits) int64 {
 	return 4 * max(int64(l.Rows)*int64(l.Width), sharedRows*int64(l.Vocabulary))
 }
 
-func (d joined) ScratchBytes(l device.Limits) int64 { return d.backend.ScratchBytes(l) + sharedBytes(l) }
+func (d joined) ScratchBytes(l device.Limits) int64 {
+	return d.backend.ScratchBytes(l) + sharedBytes(l)
+}
 
 func (d joined) Reserve(l device.Limits) error {
 	if err := d.backend.Reserve(l); err != nil {
