@@ -13,13 +13,13 @@ import (
 	"hunch/internal/device/conformance"
 )
 
-var full = flag.Bool("full", false, "run the whole conformance suite on every set of kernels")
+var full = flag.Bool("full", false, "run all cases of the conformance suite, not those of -short")
 
 func TestConformance(t *testing.T) {
 	forEachKernels(t, func(t *testing.T, k *kernels) {
-		// The references cost far more than the kernels, so all sets in full would take minutes.
+		// The references cost far more than the kernels, so the whole suite takes a minute a set.
 		run := conformance.RunShort
-		if k == fastestKernels() || *full {
+		if *full {
 			run = conformance.Run
 		}
 		run(t, func() (device.Device, error) { return open(Options{}, k) })
