@@ -22,7 +22,55 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure_serving import HOST, ServerError, Timing, engine_figures, read_metrics, wait_until_healthy
+HOST = "127.0.0.1"
+CONNECTION_ERRORS = (OSError, http.client.HTTPException)
+
+
+class ServerError(Exception):
+    """The server answered, but not as asked."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One complete reply; times are seconds from sending the request."""
+
+    first_token: float
+    last_token: float
+    tokens: int
+
+
+def get(port: int, path: str) -> str:
+    with closing(http.client.HTTPConnection(HOST, port, timeout=5)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        if response.status != 200:
+            raise ServerError(f"GET {path}: status {response.status}")
+        return response.read().decode()
+
+
+def wait_until_healthy(port: int, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            get(port, "/health")
+            return
+        except (ServerError, *CONNECTION_ERRORS) as error:
+            if time.monotonic() > deadline:
+                sys.exit(
+                    f"port {port} was not healthy within {seconds:g} s ({error}): start the server or raise --wait"
+                )
+            time.sleep(0.2)
+
+
+def read_metrics(port: int) -> dict[str, float]:
+    """Returns each series of /metrics, summed over its labels."""
+    totals: dict[str, float] = {}
+    for line in get(port, "/metrics").splitlines():
+        if line and not line.startswith("#"):
+            series, value = line.rsplit(" ", 1)
+            name = series.partition("{")[0]
+            totals[name] = totals.get(name, 0.0) + float(value)
+    return totals
 
 
 @dataclass(frozen=True)
@@ -78,6 +126,11 @@ def measure(args: argparse.Namespace, prompts: list[str]) -> dict[str, object]:
                 replies[speculate][i].append(chat(args, prompt, speculate))
     plain, drafted = (speed(replies[s], lambda t: t.last_token) for s in (False, True))
     decode_plain, decode_drafted = (speed(replies[s], lambda t: t.last_token - t.first_token) for s in (False, True))
+    after = read_metrics(args.port)
+    drafts, accepted = (
+        after[name] - before[name]
+        for name in ("vllm:spec_decode_num_drafts_total", "vllm:spec_decode_num_accepted_tokens_total")
+    )
     return {
         "plain_tokens_per_s": round(plain, 2),
         "tokens_per_s": round(drafted, 2),
@@ -85,7 +138,8 @@ def measure(args: argparse.Namespace, prompts: list[str]) -> dict[str, object]:
         "decode_gain": round(decode_drafted / decode_plain, 3),
         "output_tokens": sum(rounds[0].timing.tokens for rounds in replies[True]),
         "texts_differing": sum(a[0].text != b[0].text for a, b in zip(replies[False], replies[True], strict=True)),
-        **engine_figures(before, read_metrics(args.port)),
+        "acceptance_length": round(1 + accepted / drafts, 3) if drafts else None,
+        "dummy_weights": bool(after["hunch_dummy_weights"]),
     }
 
 
