@@ -45,7 +45,7 @@ def tensors(
     """Packs in any of AutoAWQ's versions, with the arguments that int4_packing describes."""
     version = settings["version"].lower()
     kind = {"gemm": "WQLinear_GEMM", "gemv": "WQLinear_GEMV", "gemv_fast": "WQLinear_GEMVFast"}[version]
-    linear = torch.nn.Linear(*reversed(weight.shape), bias=False)
+    linear = torch.nn.Linear(weight.shape[1], weight.shape[0], bias=False)
     linear.weight.data = weight
     scales, group = scales.float(), weight.shape[1] // len(scales)
     if version != "gemm":

@@ -14,6 +14,7 @@ from transformers.masking_utils import causal_mask_function, sliding_window_caus
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CACHES = ("f16", "fp8_e4m3")
+CausalModel: Any = transformers.AutoModelForCausalLM
 ROWS_AT_ONCE = 512  # of attention scores and of logits; whole, either would not fit at 32,000 positions
 
 
@@ -21,7 +22,7 @@ def locate(name: str) -> Path:
     """Returns the folder of a model that is given as a path or as a Hugging Face name."""
     if Path(name).is_dir():
         return Path(name)
-    return Path(str(transformers.utils.cached_file(name, "config.json"))).parent
+    return Path(str(transformers.utils.hub.cached_file(name, "config.json"))).parent
 
 
 def read_tensors(folder: Path, device: str = "cpu") -> dict[str, torch.Tensor]:
@@ -34,7 +35,7 @@ def empty_model(folder: Path, **overrides: Any) -> Any:
     config = transformers.AutoConfig.from_pretrained(folder)
     vars(config).pop("quantization_config", None)
     with torch.device("meta"):
-        return transformers.AutoModelForCausalLM.from_config(config, **overrides)
+        return CausalModel.from_config(config, **overrides)
 
 
 def _stored(x: torch.Tensor, dtype: torch.dtype, scale: float) -> torch.Tensor:
@@ -92,7 +93,7 @@ class Reference:
             query = query.half().float()
         positions = torch.arange(query.shape[2], device=query.device)
         window = options.get("sliding_window")
-        rule = sliding_window_causal_mask_function(window) if window else causal_mask_function
+        rule: Any = sliding_window_causal_mask_function(window) if window else causal_mask_function
         parts = []
         for first in range(0, len(positions), ROWS_AT_ONCE):
             end = first + ROWS_AT_ONCE

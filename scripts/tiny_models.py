@@ -14,7 +14,7 @@ import int4_packing
 import numpy
 import torch
 import transformers
-from reference import TESTDATA
+from reference import TESTDATA, CausalModel
 
 CONFIGS = TESTDATA.parent / "internal" / "model" / "modeltest" / "configs"
 PRECISION = {torch.float32: 20, torch.float16: 10, torch.bfloat16: 7}
@@ -102,7 +102,7 @@ def _is_packed(name: str, settings: dict[str, Any]) -> bool:
 def write(config_path: Path, folder: Path) -> dict[str, torch.Tensor]:
     """Returns the weights of each packed module as they were before packing, which loses nothing of them."""
     config = transformers.AutoConfig.from_pretrained(config_path)
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=config.dtype)
+    model = CausalModel.from_config(config, dtype=config.dtype)
     head_size = model.get_decoder().layers[0].self_attn.head_dim
     for name, parameter in model.named_parameters():
         parameter.data.copy_(_values(name, parameter, head_size))
