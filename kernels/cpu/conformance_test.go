@@ -17,7 +17,7 @@ var full = flag.Bool("full", false, "run all cases of the conformance suite, not
 
 func TestConformance(t *testing.T) {
 	forEachKernels(t, func(t *testing.T, k *kernels) {
-		// The references cost far more than the kernels, so the whole suite takes a minute a set.
+		// The references cost far more than the kernels, so the whole suite takes minutes.
 		run := conformance.RunShort
 		if *full {
 			run = conformance.Run
