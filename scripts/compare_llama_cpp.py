@@ -20,6 +20,7 @@ import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -48,28 +49,36 @@ def output_of(*command: object) -> str:
     return done.stdout
 
 
-def ask_hunch(port: int, turn: int, prompt: int, output: int) -> dict[str, float]:
-    script = Path(__file__).with_name("measure_serving.py")
-    options = f"--port {port} --requests 1 --warmup 0 --wait 60 --seed {turn}"
-    lengths = f"--input-len {prompt} --output-len {output}"
-    return dict(json.loads(output_of(sys.executable, script, *options.split(), *lengths.split())))
+@dataclass(frozen=True)
+class Server:
+    program: str
+    port: int
+    pid: int
+
+    def ask(self, turn: int, prompt: int, output: int) -> dict[str, float]:
+        options = f"--port {self.port} --num-prompts 1 --num-warmups 0 --ready-check-timeout-sec 60 --seed {turn}"
+        lengths = f"--input-len {prompt} --output-len {output}"
+        with tempfile.TemporaryDirectory() as folder:
+            result = Path(folder, "result.json")
+            output_of(self.program, "bench", "serve", *options.split(), *lengths.split(), "--result-filename", result)
+            return dict(json.loads(result.read_text()))
 
 
-def time_hunch(port: int, turn: int) -> Speed:
+def time_hunch(server: Server, turn: int) -> Speed:
     return Speed(
-        prefill=PROMPT_TOKENS * 1000 / ask_hunch(port, turn, PROMPT_TOKENS, 2)["mean_ttft_ms"],
-        decode=ask_hunch(port, turn, 1, DECODE_TOKENS + 1)["stream_tokens_per_s"],
+        prefill=PROMPT_TOKENS * 1000 / server.ask(turn, PROMPT_TOKENS, 2)["mean_ttft_ms"],
+        decode=1000 / server.ask(turn, 1, DECODE_TOKENS + 1)["mean_tpot_ms"],
     )
 
 
-def charge_hunch(port: int, pid: int, turn: int) -> Speed:
+def charge_hunch(server: Server, turn: int) -> Speed:
     def used() -> float:
-        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        user, system = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def seconds(prompt: int, output: int) -> float:
         before = used()
-        ask_hunch(port, turn, prompt, output)
+        server.ask(turn, prompt, output)
         return used() - before
 
     seconds(1, 2)  # waits for the server to load
@@ -146,10 +155,9 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def list_contenders(args: argparse.Namespace, port: int, pid: int) -> dict[str, Callable[[int], Speed]]:
-    contenders: dict[str, Callable[[int], Speed]] = {
-        "Hunch": partial(charge_hunch, port, pid) if args.cpu_time else partial(time_hunch, port)
-    }
+def list_contenders(args: argparse.Namespace, server: Server) -> dict[str, Callable[[int], Speed]]:
+    hunch = charge_hunch if args.cpu_time else time_hunch
+    contenders: dict[str, Callable[[int], Speed]] = {"Hunch": partial(hunch, server)}
     for program in args.llama_bench:
         for gguf in args.gguf:
             contenders[f"{program}, {gguf.name}"] = (
@@ -166,7 +174,7 @@ def main() -> None:
     serve.append("--no-enable-prefix-caching")  # as llama-bench keeps no earlier prompt
     with subprocess.Popen(serve, env={**os.environ, "GOMAXPROCS": str(args.threads)}) as server:
         try:
-            contenders = list_contenders(args, port, server.pid)
+            contenders = list_contenders(args, Server(args.hunch, port, server.pid))
             rounds: dict[str, list[Speed]] = {name: [] for name in contenders}
             for turn in range(args.rounds):
                 for name, run in contenders.items():

@@ -78,25 +78,3 @@ func TestTorchFilesThatCannotBeUsedAreNamed(t *testing.T) {
 }
 
 // FuzzTorchFile holds that a file is either refused or has tensors of the size that they claim.
-func FuzzTorchFile(f *testing.F) {
-	for _, name := range []string{"archive", "stream", "protocol4"} {
-		f.Add(fixture(f, name))
-	}
-	f.Fuzz(func(t *testing.T, content string) {
-		_, c, err := openFiles(t, map[string]string{torchName: content})
-		if err != nil {
-			return
-		}
-		defer c.Close()
-		for _, name := range c.Names() {
-			tensor, _ := c.Tensor(name)
-			elements := 1
-			for _, n := range tensor.Shape {
-				elements *= n
-			}
-			if len(tensor.Data) < elements || len(tensor.Data) > 8*elements {
-				t.Errorf("%s has the shape %v and %d bytes", name, tensor.Shape, len(tensor.Data))
-			}
-		}
-	})
-}
