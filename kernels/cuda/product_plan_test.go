@@ -42,3 +42,13 @@ func TestProductPlansCoverTheMatrixWithinTheCard(t *testing.T) {
 		}
 	})
 }
+
+// The 70B's gate and up matrix has 224 tiles: two each for 112 of an H100's 132 multiprocessors.
+func TestWholeTilesAreWorthIdleMultiprocessorsOnlyWithFewRows(t *testing.T) {
+	l := layoutOf(device.MatrixShape{In: 8192, Out: 2 * 28672, Group: 128})
+	for rows, split := range map[int]bool{1: false, 32: false, 64: true} {
+		if p := cards[0].planProduct(rows, l); p.splitsTiles(l) != split {
+			t.Errorf("%d rows: %+v", rows, p)
+		}
+	}
+}
