@@ -22,6 +22,11 @@ linters:
       - comments
       # Unchecked Close, Flush and printing.
       - std-error-handling
+    rules:
+      # cgo writes 0 == 0 into its checks of pointers.
+      - path: kernels/cuda/
+        text: dupSubExpr
+        linters: [gocritic]
 
 formatters:
   enable:

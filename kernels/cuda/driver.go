@@ -30,7 +30,7 @@ static const char *errorText(CUresult result) {
 
 typedef struct {
 	unsigned x, y, threads, sharedBytes;
-	int overlap, cluster;
+	int32_t overlap, cluster;
 	// If boxRows is not 0, a tensor map of this fp16 matrix is the kernel's second argument.
 	CUdeviceptr matrix;
 	unsigned columns, rows, boxRows;
@@ -141,7 +141,7 @@ type boxedMatrix struct {
 func launchKernel(f cu.Function, s cu.Stream, g grid, overlap bool, params unsafe.Pointer) error {
 	return driverError(C.launch(functionHandle(f), streamHandle(s), C.Launch{
 		x: C.uint(g.x), y: C.uint(g.y), threads: C.uint(g.threads), sharedBytes: C.uint(g.sharedBytes),
-		overlap: C.int(flag(overlap)), cluster: C.int(flag(g.cluster)),
+		overlap: flag(overlap), cluster: flag(g.cluster),
 		matrix:  C.CUdeviceptr(g.boxes.address),
 		columns: C.uint(g.boxes.columns), rows: C.uint(g.boxes.rows), boxRows: C.uint(g.boxes.boxRows),
 	}, params))
