@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import openai
@@ -13,18 +14,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "secret"
-
-# SmolLM2's own prompt, with tools and their calls added in Llama 3's form.
-TEMPLATE = """{{ '<|im_start|>system\\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face' }}
-{%- for tool in tools or [] %}{{ '\\nFunction: ' + tool.function.name }}{% endfor %}{{ '<|im_end|>\\n' }}
-{%- for m in messages %}
-    {{- '<|im_start|>' + m.role + '\\n' + m.content }}
-    {%- for call in m.tool_calls %}
-        {{- {'name': call.function.name, 'parameters': call.function.arguments} | tojson }}
-    {%- endfor %}
-    {{- '<|im_end|>\\n' }}
-{%- endfor %}
-{{- '<|im_start|>assistant\\n' }}"""
+TEMPLATE = Path(__file__).parent.parent / "server/testdata/smollm2_tools.jinja"
 
 
 @contextmanager

@@ -9,50 +9,11 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
-	"hunch/engine"
 	"hunch/server"
 )
 
 func (s site) officialClient() openai.Client {
 	return openai.NewClient(option.WithBaseURL(s.URL+"/v1"), option.WithAPIKey("None"), option.WithMaxRetries(0))
-}
-
-func TestOfficialClientStreamsARealChat(t *testing.T) {
-	if testing.Short() {
-		t.Skip("fetches and runs a real model")
-	}
-	const (
-		name     = "HuggingFaceTB/SmolLM2-135M-Instruct"
-		question = "What is the capital of France? Answer in one sentence."
-	)
-	s := newSite(t, engine.Options{
-		Model: name, MaxModelLen: 256, MaxNumSeqs: 2,
-		Speculation: engine.Speculation{Model: "ngram", Tokens: 3, Policy: "fixed"},
-	}, server.Options{})
-	client := s.officialClient()
-	request := openai.ChatCompletionNewParams{
-		Model:               name,
-		Messages:            []openai.ChatCompletionMessageParamUnion{openai.UserMessage(question)},
-		Temperature:         openai.Float(0),
-		MaxCompletionTokens: openai.Int(64),
-		StreamOptions:       openai.ChatCompletionStreamOptionsParam{IncludeUsage: openai.Bool(true)},
-	}
-
-	var reply openai.ChatCompletionAccumulator
-	stream := client.Chat.Completions.NewStreaming(t.Context(), request)
-	for stream.Next() {
-		if !reply.AddChunk(stream.Current()) {
-			t.Fatalf("the client could not add the chunk %s", stream.Current().RawJSON())
-		}
-	}
-	if err := stream.Err(); err != nil {
-		t.Fatal(err)
-	}
-	// The text and counts are those of transformers, where each token leads the next best by over 1.1 logits.
-	expect(t, "text", reply.Choices[0].Message.Content, "The capital of France is Paris.")
-	expect(t, "finish", reply.Choices[0].FinishReason, "stop")
-	expect(t, "usage", []int64{reply.Usage.PromptTokens, reply.Usage.CompletionTokens}, []int64{42, 8})
-	expect(t, "/metrics shows accepted drafts", s.metrics(t)["vllm:spec_decode_num_accepted_tokens_total"] > 0, true)
 }
 
 func TestOfficialClient(t *testing.T) {

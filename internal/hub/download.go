@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -24,6 +25,7 @@ var firstRetryDelay = 500 * time.Millisecond
 // download writes a file's blob, going on from what an earlier attempt left. The caller holds the blob's lock. A blob
 // gets its name only when its hash is right and its bytes are on disk.
 func (f *fetcher) download(ctx context.Context, commit, name string, file entry) (err error) {
+	defer func() { err = explainFullDisk(err) }()
 	blob := f.cache.blob(file.hash())
 	part, err := openPartial(blob+".incomplete", file)
 	if err != nil {
@@ -54,6 +56,13 @@ func (f *fetcher) download(ctx context.Context, commit, name string, file entry)
 		return err
 	}
 	return os.Rename(part.file.Name(), blob)
+}
+
+func explainFullDisk(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%w: make room and the download will go on, or set HF_HOME to a larger disk", err)
+	}
+	return err
 }
 
 // complete asks for the rest of a file for as long as that gets further.
