@@ -2,9 +2,7 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"hunch/engine/internal/governor"
 	"hunch/internal/device"
@@ -60,25 +58,12 @@ func (r *resources) loadSpeculator(
 }
 
 // calibrateSpeculator times the first stage. A row is a sequence, whose length costs nothing.
-func (r resources) calibrateSpeculator(l *loop, memory *memoryPlan) (curve *governor.Curve, err error) {
+func (r resources) calibrateSpeculator(l *loop, memory *memoryPlan) (*governor.Curve, error) {
 	zeros := make([]int32, memory.options.sequences())
-	bench := governor.Bench{Pad: func(live int) int { return live }, Context: 1 << 30}
-	for rows := 1; rows <= len(zeros); rows += max(1, rows/3) {
-		bench.Rows = append(bench.Rows, rows)
-	}
-	bench.Time = func(_, rows int) time.Duration {
-		l.watch.Mark()
+	return l.calibrate(unpaddedBench(len(zeros), 1<<30), func(_, rows int) {
 		r.speculator.Predict(model.Prediction{
 			States: r.target.Hidden(), Tokens: r.tokens, Rows: zeros[:rows], Slots: zeros[:rows],
 			Logits: r.draft.logits.Buffer,
 		})
-		l.watch.Mark()
-		var lap [1]time.Duration
-		if err == nil {
-			err = errors.Join(l.device.Sync(), l.watch.Laps(lap[:]))
-		}
-		return lap[0]
-	}
-	curve = governor.Calibrate(bench)
-	return curve, err
+	})
 }

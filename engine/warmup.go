@@ -66,17 +66,14 @@ func (r resources) calibrate(l *loop, memory *memoryPlan) (*governor.Governor, e
 	return governor.New(target, draft), err
 }
 
-func (m resident) calibrate(l *loop, memory *memoryPlan) (curve *governor.Curve, err error) {
+func (m resident) calibrate(l *loop, memory *memoryPlan) (*governor.Curve, error) {
 	info, blocks := l.device.Info(), memory.scratchBlocks()
 	positions := min(len(blocks)*m.Cache().BlockTokens, m.Config().Context)
 	maxRows := min(memory.options.MaxNumBatchedTokens, info.GraphRows, positions)
 	// A GPU pays for a graph's padding, and hides short attention behind its launches.
 	bench := governor.Bench{Rows: graphBuckets(info, maxRows), Pad: m.Rows, Throttles: true, Context: 16384}
 	if !memory.gpu {
-		bench = governor.Bench{Pad: func(live int) int { return live }, Context: 2048}
-		for rows := 1; rows <= maxRows; rows += max(1, rows/3) {
-			bench.Rows = append(bench.Rows, rows)
-		}
+		bench = unpaddedBench(maxRows, 2048)
 	}
 	bench.Context = min(bench.Context, positions-maxRows)
 
@@ -84,10 +81,26 @@ func (m resident) calibrate(l *loop, memory *memoryPlan) (curve *governor.Curve,
 	for i := range scored {
 		scored[i] = int32(i)
 	}
-	bench.Time = func(context, rows int) time.Duration {
-		l.watch.Mark()
+	return l.calibrate(bench, func(context, rows int) {
 		m.Forward([]device.Sequence{{Start: context, Count: rows, Blocks: blocks}})
 		m.Logits(scored[:min(rows, len(scored))], m.logits.Buffer, 0)
+	})
+}
+
+// unpaddedBench is for passes that run exactly their live rows.
+func unpaddedBench(maxRows, context int) governor.Bench {
+	bench := governor.Bench{Pad: func(live int) int { return live }, Context: context}
+	for rows := 1; rows <= maxRows; rows += max(1, rows/3) {
+		bench.Rows = append(bench.Rows, rows)
+	}
+	return bench
+}
+
+// calibrate fits a curve to the device's time for what pass enqueues.
+func (l *loop) calibrate(bench governor.Bench, pass func(context, rows int)) (curve *governor.Curve, err error) {
+	bench.Time = func(context, rows int) time.Duration {
+		l.watch.Mark()
+		pass(context, rows)
 		l.watch.Mark()
 		var lap [1]time.Duration
 		if err == nil {
