@@ -83,7 +83,8 @@ func newCurve(rows []int, seconds []float64, pad func(int) int) *Curve {
 		row = max((seconds[last]-seconds[half])/float64(rows[last]-rows[half]), 0.7*row)
 	}
 	c := &Curve{
-		prices: make([]float64, len(rows)), places: make([]place, rows[last]+1), row: newEstimate(row, derivedDoubt),
+		prices: make([]float64, len(rows)), places: make([]place, rows[last]+1),
+		pad: pad, row: newEstimate(row, derivedDoubt),
 	}
 	for _, s := range seconds {
 		c.knots = append(c.knots, newEstimate(s, measuredDoubt))

@@ -20,7 +20,8 @@ func (p *Pass) Add(context, rows int) {
 type Curve struct {
 	knots  []estimate
 	places []place // by live rows, up to the last knot
-	// row is the price of each row past the last knot.
+	pad    func(live int) int
+	// row is the price of each padded row past the last knot.
 	row, key, pair estimate
 	// heat is the share of row that a drafted row under the knee is charged on top of its price.
 	heat float64
@@ -45,11 +46,19 @@ func (c *Curve) rowsPrice(rows int) float64 {
 	if rows == 0 {
 		return 0
 	}
-	if past := rows - (len(c.places) - 1); past > 0 {
-		return c.prices[len(c.prices)-1] + float64(past)*c.row.value
+	if rows >= len(c.places) {
+		return c.prices[len(c.prices)-1] + c.rowsPast(rows)*c.row.value
 	}
 	at := c.places[rows]
 	return at.share*c.prices[at.knot] + (1-at.share)*c.prices[max(at.knot-1, 0)]
+}
+
+// rowsPast counts the rows that a pass runs beyond the last knot.
+func (c *Curve) rowsPast(live int) float64 {
+	if live < len(c.places) {
+		return 0
+	}
+	return float64(c.pad(live) - (len(c.places) - 1))
 }
 
 // rowHeat is the charge for the last of some rows. Past the knee, arithmetic is in the price already.
@@ -74,11 +83,10 @@ func (c *Curve) catchUp(context, rows int) float64 {
 
 // charge notes how much of a pass's price each estimate stands for.
 func (c *Curve) charge(p Pass) {
-	last := len(c.places) - 1
-	at := c.places[min(p.rows, last)]
+	at := c.places[min(p.rows, len(c.places)-1)]
 	c.knots[at.knot].uses += at.share
 	c.knots[max(at.knot-1, 0)].uses += 1 - at.share
-	c.row.uses += float64(max(p.rows-last, 0))
+	c.row.uses += c.rowsPast(p.rows)
 	c.key.uses += p.keys
 	c.pair.uses += p.pairs
 }

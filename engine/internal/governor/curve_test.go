@@ -31,6 +31,17 @@ func TestCalibrationPricesPassesThatItDidNotTime(t *testing.T) {
 	}
 }
 
+// A slow card's calibration ends before its largest graphs, whose padding costs as much as any.
+func TestPaddingIsPricedPastTheLastTiming(t *testing.T) {
+	cost := func(p Pass) float64 { return 8 * trueTarget(p) }
+	c := calibrated(cost)
+	timed := len(c.places) - 1
+	if timed >= 248 || c.rowsPrice(timed+1) != c.rowsPrice(timed+8) || c.rowsPrice(timed+8) >= c.rowsPrice(timed+9) {
+		t.Errorf("1, 8 and 9 rows over %d cost %v, %v and %v",
+			timed, c.rowsPrice(timed+1), c.rowsPrice(timed+8), c.rowsPrice(timed+9))
+	}
+}
+
 func TestCalibrationOfASlowNoisyMachineIsShortAndRight(t *testing.T) {
 	cost := func(p Pass) float64 { return 50 + 8*float64(p.rows) + p.keys*2e-3 }
 	var spent time.Duration
