@@ -24,6 +24,7 @@ var cells = []struct {
 	{load{in: 128, out: 512, atOnce: 256, requests: 256, acceptance: 0.1}, 0.98},
 	{load{in: 1024, out: 128, atOnce: 10, requests: 30, acceptance: 0.72, interval: time.Second / 4}, 0.98},
 	{load{in: 128, out: 256, atOnce: 10, requests: 10, acceptance: 0.72, joining: 30000}, 0.98},
+	{load{in: 128, out: 192, atOnce: 100, requests: 100, acceptance: 0.72}, 0.98},
 }
 
 func (l load) fixedModes() []mode {
@@ -73,6 +74,25 @@ func TestAdaptiveNeverLosesOnSimulatedCards(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Where drafts just fail to pay, a lucky estimate can set the draft model reading every request, and then hardly
+// drafting. Probes alone take 0.5%.
+func TestAdaptiveHoldsNearBreakingEven(t *testing.T) {
+	governed, other := simulate(t, h100, true), simulate(t, h100, true)
+	for _, c := range []struct {
+		acceptance float64
+		crowds     []int
+	}{{0.5, []int{32, 40, 48, 56}}, {0.72, []int{64, 72, 80, 90, 100, 110, 120, 132}}} {
+		for _, atOnce := range c.crowds {
+			for _, out := range []int{192, 512} {
+				l := load{in: 128, out: out, atOnce: atOnce, requests: atOnce, acceptance: c.acceptance}
+				if gain := governed.run(t, l, adaptive).speed / other.run(t, l, off).speed; gain < 0.98 {
+					t.Errorf("%v: %.3f× off", l, gain)
+				}
+			}
+		}
 	}
 }
 

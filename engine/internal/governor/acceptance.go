@@ -35,8 +35,13 @@ const (
 	fading = 0.98
 )
 
-// surprise is four standard deviations of a moving mean of verdicts, times the root of its weight.
-const surprise = 1.4
+// Both of these are to be divided by the root of a mean's weight.
+const (
+	// scatter is the standard deviation of a verdict, at any rate that is near breaking even.
+	scatter = 0.45
+	// surprise is four standard deviations of a moving mean of verdicts.
+	surprise = 1.4
+)
 
 // modelGuess is typical of a small model of the target's family.
 const modelGuess = 0.7
@@ -81,8 +86,8 @@ type History struct {
 	record
 	// unheard counts the steps since the last verdict on the draft model.
 	unheard int
-	// probing is set from the start of a probe to its first rejection.
-	probing bool
+	// probing is the number of rejections that will end its probe, and 0 without one.
+	probing int
 	// lead is the number of tokens that the sequence has lately gained on those beside it, up to when it had produced
 	// tokens.
 	lead     float64
@@ -93,7 +98,15 @@ func blend(own, shared *evidence) float64 {
 	return (own.rate*own.weight + shared.rate*priorWeight) / (own.weight + priorWeight)
 }
 
-func (g *Governor) modelRate(h *History) float64 { return blend(&h.model, &g.shared.model) }
+// modelRate is the chance that a token of the draft model is accepted, given that those before it were.
+func (g *Governor) modelRate(h *History) float64 {
+	return g.shared.model.rate + g.diversity.slope()*g.deviation(h)
+}
+
+// deviation is how much better than others a sequence's own evidence makes it look.
+func (g *Governor) deviation(h *History) float64 {
+	return blend(&h.model, &g.shared.model) - g.shared.model.rate
+}
 
 // copyRate is the chance that a match's draft at a position is accepted, given that those before it were.
 func (g *Governor) copyRate(c *Candidate, position int) float64 {
@@ -113,6 +126,8 @@ func (g *Governor) fade(candidates []Candidate) {
 // Verified takes the verdict on a draft of the draft model.
 func (g *Governor) Verified(h *History, drafted, accepted int) {
 	judged := min(accepted+1, drafted)
+	g.continueProbe(h, accepted == drafted)
+	g.diversity.add(g.deviation(h), float64(accepted)/float64(judged)-g.shared.model.rate, judged)
 	h.model.add(accepted, judged, ownMemory)
 	g.shared.model.add(accepted, judged, sharedMemory)
 	// A change that chance cannot explain must not have to outweigh all that came before it.
@@ -120,7 +135,7 @@ func (g *Governor) Verified(h *History, drafted, accepted int) {
 	if math.Abs(g.recent.rate-g.shared.model.rate) > surprise/math.Sqrt(g.recent.weight) {
 		g.shared.model = g.recent
 	}
-	h.unheard, h.probing = 0, h.probing && accepted == drafted
+	h.unheard = 0
 }
 
 // Compared takes how many of a step's tokens agreed with what followed a match, up to the first that did not. That is

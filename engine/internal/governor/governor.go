@@ -55,9 +55,6 @@ const (
 	Timing                          // a plain step is being timed
 )
 
-// SteadyLag is what a draft model lacks after a fully accepted draft: its last token and the target's own.
-const SteadyLag = 2
-
 // Governor holds what has been learned about a machine and its traffic.
 type Governor struct {
 	target, draft *Curve
@@ -65,6 +62,7 @@ type Governor struct {
 	shared        record
 	// recent is the latest verdicts on the draft model, of all sequences.
 	recent        evidence
+	diversity     diversity
 	typicalOutput float64
 	// credit is the time that probes may waste.
 	credit float64
@@ -80,7 +78,7 @@ func New(target, draft *Curve) *Governor {
 	const chatReply = 256
 	return &Governor{
 		target: target, draft: draft, tracker: newTracker(), shared: guesses(), typicalOutput: chatReply,
-		credit: savedSteps * target.rowsPrice(1),
+		diversity: newDiversity(), credit: savedSteps * target.rowsPrice(1),
 	}
 }
 
@@ -127,29 +125,12 @@ func (g *Governor) explain(c *Candidate) Reason {
 		return Load
 	case c.ModelLength == 0 && (c.Barred != NoMatch || c.Match.Drafts == 0):
 		return c.Barred
-	case c.ModelLength == 0 || g.modelRate(c.History)*step <= row+g.draft.rowsPrice(1)+(hurdle-1)*step:
+	case c.ModelLength == 0 || g.safeRate(c)*step <= row+g.draft.rowsPrice(1)+(hurdle-1)*step:
 		return LowAcceptance
-	case g.modelWorth(c, 1/step)*g.modelRate(c.History)*step <= row+g.draft.rowsPrice(1):
+	case g.modelGain(c, 1/step)*step <= row+g.draft.rowsPrice(1):
 		return Length
 	}
 	return Load
-}
-
-// modelWorth is the share of the draft model's gain that is left for a sequence after its catch-up, which is spread
-// over the tokens that are likely to follow. speed is the tokens a second without drafts. It assumes drafts of one
-// token, which repay the slowest.
-func (g *Governor) modelWorth(c *Candidate, speed float64) float64 {
-	rate := g.modelRate(c.History)
-	tax := speed * g.draft.catchUp(c.Context, c.Lag-SteadyLag) / g.remaining(c)
-	return 1 - tax*(1+rate)/max(rate, leastGain)
-}
-
-// CatchUpRows is the number of tokens that the draft model may read in one step, at the given depth of context,
-// without a stall that a reader would notice.
-func (g *Governor) CatchUpRows(context int) int {
-	const stall, fewest = 0.05, 16
-	seconds := max(stall/g.tracker.pace.value, g.search.plain)
-	return max(int(seconds/(g.draft.row.value+float64(context)*g.draft.pair.value)), fewest)
 }
 
 // Timed takes the durations of a step: of the target's pass with verification, and of all the draft model's passes.
@@ -159,5 +140,11 @@ func (g *Governor) Timed(target Pass, scoring time.Duration, draft []Pass, draft
 	g.tracker.observe(g.draft, drafting.Seconds(), draft...)
 }
 
-// Ratio is the price of one pass of the target over that of another.
-func (g *Governor) Ratio(a, b Pass) float64 { return g.target.price(a) / g.target.price(b) }
+// Ratio is the price of the target's pass without its drafts over that with them, their heat included.
+func (g *Governor) Ratio(plain, drafted Pass) float64 {
+	price := g.target.price(drafted)
+	for rows := plain.rows + 1; rows <= drafted.rows; rows++ {
+		price += g.target.rowHeat(rows)
+	}
+	return g.target.price(plain) / price
+}

@@ -15,7 +15,7 @@ const (
 
 // probe gives one sequence a draft of one token, if the draft model is idle and the credit covers what that is
 // expected to waste. So probes are frequent near the point where drafting breaks even, and rare far from it. A probe
-// goes on, in debt if need be, until a token is rejected: a draft model that has become good shows it at once.
+// goes on, in debt if need be, while its tokens are accepted: a draft model that has become good shows it at once.
 func (g *Governor) probe(candidates []Candidate) {
 	drafting := slices.ContainsFunc(g.choices, func(c Choice) bool { return c.Proposer == Model })
 	if drafting || g.shared.model.weight >= freshWeight {
@@ -27,7 +27,7 @@ func (g *Governor) probe(candidates []Candidate) {
 		if c.ModelLength == 0 || g.choices[i].Length > 0 {
 			continue
 		}
-		if c.History.probing {
+		if c.History.probing > 0 {
 			pick = i
 			break
 		}
@@ -40,12 +40,25 @@ func (g *Governor) probe(candidates []Candidate) {
 		return
 	}
 	c := &candidates[pick]
-	if !c.History.probing && g.credit < g.probeWaste(c, c.Lag) {
+	if c.History.probing == 0 && g.credit < g.probeWaste(c, c.Lag) {
 		return
 	}
 	g.credit = min(g.credit-g.probeWaste(c, min(c.Lag, g.CatchUpRows(c.Context))), savedSteps*g.search.plain)
-	c.History.probing = true
+	c.History.probing = max(c.History.probing, 1)
 	g.choices[pick] = Choice{Proposer: Model, Length: 1}
+}
+
+// continueProbe takes a verdict. An acceptance where few were expected is too good a sign to drop at the next
+// rejection, which even a good draft model gives a third of the time.
+func (g *Governor) continueProbe(h *History, accepted bool) {
+	const unexpected, patience = 0.25, 3
+	switch {
+	case h.probing == 0:
+	case !accepted:
+		h.probing--
+	case g.shared.model.rate < unexpected:
+		h.probing = patience
+	}
 }
 
 // probeWaste is the price of a probe that reads some tokens, less the time that its draft is expected to save.

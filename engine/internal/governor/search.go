@@ -21,6 +21,9 @@ type offer struct {
 	gain float64
 	// favour raises or lowers the candidate's place in the order, and not the gain.
 	favour float64
+	// upkeep is what a step costs in which the candidate waits for this offer's turn: the draft model still has to read
+	// all its tokens. Only a first offer of the draft model has any.
+	upkeep float64
 }
 
 // search maximises expected tokens over expected time.
@@ -84,12 +87,12 @@ func (s *search) firstOffer(i int, withModel bool) offer {
 		return copied
 	}
 	sequences := len(s.candidates)
-	gain := s.modelRate(c.History) * s.modelWorth(c, float64(sequences)/s.plain)
+	gain := s.modelGain(c, float64(sequences)/s.plain)
 	// A match is free, so it may be less likely by what a pass of the draft model costs.
 	if c.Match.Drafts > 0 && copied.gain >= gain-s.draft.rowsPrice(sequences)/s.plain {
 		return copied
 	}
-	return offer{candidate: i, model: true, gain: gain}
+	return offer{candidate: i, model: true, gain: gain, upkeep: s.instalment(c) + s.draft.row.value}
 }
 
 // rank lists the offers from the likeliest down, and returns the length of the draft model's longest draft.
@@ -100,7 +103,7 @@ func (s *search) rank() (deepest int) {
 		o := &s.next[0]
 		s.ranked = append(s.ranked, *o)
 		c := &s.candidates[o.candidate]
-		if o.position++; o.model {
+		if o.position, o.upkeep = o.position+1, 0; o.model {
 			deepest = max(deepest, o.position)
 		}
 		switch {
@@ -122,13 +125,19 @@ func (s *search) scan(depth int) {
 	rows, tokens := s.pass.rows, float64(len(s.candidates))
 	// others is the price of everything but the target's rows.
 	others, bestEnd := s.plain-s.target.rowsPrice(rows), 0
+	// The offers after the prefix and before waiting are like its last, so their turn will come.
+	waiting := 0
 	for i, o := range s.ranked {
 		if o.model && o.position >= depth {
 			continue
 		}
 		c := &s.candidates[o.candidate]
 		if o.model {
-			others += s.joinDraftPass(c, o.position)
+			alike := (1 - mostFavour) * o.gain
+			for ; waiting < len(s.ranked) && (waiting <= i || s.ranked[waiting].gain >= alike); waiting++ {
+				others += s.ranked[waiting].upkeep
+			}
+			others += s.joinDraftPass(c, o.position) - o.upkeep
 		}
 		rows, tokens = rows+1, tokens+o.gain
 		others += float64(c.Context)*s.target.pair.value + s.target.rowHeat(rows)

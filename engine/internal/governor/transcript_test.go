@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +16,8 @@ import (
 
 // A transcript in testdata is a story, a command a line, with "#" before comments:
 //
-//	join NAME count=1 context=200 left=100000 model=0.7 match=0 copy=0
+//	join NAME count=1 context=200 left=100000 model=0.7 match=0 copy=0 chance=0
+//	                             chance=1 draws the verdicts at random; otherwise they are evenly spaced
 //	set NAME model=0.1           the draft model's true acceptance; copy is a match's, and match its length
 //	leave NAME
 //	machine pace=1 rows=1        factors on all true times, and on those of the target's passes over one row each
@@ -80,10 +82,14 @@ type member struct {
 	group    string
 	settings map[string]float64
 	// luck replaces chance: a token is accepted whenever the rates that were added up pass 1.
-	luck map[string]float64
+	luck   map[string]float64
+	random *rand.Rand
 }
 
 func (m *member) accepts(proposer string) bool {
+	if m.settings["chance"] > 0 {
+		return m.random.Float64() < m.settings[proposer]
+	}
 	whole, part := math.Modf(m.luck[proposer] + m.settings[proposer])
 	m.luck[proposer] = part
 	return whole > 0
@@ -93,6 +99,7 @@ type world struct {
 	governor *Governor
 	members  []*member
 	machine  map[string]float64
+	random   *rand.Rand
 	// tally sums, for each group, what the latest run did.
 	tally map[string]map[string]float64
 }
@@ -101,6 +108,7 @@ func newWorld() *world {
 	return &world{
 		governor: New(calibrated(trueTarget), calibrated(trueDraft)),
 		machine:  map[string]float64{"pace": 1, "rows": 1},
+		random:   rand.New(rand.NewPCG(1, 2)),
 	}
 }
 
@@ -157,12 +165,15 @@ func (w *world) obey(words []string) error {
 }
 
 func (w *world) join(group string, words []string) {
-	s := assign(map[string]float64{"count": 1, "context": 200, "left": 1e5, "model": 0.7, "match": 0, "copy": 0}, words)
+	s := assign(map[string]float64{
+		"count": 1, "context": 200, "left": 1e5, "model": 0.7, "match": 0, "copy": 0, "chance": 0,
+	}, words)
 	for i := range int(s["count"]) {
 		c := Candidate{History: &History{}, Produced: 1, Endless: true, ModelLength: 16}
 		c.Context, c.Lag, c.Left = int(s["context"]), int(s["context"]), int(s["left"])
-		luck := math.Mod(0.618*float64(i+1), 1)
-		w.members = append(w.members, &member{c, group, maps.Clone(s), map[string]float64{"model": luck, "copy": luck}})
+		phase := math.Mod(0.618*float64(i+1), 1)
+		luck := map[string]float64{"model": phase, "copy": phase}
+		w.members = append(w.members, &member{c, group, maps.Clone(s), luck, w.random})
 	}
 }
 
