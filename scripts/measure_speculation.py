@@ -7,7 +7,7 @@ One line of JSON is printed for each kind of prompt.
     measure_speculation.py --rounds 3 --kinds chat edit
 
 gain is the ratio of output tokens over wall time, prompts included, and decode_gain that of tokens over the time from
-the first token to the last. With several rounds, each request counts with its median.
+the first token to the last. Both are means over the rounds, and gain_error is the standard error of gain.
 """
 
 import argparse
@@ -112,32 +112,34 @@ def chat(args: argparse.Namespace, prompt: str, speculate: bool) -> Reply:
     return Reply(text, Timing(arrivals[0], arrivals[-1], tokens))
 
 
-def speed(requests: list[list[Reply]], seconds: Callable[[Timing], float]) -> float:
-    tokens = sum(statistics.median(reply.timing.tokens for reply in rounds) for rounds in requests)
-    return tokens / sum(statistics.median(seconds(reply.timing) for reply in rounds) for rounds in requests)
+def speeds(rounds: list[list[Reply]], seconds: Callable[[Timing], float]) -> list[float]:
+    """Returns the tokens a second of each round."""
+    return [sum(r.timing.tokens for r in replies) / sum(seconds(r.timing) for r in replies) for replies in rounds]
 
 
 def measure(args: argparse.Namespace, prompts: list[str]) -> dict[str, object]:
     before = read_metrics(args.port)
-    replies: dict[bool, list[list[Reply]]] = {speculate: [[] for _ in prompts] for speculate in (False, True)}
+    replies: dict[bool, list[list[Reply]]] = {s: [[] for _ in range(args.rounds)] for s in (False, True)}
     for round_number in range(args.rounds):
         for i, prompt in enumerate(prompts):
             for speculate in (False, True) if (round_number + i) % 2 else (True, False):
-                replies[speculate][i].append(chat(args, prompt, speculate))
-    plain, drafted = (speed(replies[s], lambda t: t.last_token) for s in (False, True))
-    decode_plain, decode_drafted = (speed(replies[s], lambda t: t.last_token - t.first_token) for s in (False, True))
+                replies[speculate][round_number].append(chat(args, prompt, speculate))
+    plain, drafted = (speeds(replies[s], lambda t: t.last_token) for s in (False, True))
+    decode_plain, decode_drafted = (speeds(replies[s], lambda t: t.last_token - t.first_token) for s in (False, True))
+    gains = [a / b for a, b in zip(drafted, plain, strict=True)]
     after = read_metrics(args.port)
     drafts, accepted = (
         after[name] - before[name]
         for name in ("vllm:spec_decode_num_drafts_total", "vllm:spec_decode_num_accepted_tokens_total")
     )
     return {
-        "plain_tokens_per_s": round(plain, 2),
-        "tokens_per_s": round(drafted, 2),
-        "gain": round(drafted / plain, 3),
-        "decode_gain": round(decode_drafted / decode_plain, 3),
-        "output_tokens": sum(rounds[0].timing.tokens for rounds in replies[True]),
-        "texts_differing": sum(a[0].text != b[0].text for a, b in zip(replies[False], replies[True], strict=True)),
+        "plain_tokens_per_s": round(statistics.mean(plain), 2),
+        "tokens_per_s": round(statistics.mean(drafted), 2),
+        "gain": round(statistics.mean(gains), 3),
+        "gain_error": round(statistics.stdev(gains) / args.rounds**0.5, 3) if args.rounds > 1 else None,
+        "decode_gain": round(statistics.mean(a / b for a, b in zip(decode_drafted, decode_plain, strict=True)), 3),
+        "output_tokens": sum(reply.timing.tokens for reply in replies[True][0]),
+        "texts_differing": sum(a.text != b.text for a, b in zip(replies[False][0], replies[True][0], strict=True)),
         "acceptance_length": round(1 + accepted / drafts, 3) if drafts else None,
         "dummy_weights": bool(after["hunch_dummy_weights"]),
     }
