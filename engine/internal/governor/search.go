@@ -103,7 +103,9 @@ func (s *search) rank() (deepest int) {
 		o := &s.next[0]
 		s.ranked = append(s.ranked, *o)
 		c := &s.candidates[o.candidate]
-		if o.position, o.upkeep = o.position+1, 0; o.model {
+		o.position++
+		o.upkeep = 0
+		if o.model {
 			deepest = max(deepest, o.position)
 		}
 		switch {
