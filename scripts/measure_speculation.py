@@ -8,6 +8,9 @@ One line of JSON is printed for each kind of prompt.
 
 gain is the ratio of output tokens over wall time, prompts included, and decode_gain that of tokens over the time from
 the first token to the last. Both are means over the rounds, and gain_error is the standard error of gain.
+
+If a text of the first round differs with drafts, all prompts are sent once more, untimed. For each pair that then
+differs, parting_margins has the log-probability by which the plain token led the other one where they part.
 """
 
 import argparse
@@ -17,12 +20,14 @@ import statistics
 import sys
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HOST = "127.0.0.1"
+ALTERNATIVES = 5
 CONNECTION_ERRORS = (OSError, http.client.HTTPException)
 
 
@@ -79,7 +84,8 @@ class Reply:
     timing: Timing
 
 
-def chat(args: argparse.Namespace, prompt: str, speculate: bool) -> Reply:
+def stream(args: argparse.Namespace, prompt: str, speculate: bool, **fields: object) -> Iterator[dict[str, Any]]:
+    """Yields the chunks of a greedy reply."""
     request = {
         "messages": [{"role": "user", "content": prompt}],
         "max_tokens": args.max_tokens,
@@ -88,28 +94,50 @@ def chat(args: argparse.Namespace, prompt: str, speculate: bool) -> Reply:
         # Each prompt comes several times, and must be read anew.
         "cache_salt": uuid.uuid4().hex,
         "stream": True,
-        "stream_options": {"include_usage": True},
+        **fields,
     }
-    text, tokens = "", 0
-    arrivals: list[float] = []
     with closing(http.client.HTTPConnection(HOST, args.port, timeout=300)) as connection:
-        start = time.perf_counter()
         connection.request("POST", "/v1/chat/completions", json.dumps(request), {"Content-Type": "application/json"})
         response = connection.getresponse()
         if response.status != 200:
             raise ServerError(f"status {response.status}: {response.read().decode().strip()}")
         for line in response:
-            if not line.startswith(b"data: {"):
-                continue
-            chunk = json.loads(line.removeprefix(b"data: "))
-            if "error" in chunk:
-                raise ServerError(chunk["error"]["message"])
-            if not chunk["choices"]:
-                tokens = chunk["usage"]["completion_tokens"]
-            elif (choice := chunk["choices"][0])["delta"].get("content") or choice["finish_reason"]:
-                arrivals.append(time.perf_counter() - start)
-                text += choice["delta"].get("content") or ""
+            if line.startswith(b"data: {"):
+                chunk = json.loads(line.removeprefix(b"data: "))
+                if "error" in chunk:
+                    raise ServerError(chunk["error"]["message"])
+                yield chunk
+
+
+def chat(args: argparse.Namespace, prompt: str, speculate: bool) -> Reply:
+    text, tokens = "", 0
+    arrivals: list[float] = []
+    start = time.perf_counter()
+    for chunk in stream(args, prompt, speculate, stream_options={"include_usage": True}):
+        if not chunk["choices"]:
+            tokens = chunk["usage"]["completion_tokens"]
+        elif (choice := chunk["choices"][0])["delta"].get("content") or choice["finish_reason"]:
+            arrivals.append(time.perf_counter() - start)
+            text += choice["delta"].get("content") or ""
     return Reply(text, Timing(arrivals[0], arrivals[-1], tokens))
+
+
+def ranked_tokens(args: argparse.Namespace, prompt: str, speculate: bool) -> list[dict[str, Any]]:
+    """Returns a reply's tokens, each with its likeliest alternatives."""
+    chunks = stream(args, prompt, speculate, logprobs=True, top_logprobs=ALTERNATIVES)
+    return [token for chunk in chunks if (ranks := chunk["choices"][0].get("logprobs")) for token in ranks["content"]]
+
+
+def parting_margins(args: argparse.Namespace, prompts: list[str]) -> list[float | None]:
+    """A margin is None if the other token is not even among the plain one's alternatives."""
+    margins: list[float | None] = []
+    for prompt in prompts:
+        for plain, drafted in zip(ranked_tokens(args, prompt, False), ranked_tokens(args, prompt, True), strict=False):
+            if plain["bytes"] != drafted["bytes"]:
+                other = [token["logprob"] for token in plain["top_logprobs"] if token["bytes"] == drafted["bytes"]]
+                margins.append(round(plain["logprob"] - other[0], 4) if other else None)
+                break
+    return margins
 
 
 def speeds(rounds: list[list[Reply]], seconds: Callable[[Timing], float]) -> list[float]:
@@ -132,6 +160,7 @@ def measure(args: argparse.Namespace, prompts: list[str]) -> dict[str, object]:
         after[name] - before[name]
         for name in ("vllm:spec_decode_num_drafts_total", "vllm:spec_decode_num_accepted_tokens_total")
     )
+    differing = sum(a.text != b.text for a, b in zip(replies[False][0], replies[True][0], strict=True))
     return {
         "plain_tokens_per_s": round(statistics.mean(plain), 2),
         "tokens_per_s": round(statistics.mean(drafted), 2),
@@ -139,7 +168,8 @@ def measure(args: argparse.Namespace, prompts: list[str]) -> dict[str, object]:
         "gain_error": round(statistics.stdev(gains) / args.rounds**0.5, 3) if args.rounds > 1 else None,
         "decode_gain": round(statistics.mean(a / b for a, b in zip(decode_drafted, decode_plain, strict=True)), 3),
         "output_tokens": sum(reply.timing.tokens for reply in replies[True][0]),
-        "texts_differing": sum(a.text != b.text for a, b in zip(replies[False][0], replies[True][0], strict=True)),
+        "texts_differing": differing,
+        "parting_margins": parting_margins(args, prompts) if differing else [],
         "acceptance_length": round(1 + accepted / drafts, 3) if drafts else None,
         "dummy_weights": bool(after["hunch_dummy_weights"]),
     }
