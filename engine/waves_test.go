@@ -139,6 +139,7 @@ var (
 	waveStreams   = flag.Int("waves.streams", 8, "requests that a one-stream cell of BenchmarkWaves averages")
 	waveModel     = flag.String("waves.model", "../testdata/shapes/llama-3.3-70b-awq", "the target's configuration")
 	waveDraft     = flag.String("waves.draft", "../testdata/shapes/llama-3.2-3b-awq", "the draft's; empty loads none")
+	waveMemory    = flag.Float64("waves.memory", 0.8, "the share of the GPU's memory to use")
 	waveUncached  = flag.Bool("waves.uncached", false, "turn prefix caching off")
 	waveSimulated = flag.Bool("waves.simulated", false, "run on a simulated H100, and not on HUNCH_TEST_DEVICE")
 )
@@ -156,7 +157,7 @@ func BenchmarkWaves(b *testing.B) {
 	} else {
 		o := Options{
 			Model: *waveModel, Device: modeltest.DeviceName(), LoadFormat: "dummy", SkipTokenizerInit: true,
-			KVCacheDType: "fp8", MaxModelLen: 32768, GPUMemoryUtilization: 0.8, Seed: new(int64(1)),
+			KVCacheDType: "fp8", MaxModelLen: 32768, GPUMemoryUtilization: *waveMemory, Seed: new(int64(1)),
 			NoPrefixCaching: *waveUncached, Speculation: Speculation{Model: *waveDraft, SyntheticAcceptance: new(0.0)},
 		}
 		r = newRig(b, o, backendFor(o))
