@@ -63,8 +63,9 @@ type load struct {
 	// interval, if set, is the mean time between arrivals, which are a Poisson process.
 	interval time.Duration
 	// joining, if set, is the length of one more prompt, which comes after a second. Speculation is off until it has
-	// been answered.
-	joining int
+	// been answered, unless onThroughout is set.
+	joining      int
+	onThroughout bool
 	// everyTenth, if set, is the length of every tenth prompt.
 	everyTenth int
 	// again is set if the prompts may be found in the prefix cache, as those of the trial before.
@@ -142,7 +143,7 @@ func (t *trial) run() error {
 	if t.mode > 0 {
 		t.loop.policy = t.loop.policies.fixed
 	}
-	if err := t.SetSpeculation(t.mode != off && t.joining == 0); err != nil {
+	if err := t.SetSpeculation(t.mode != off && (t.joining == 0 || t.onThroughout)); err != nil {
 		return err
 	}
 	t.began, t.arrivals = t.now(), rand.New(rand.NewPCG(uint64(t.in), 0))

@@ -100,9 +100,12 @@ func TestALongPromptStallsNoStream(t *testing.T) {
 	// The draft model has to read the whole prompt as well, because much output follows.
 	l := load{in: 128, out: 8000, atOnce: 10, requests: 10, acceptance: 0.72, joining: 28000}
 	r := simulate(t, h100, true)
-	got := r.run(t, l, adaptive)
-	if read := got.stats.Speculation.CatchUpTokens; got.gap > 1500*time.Millisecond || read < uint64(l.joining) {
-		t.Errorf("the longest gap is %v, and the draft model caught up on %d tokens", got.gap, read)
+	for _, l.onThroughout = range []bool{false, true} {
+		got := r.run(t, l, adaptive)
+		if read := got.stats.Speculation.CatchUpTokens; got.gap > 1500*time.Millisecond || read < uint64(l.joining) {
+			t.Errorf("on throughout %t: the longest gap is %v, and the draft model caught up on %d tokens",
+				l.onThroughout, got.gap, read)
+		}
 	}
 	alone := r.run(t, load{in: 28000, out: 4000, atOnce: 1, requests: 1, acceptance: 0.72}, adaptive)
 	if alone.gap > 100*time.Millisecond || alone.gain < 1.4 {
