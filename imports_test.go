@@ -11,10 +11,10 @@ import (
 // layers orders the packages from the top. A package may import only from the layers below its own.
 var layers = [][]string{
 	{"cmd/hunch", "examples/generate", "examples/mount"},
-	{"internal/bench/kernels", "internal/bench/sweep"},
-	{"internal/bench/result"},
-	{"internal/bench/load"},
-	{"internal/bench/dataset"},
+	{"cmd/hunch/internal/bench/kernels", "cmd/hunch/internal/bench/sweep"},
+	{"cmd/hunch/internal/bench/result"},
+	{"cmd/hunch/internal/bench/load"},
+	{"cmd/hunch/internal/bench/dataset"},
 	{"server"},
 	{"internal/metrics", "internal/turn"},
 	{"engine"},
@@ -32,8 +32,8 @@ var onlyImportedBy = map[string][]string{
 	"proposer":     {"engine"},
 	"scorer":       {"engine"},
 	"sampler":      {"engine"},
-	"kernels/cpu":  {"engine", "internal/bench/kernels"},
-	"kernels/cuda": {"engine", "internal/bench/kernels"},
+	"kernels/cpu":  {"engine", "cmd/hunch/internal/bench/kernels"},
+	"kernels/cuda": {"engine", "cmd/hunch/internal/bench/kernels"},
 }
 
 // onlyImports narrows them from the other side.

@@ -14,7 +14,7 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
-	"hunch/internal/bench/result"
+	"hunch/cmd/hunch/internal/bench/result"
 )
 
 // benchmarks make the commands whose results can be saved and run again.

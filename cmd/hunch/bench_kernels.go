@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hunch/internal/bench/kernels"
+	"hunch/cmd/hunch/internal/bench/kernels"
 	"hunch/internal/device"
 	"hunch/internal/hub"
 	"hunch/internal/model"

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"hunch/internal/bench/dataset"
-	"hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/dataset"
+	"hunch/cmd/hunch/internal/bench/load"
 )
 
 type benchOfflineFlags struct {

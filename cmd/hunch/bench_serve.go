@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hunch/internal/bench/dataset"
-	"hunch/internal/bench/load"
-	"hunch/internal/bench/result"
+	"hunch/cmd/hunch/internal/bench/dataset"
+	"hunch/cmd/hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/result"
 )
 
 // blindVocabulary bounds random ids without a tokenizer. The smallest vocabularies in use have that many.

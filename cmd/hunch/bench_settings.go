@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"hunch/internal/bench/result"
+	"hunch/cmd/hunch/internal/bench/result"
 )
 
 // unsaved annotates a flag that is a secret, or has no bearing on the figures.

@@ -16,8 +16,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"hunch/cmd/hunch/internal/bench/result"
 	"hunch/engine"
-	"hunch/internal/bench/result"
 	"hunch/internal/model/modeltest"
 	"hunch/server"
 )

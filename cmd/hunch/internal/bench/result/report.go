@@ -11,7 +11,7 @@ import (
 	"path"
 	"slices"
 
-	"hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/load"
 )
 
 //go:embed report.html

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"hunch/internal/bench/dataset"
+	"hunch/cmd/hunch/internal/bench/dataset"
 )
 
 // Sampling is what every request asks for besides its prompt and length.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/load"
 )
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"hunch/cmd/hunch/internal/bench/dataset"
 	"hunch/engine"
-	"hunch/internal/bench/dataset"
 )
 
 // Engine is an engine in this process, with a record of its steps.

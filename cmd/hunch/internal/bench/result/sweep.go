@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/load"
 )
 
 // Axis is what a sweep varies.

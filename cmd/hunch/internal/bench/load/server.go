@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"hunch/internal/bench/dataset"
+	"hunch/cmd/hunch/internal/bench/dataset"
 )
 
 // Server is any server of the OpenAI API.

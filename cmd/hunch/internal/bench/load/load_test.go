@@ -17,7 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"hunch/internal/bench/dataset"
+	"hunch/cmd/hunch/internal/bench/dataset"
 )
 
 const ms = time.Millisecond

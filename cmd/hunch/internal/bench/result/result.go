@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/load"
 )
 
 // Format is the version of a Result's JSON. Keys may be added within a version.

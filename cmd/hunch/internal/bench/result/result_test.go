@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/load"
 )
 
 // sweepOf has off at 100 tokens a second, and adaptive at the given ones in each repeat, at 1, 2, 4... requests.

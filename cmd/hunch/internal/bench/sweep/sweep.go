@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"hunch/cmd/hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/bench/result"
 	"hunch/engine"
-	"hunch/internal/bench/load"
-	"hunch/internal/bench/result"
 )
 
 // Sweep is what to run. The engine must have been opened with the adaptive policy.

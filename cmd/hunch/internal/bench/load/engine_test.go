@@ -3,8 +3,8 @@ package load
 import (
 	"testing"
 
+	"hunch/cmd/hunch/internal/bench/dataset"
 	"hunch/engine"
-	"hunch/internal/bench/dataset"
 	"hunch/internal/model/modeltest"
 )
 
