@@ -127,6 +127,22 @@ func (e *Engine) Generate(ctx context.Context, request Request) (*Stream, error)
 	return seq.stream, nil
 }
 
+// GenerateChoices is Generate for n continuations of each of some prompts, which take the place of [Request.Prompt].
+// Stream i continues prompts[i/n], as choice [Request.Choice] + i%n.
+func (e *Engine) GenerateChoices(ctx context.Context, request Request, prompts [][]int32, n int) ([]*Stream, error) {
+	var streams []*Stream
+	for i := range len(prompts) * n {
+		choice := request
+		choice.Prompt, choice.Choice = prompts[i/n], request.Choice+i%n
+		stream, err := e.Generate(ctx, choice)
+		if err != nil {
+			return nil, err
+		}
+		streams = append(streams, stream)
+	}
+	return streams, nil
+}
+
 // SetSpeculation turns drafting on or off from the next step. No output changes. Turning it on is refused with a
 // [*RequestError] if the engine was opened without a proposer.
 func (e *Engine) SetSpeculation(enabled bool) error {
