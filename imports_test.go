@@ -20,6 +20,7 @@ var layers = [][]string{
 	{"engine"},
 	{"engine/internal/governor", "proposer", "scorer", "sampler", "internal/ranks", "internal/chat", "internal/hub"},
 	{"internal/model", "internal/tokenizer", "internal/quality"},
+	{"kernels"},
 	{"internal/checkpoint", "kernels/cpu", "kernels/cuda"},
 	{"internal/device"},
 }
@@ -32,8 +33,9 @@ var onlyImportedBy = map[string][]string{
 	"proposer":     {"engine"},
 	"scorer":       {"engine"},
 	"sampler":      {"engine"},
-	"kernels/cpu":  {"engine", "cmd/hunch/internal/bench/kernels"},
-	"kernels/cuda": {"engine", "cmd/hunch/internal/bench/kernels"},
+	"kernels":      {"engine", "cmd/hunch/internal/bench/kernels"},
+	"kernels/cpu":  {"kernels", "cmd/hunch/internal/bench/kernels"},
+	"kernels/cuda": {"kernels", "cmd/hunch/internal/bench/kernels"},
 }
 
 // onlyImports narrows them from the other side.

@@ -8,6 +8,7 @@ import (
 
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
+	"hunch/kernels/cuda"
 )
 
 // point is the milliseconds of a pass over some rows.
@@ -104,10 +105,6 @@ func newCard(s speeds, bytes int64) *card {
 	return &card{speeds: s, total: bytes, targetLayers: targetLayers, random: rand.New(rand.NewPCG(1, 2))}
 }
 
-func (c *card) backend() backend {
-	return backend{open: func() (device.Device, error) { return c, nil }, gpu: true}
-}
-
 func (c *card) spend(ms float64) {
 	jitter := c.jitter * min(1, 20/ms)
 	c.now += time.Duration(ms * (1 + c.slowdown) * math.Exp(jitter*c.random.NormFloat64()) * float64(time.Millisecond))
@@ -181,7 +178,9 @@ func (c *card) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, error)
 }
 
 func (c *card) Info() device.Info {
-	return device.Info{Name: "a simulated card", Activation: device.F16, GraphRows: 256}
+	info := cuda.Absent(0).Info()
+	info.Name = "a simulated card"
+	return info
 }
 
 func (c *card) Capacity() (free, total int64, err error) { return c.total - c.allocated, c.total, nil }
@@ -199,8 +198,10 @@ func (*card) Attend(device.Attend)                       {}
 func (*card) ProjectGated(device.ProjectGated)           {}
 func (*card) ProjectResidual(device.ProjectResidual)     {}
 
-func (*card) Adjust(device.Adjust) {}
-func (*card) Rank(device.Rank)     {}
+func (*card) Broadcast(device.Buffer, int64) {}
+func (*card) Abort(error)                    {}
+func (*card) Adjust(device.Adjust)           {}
+func (*card) Rank(device.Rank)               {}
 
 func (*card) ProjectRectified(device.ProjectRectified) {}
 func (*card) Extend(device.Extend)                     {}

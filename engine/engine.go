@@ -10,6 +10,7 @@ import (
 
 	"hunch/internal/device"
 	"hunch/internal/ranks"
+	"hunch/kernels"
 )
 
 // Engine serves one model. Its methods are safe for concurrent use.
@@ -34,23 +35,14 @@ type Engine struct {
 
 // Open fetches and loads the models, reserves all memory and warms up. ctx governs only that.
 func Open(ctx context.Context, options Options) (*Engine, error) {
-	return open(ctx, options, backendFor(options))
+	return open(ctx, options, backend{open: kernels.Open})
 }
 
 // backend is the hardware that an engine runs on.
 type backend struct {
-	open func() (device.Device, error)
-	// gpu is set if the device has memory of its own, which the engine measures and fills.
-	gpu bool
+	open func(kernels.Options) (device.Device, error)
 	// arrange, if set, changes how the ranks of tensor parallelism are started.
 	arrange func(*ranks.Config)
-}
-
-func backendFor(options Options) backend {
-	return backend{
-		open: func() (device.Device, error) { return openDevice(options.Device) },
-		gpu:  options.Device != "cpu" && openCUDA != nil,
-	}
 }
 
 func newEngine(options Options) (*Engine, error) {
@@ -80,7 +72,7 @@ func open(ctx context.Context, options Options, on backend) (*Engine, error) {
 			started <- err
 			return
 		}
-		l, err := e.start(ctx, dev, on.gpu)
+		l, err := e.start(ctx, dev)
 		if err != nil {
 			started <- errors.Join(err, e.release(dev))
 			return

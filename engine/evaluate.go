@@ -10,6 +10,7 @@ import (
 
 	"hunch/internal/device"
 	"hunch/internal/quality"
+	"hunch/kernels"
 )
 
 // DefaultEvaluationWindow is the length of an evaluation's windows if Options.MaxModelLen is 0.
@@ -139,14 +140,14 @@ func prepareReading(ctx context.Context, o Options, evaluation Evaluation) (*rea
 
 // run starts the engine as Open does, and then uses its scorer in place of its loop.
 func (r *reading) run(ctx context.Context, take func(quality.Rows) error) (err error) {
-	e, on := r.engine, backendFor(r.engine.options)
+	e, on := r.engine, backend{open: kernels.Open}
 	defer close(e.stopped)
 	dev, err := e.openRanks(ctx, on)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, e.release(dev)) }()
-	l, err := e.start(ctx, dev, on.gpu)
+	l, err := e.start(ctx, dev)
 	if err != nil {
 		return err
 	}

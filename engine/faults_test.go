@@ -50,7 +50,7 @@ func TestAStuckStepEndsEveryRequest(t *testing.T) {
 	const timeout = 300 * time.Millisecond
 	var w watcher
 	o := Options{Model: cycles(t, modeltest.Options{}), Device: "cpu", MaxNumSeqs: 1, StepTimeout: timeout}
-	e := must(open(t.Context(), o, wrapped(backendFor(o), w.wrap)))(t)
+	e := must(open(t.Context(), o, wrapped(w.wrap)))(t)
 	stuck, release := make(chan struct{}), make(chan struct{})
 	w.see = func(device.Batch, bool) { close(stuck); <-release }
 

@@ -11,6 +11,7 @@ import (
 
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
+	"hunch/kernels"
 )
 
 // exact is set where a row's arithmetic does not depend on its batch, so that equal outputs allow no near-tie.
@@ -30,7 +31,7 @@ func draftLengths() []int {
 
 // TestMain keeps a GPU open throughout: making its context anew would take most of each test's time.
 func TestMain(m *testing.M) {
-	dev, err := openDevice(modeltest.DeviceName())
+	dev, err := kernels.Open(kernels.Options{Device: modeltest.DeviceName()})
 	if err != nil {
 		log.Fatalf("HUNCH_TEST_DEVICE is %s: %v", modeltest.DeviceName(), err)
 	}
@@ -41,9 +42,14 @@ func TestMain(m *testing.M) {
 // wrapper changes a device's behaviour.
 type wrapper func(device.Device) device.Device
 
-func wrapped(on backend, wrappers ...wrapper) backend {
-	return backend{gpu: on.gpu, open: func() (device.Device, error) {
-		dev, err := on.open()
+// only is a back end that opens nothing but dev.
+func only(dev device.Device) backend {
+	return backend{open: func(kernels.Options) (device.Device, error) { return dev, nil }}
+}
+
+func wrapped(wrappers ...wrapper) backend {
+	return backend{open: func(o kernels.Options) (device.Device, error) {
+		dev, err := kernels.Open(o)
 		for i := 0; err == nil && i < len(wrappers); i++ {
 			dev = wrappers[i](dev)
 		}
@@ -63,7 +69,7 @@ func tryOpen(t testing.TB, o Options, wrappers ...wrapper) (*Engine, error) {
 	if o.MaxNumSeqs == 0 {
 		o.MaxNumSeqs = 16
 	}
-	e, err := open(t.Context(), o, wrapped(backendFor(o), wrappers...))
+	e, err := open(t.Context(), o, wrapped(wrappers...))
 	if err == nil {
 		t.Cleanup(func() {
 			if err := e.Close(); err != nil {

@@ -56,8 +56,7 @@ func BenchmarkHostStep(b *testing.B) {
 				}
 				o.Speculation.SyntheticAcceptance = new(0.72)
 				d := &idler{card: newCard(h100, 1<<37), done: make(chan struct{})}
-				on := backend{open: func() (device.Device, error) { return d, nil }, gpu: true}
-				e := must(open(b.Context(), o, on))(b)
+				e := must(open(b.Context(), o, only(d)))(b)
 				d.skip, d.steps = sequences, min(b.N, 5000)
 				steps := float64(d.steps)
 				for i := range sequences {

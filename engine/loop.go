@@ -16,7 +16,7 @@ import (
 // loop is the state of the one goroutine that owns the device.
 type loop struct {
 	device  device.Device
-	watch   stopwatch
+	watch   device.Stopwatch
 	mailbox *mailbox
 	log     zerolog.Logger
 	onStep  func(StepReport) // may be nil

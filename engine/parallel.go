@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"slices"
 	"time"
 
 	"hunch/internal/device"
 	"hunch/internal/model"
 	"hunch/internal/ranks"
-	"hunch/kernels/cpu"
+	"hunch/kernels"
 )
 
 const (
@@ -27,12 +25,10 @@ const (
 // every such program can use several GPUs.
 func init() { ranks.FollowIfAsked(joinDevice) }
 
-func joinDevice(seat ranks.Seat) (device.Member, error) {
-	if seat.Device == "cuda" {
-		return joinCUDA(seat)
-	}
-	return cpu.Join(cpu.Options{Threads: max(runtime.GOMAXPROCS(0)/seat.Size, 1)},
-		cpu.Group{Rank: seat.Rank, Size: seat.Size, Links: seat.Links})
+func joinDevice(seat ranks.Seat) (device.Device, error) {
+	return kernels.Open(kernels.Options{
+		Device: seat.Device, Rank: seat.Rank, Ranks: seat.Size, Links: seat.Links, SharedGPU: seat.SharedGPU,
+	})
 }
 
 func (o Options) rankCount() int { return max(o.TensorParallelSize, 1) }
@@ -40,14 +36,6 @@ func (o Options) rankCount() int { return max(o.TensorParallelSize, 1) }
 func (o Options) checkRanks() error {
 	if o.TensorParallelSize < 0 || o.TensorParallelSize > maxRanks {
 		return fmt.Errorf("--tensor-parallel-size is %d: it must be from 1 to %d", o.TensorParallelSize, maxRanks)
-	}
-	return nil
-}
-
-func (o Options) checkGPUs(visible int) error {
-	if o.rankCount() > visible && !o.RanksShareGPU {
-		return fmt.Errorf("--tensor-parallel-size is %d, and the number of visible GPUs is %d: lower it to that, or "+
-			"check CUDA_VISIBLE_DEVICES", o.rankCount(), visible)
 	}
 	return nil
 }
@@ -72,29 +60,20 @@ type followers struct {
 // openRanks opens the engine's device, and starts the followers if there are any. release undoes it.
 func (e *Engine) openRanks(ctx context.Context, on backend) (device.Device, error) {
 	o := e.options
-	// A device that is unknown, or not in this build, is refused as it is for one rank.
-	usable := slices.Contains([]string{"", "auto", "cpu"}, o.Device) || o.Device == "cuda" && on.gpu
-	if o.rankCount() == 1 || !usable {
-		return on.open()
+	if o.rankCount() == 1 {
+		return on.open(kernels.Options{Device: o.Device})
+	}
+	processes, err := kernels.PrepareGroup(
+		kernels.Options{Device: o.Device, Ranks: o.rankCount(), SharedGPU: o.RanksShareGPU})
+	if err != nil {
+		return nil, err
 	}
 	config := ranks.Config{
-		Size: o.rankCount(), Device: "cpu", SharedGPU: o.RanksShareGPU, Join: joinDevice, Processes: on.gpu,
+		Size: o.rankCount(), Device: o.Device, SharedGPU: o.RanksShareGPU, Join: joinDevice, Processes: processes,
 		Patience: max(rankPatience, o.StepTimeout), Failed: e.loseRanks,
-	}
-	if on.gpu {
-		config.Device = "cuda"
 	}
 	if on.arrange != nil {
 		on.arrange(&config)
-	}
-	if config.Device == "cuda" {
-		visible, err := countGPUs()
-		if err != nil {
-			return nil, fmt.Errorf("%w; to serve without a GPU, pass --device cpu", err)
-		}
-		if err := o.checkGPUs(visible); err != nil {
-			return nil, err
-		}
 	}
 
 	group, err := ranks.Start(config)

@@ -30,7 +30,7 @@ func divisible(t testing.TB, name string, layers int) string {
 func openDivided(ctx context.Context, t testing.TB, o Options, n int, arrange func(*ranks.Config)) (*Engine, error) {
 	o.Device, o.Seed, o.MaxNumSeqs = modeltest.DeviceName(), new(int64(1)), 16
 	o.TensorParallelSize, o.RanksShareGPU = n, true
-	on := backendFor(o)
+	on := wrapped()
 	on.arrange = arrange
 	e, err := open(ctx, o, on)
 	if err == nil {
@@ -174,7 +174,7 @@ func TestOpenEndsThoughRankZeroIsStuck(t *testing.T) {
 	for want, failure := range map[string]error{"rank 1 failed: no memory": errors.New("no memory"), "canceled": nil} {
 		ctx, cancel := context.WithCancel(t.Context())
 		_, err := openDivided(ctx, t, o, 2, func(c *ranks.Config) {
-			c.Processes, c.Join = false, func(seat ranks.Seat) (device.Member, error) {
+			c.Processes, c.Join = false, func(seat ranks.Seat) (device.Device, error) {
 				if seat.Rank == 1 && failure != nil {
 					return nil, failure
 				} else if seat.Rank == 1 {
@@ -195,6 +195,7 @@ type seatedCard struct {
 	*card
 	links []io.ReadWriteCloser
 	leads bool
+	ranks int
 }
 
 // Broadcast keeps the ranks in step.
@@ -208,13 +209,17 @@ func (c seatedCard) Broadcast(device.Buffer, int64) {
 	}
 }
 
-func (seatedCard) Abort(error) {}
+func (c seatedCard) Info() device.Info {
+	info := c.card.Info()
+	info.Ranks = c.ranks
+	return info
+}
 
 func seated(cards []*card) backend {
-	return backend{gpu: true, arrange: func(c *ranks.Config) {
-		c.Device, c.Processes = "simulated", false
-		c.Join = func(seat ranks.Seat) (device.Member, error) {
-			return seatedCard{cards[seat.Rank], seat.Links, seat.Rank == 0}, nil
+	return backend{arrange: func(c *ranks.Config) {
+		c.Processes = false
+		c.Join = func(seat ranks.Seat) (device.Device, error) {
+			return seatedCard{cards[seat.Rank], seat.Links, seat.Rank == 0, seat.Size}, nil
 		}
 	}}
 }
@@ -225,7 +230,7 @@ func TestTheCacheFitsTheFullestGPU(t *testing.T) {
 	onCards := func(held int64, blocks int) (Info, [3]int64, error) {
 		o := Options{
 			Model: divisible(t, "llama", 3), LoadFormat: "dummy", TensorParallelSize: 3, NumBlocks: blocks,
-			MaxNumSeqs: 2048, BlockSize: 32,
+			MaxNumSeqs: 2048, BlockSize: 32, Device: "cpu",
 		}
 		cards := []*card{newCard(h100, total), newCard(h100, total), newCard(h100, total)}
 		cards[2].allocated = held
@@ -253,9 +258,9 @@ func TestTheCacheFitsTheFullestGPU(t *testing.T) {
 
 func TestThePlanOfEachRankIsWhatItAllocates(t *testing.T) {
 	const total = 1 << 31
-	o := Options{Model: divisible(t, "llama", 3), LoadFormat: "dummy", TensorParallelSize: 2}
+	o := Options{Model: divisible(t, "llama", 3), LoadFormat: "dummy", TensorParallelSize: 2, Device: "cpu"}
 	o = o.drafting(divisible(t, "llama", 1), 4)
-	plan := must(planOn(t.Context(), o, newCard(h100, total).backend()))(t)
+	plan := must(planOn(t.Context(), o, PlanOptions{}, only(newCard(h100, total))))(t)
 	cards := []*card{newCard(h100, total), newCard(h100, total)}
 	if err := must(open(t.Context(), o, seated(cards)))(t).Close(); err != nil {
 		t.Fatal(err)
@@ -292,13 +297,5 @@ func TestSizesThatCannotWorkAreRefused(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("the error is %v, and should have %q", err, c.want)
 		}
-	}
-
-	o.TensorParallelSize = 4
-	if err := o.checkGPUs(2); err == nil || !strings.Contains(err.Error(), "visible GPUs is 2") {
-		t.Errorf("4 ranks on 2 GPUs give %v", err)
-	}
-	if err := o.checkGPUs(4); err != nil {
-		t.Error(err)
 	}
 }

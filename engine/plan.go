@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"hunch/internal/device"
-	"hunch/kernels/cuda"
+	"hunch/kernels"
 )
 
 // Plan is how [Open] would divide a device's memory. Sizes are in bytes. Under tensor parallelism they are the first
@@ -35,19 +34,16 @@ type PlanOptions struct {
 
 // PlanMemory reads only configurations, and refuses what does not fit as [Open] would.
 func PlanMemory(ctx context.Context, options Options, planOptions PlanOptions) (Plan, error) {
-	on := backendFor(options)
 	switch bytes := planOptions.GPUMemory; {
 	case bytes < 0:
 		return Plan{}, fmt.Errorf("--gpu-memory is %d: it must be above 0", bytes)
 	case bytes > 0 && options.Device == "cpu":
 		return Plan{}, errors.New("--gpu-memory plans for a GPU, and --device is cpu: leave one out")
-	case bytes > 0:
-		on = backend{gpu: true, open: func() (device.Device, error) { return cuda.Absent(bytes), nil }}
 	}
-	return planOn(ctx, options, on)
+	return planOn(ctx, options, planOptions, backend{open: kernels.Open})
 }
 
-func planOn(ctx context.Context, o Options, on backend) (_ Plan, err error) {
+func planOn(ctx context.Context, o Options, planOptions PlanOptions, on backend) (_ Plan, err error) {
 	o = o.withDefaults()
 	o.SkipTokenizerInit = true
 	if err := o.check(); err != nil {
@@ -57,12 +53,12 @@ func planOn(ctx context.Context, o Options, on backend) (_ Plan, err error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	dev, err := on.open()
+	dev, err := on.open(kernels.Options{Device: o.Device, AbsentGPU: planOptions.GPUMemory})
 	if err != nil {
 		return Plan{}, err
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
-	p, err := planOrAdvise(dev, on.gpu, o, c)
+	p, err := planOrAdvise(dev, dev.Info().OwnMemory, o, c)
 	if err != nil {
 		return Plan{}, err
 	}

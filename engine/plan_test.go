@@ -68,11 +68,11 @@ func (d *meteredDevice) count(m device.Matrix, err error) (device.Matrix, error)
 func TestThePlanForACardIsWhatFillsIt(t *testing.T) {
 	const total = 8 << 30
 	o, card := shapes(t), newCard(h100, total)
-	plan := must(planOn(t.Context(), o, card.backend()))(t)
+	plan := must(planOn(t.Context(), o, PlanOptions{}, only(card)))(t)
 	if card.allocated != 0 {
 		t.Errorf("planning allocated %d bytes", card.allocated)
 	}
-	e := must(open(t.Context(), o, card.backend()))(t)
+	e := must(open(t.Context(), o, only(card)))(t)
 	defer e.Close()
 	if info := e.Info(); plan.NumBlocks != info.NumBlocks || plan.FullSequences != plan.CacheTokens/info.MaxModelLen ||
 		plan.Allowed-plan.Weights-plan.DraftWeights-plan.Working-plan.Cache >= plan.Cache/int64(plan.NumBlocks) {
@@ -109,7 +109,7 @@ func TestARefusalNamesTheValuesThatFit(t *testing.T) {
 	base := mainJob()
 	base.KVCacheDType, base.GPUMemoryUtilization = "auto", 0.85
 	plan := func(o Options) error {
-		_, err := planOn(t.Context(), o, newCard(h100, 60<<30).backend())
+		_, err := planOn(t.Context(), o, PlanOptions{}, only(newCard(h100, 60<<30)))
 		return err
 	}
 	setters := map[string]func(o *Options, value float64, beyond int){

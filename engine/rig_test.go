@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hunch/internal/device"
+	"hunch/kernels"
 )
 
 // rig sends loads through an engine whose steps it takes itself, by the clock of a simulated card or the real one.
@@ -34,9 +35,9 @@ func newRig(t testing.TB, o Options, on backend) *rig {
 	}()
 	t.Cleanup(func() { close(r.owner) })
 	var dev device.Device
-	r.do(t, func() (err error) { dev, err = on.open(); return err })
+	r.do(t, func() (err error) { dev, err = on.open(kernels.Options{Device: o.Device}); return err })
 	t.Cleanup(func() { r.do(t, dev.Close) })
-	r.do(t, func() (err error) { r.loop, err = r.start(t.Context(), dev, on.gpu); return err })
+	r.do(t, func() (err error) { r.loop, err = r.start(t.Context(), dev); return err })
 	if o.Speculation.enabled() && !r.options.Speculation.adaptive() {
 		t.Fatal("a rig needs the adaptive policy")
 	}

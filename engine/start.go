@@ -14,13 +14,13 @@ import (
 )
 
 // start brings an engine from its options to a loop that is ready to run. All device memory is allocated here.
-func (e *Engine) start(ctx context.Context, dev device.Device, gpu bool) (*loop, error) {
+func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 	o, began := e.options, time.Now()
 	c, err := readCheckpoints(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	memory, err := planOrAdvise(dev, gpu, o, c)
+	memory, err := planOrAdvise(dev, dev.Info().OwnMemory, o, c)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *lo
 	o, s := e.options, e.options.Speculation
 	slotCount := slotsFor(o.MaxNumBatchedTokens)
 	l := &loop{
-		device: dev, watch: stopwatchFor(dev), mailbox: e.mailbox, log: o.Logger,
+		device: dev, watch: dev, mailbox: e.mailbox, log: o.Logger,
 		scheduler: newScheduler(schedulerConfig{
 			sequences: o.sequences(), tokenBudget: o.MaxNumBatchedTokens,
 			blocks: memory.blocks, blockTokens: memory.block.tokens, draftBlockTokens: memory.block.draftTokens,

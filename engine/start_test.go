@@ -60,7 +60,7 @@ func TestADraftWithAnotherTokenizerIsRefused(t *testing.T) {
 // The shapes' folders hold no weights, so the refusal has to come before they are looked for.
 func TestAModelThatDoesNotFitIsRefusedWithItsSizes(t *testing.T) {
 	o := Options{Model: "../testdata/shapes/llama-3.3-70b-awq", SkipTokenizerInit: true, MaxModelLen: 32768}
-	_, err := open(t.Context(), o, newCard(h100, 24<<30).backend())
+	_, err := open(t.Context(), o, only(newCard(h100, 24<<30)))
 	requireError(t, err, "does not fit", "weights 37.", "cache for 32768 tokens 10.00 GiB",
 		"--gpu-memory-utilization 0.9")
 }
@@ -70,7 +70,7 @@ func TestAGPUIsFilledToItsShareAndNoFurther(t *testing.T) {
 	for _, share := range []float64{0.5, 0.9} {
 		o, card := shapes(t), newCard(h100, total)
 		o.GPUMemoryUtilization = share
-		e := must(open(t.Context(), o, card.backend()))(t)
+		e := must(open(t.Context(), o, only(card)))(t)
 		if left := share*total - float64(card.allocated); left < 0 || left > 2*minGraphBytes {
 			t.Errorf("%v of a share of %v is left", size(left), share)
 		}

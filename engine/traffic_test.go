@@ -66,7 +66,7 @@ func simulateTraffic(t *rapid.T, o Options) Stats {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l, err := e.start(t.Context(), dev, true)
+	l, err := e.start(t.Context(), dev)
 	if err != nil {
 		t.Fatal(err)
 	}

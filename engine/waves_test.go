@@ -41,7 +41,7 @@ func simulate(t testing.TB, s speeds, proposer bool) *rig {
 		o.Speculation = Speculation{}
 	}
 	o.Speculation.SyntheticAcceptance = new(0.0)
-	return newRig(t, o, newCard(s, 1<<37).backend())
+	return newRig(t, o, only(newCard(s, 1<<37)))
 }
 
 // The governor is told nothing about the card, and has to find its curve. Each cell meets what the last left behind.
@@ -163,7 +163,7 @@ func BenchmarkWaves(b *testing.B) {
 			KVCacheDType: "fp8", MaxModelLen: 32768, GPUMemoryUtilization: *waveMemory, Seed: new(int64(1)),
 			NoPrefixCaching: *waveUncached, Speculation: Speculation{Model: *waveDraft, SyntheticAcceptance: new(0.0)},
 		}
-		r = newRig(b, o, backendFor(o))
+		r = newRig(b, o, wrapped())
 	}
 	fmt.Printf("%s, dummy weights, synthetic acceptance, a cache of %d tokens, ready after %.1f s\n",
 		r.info.Device, r.info.NumBlocks*r.info.BlockSize, r.now().Seconds())

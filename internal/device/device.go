@@ -2,6 +2,8 @@
 // once against [Device], so a test without a GPU runs the same step that the GPU runs.
 package device
 
+import "time"
+
 // Device is an ordered queue of work over memory that the back end owns.
 //
 // The goroutine that opened a Device makes every call on it. Methods without an error result only enqueue work: the
@@ -10,8 +12,10 @@ package device
 type Device interface {
 	Memory
 	Layers
+	Stopwatch
+	Group
 
-	// Info describes the hardware.
+	// Info says what the device can do.
 	Info() Info
 
 	// SetBatch makes b the batch that later Layers work on, whether they are called directly or replayed.
@@ -69,6 +73,14 @@ type Layers interface {
 	ProjectResidual(op ProjectResidual)
 }
 
+// Stopwatch times stretches of the queue, without making the host wait between them.
+type Stopwatch interface {
+	// Mark notes when the device reaches this point of its queue. It is never recorded.
+	Mark()
+	// Laps fills laps with the times from each mark to the next, and forgets the marks. It follows a Read or Sync.
+	Laps(laps []time.Duration) error
+}
+
 // Buffer is device memory. Only the device that allocated it can use it.
 type Buffer interface {
 	Bytes() int64
@@ -80,7 +92,7 @@ type Graph interface {
 	Rows() int
 }
 
-// Info describes a device.
+// Info is all that the packages above the seam know of a back end.
 type Info struct {
 	// Name is the hardware's own, such as "NVIDIA H100 80GB HBM3".
 	Name string
@@ -88,6 +100,20 @@ type Info struct {
 	Activation DType
 	// GraphRows is the largest Batch.Rows for which replaying a graph beats direct calls.
 	GraphRows int
+	// GraphCallBytes bounds the memory that each call of a graph takes, at its recording or its first replay.
+	GraphCallBytes int64
+	// PaysForPadding is set if a batch's padding rows take as long as live ones.
+	PaysForPadding bool
+	// OwnMemory is set if the host does not share the device's memory, so that it can be measured and filled.
+	OwnMemory bool
+	// Throttles is set if the device lowers its clock to stay within a power limit.
+	Throttles bool
+	// LongContext is a length at which attention stands out from the rest of a pass, and is still quick to time.
+	LongContext int
+	// Patience is far above the time of any sound pass.
+	Patience time.Duration
+	// Ranks is the size of the device's group, and 0 if it is alone.
+	Ranks int
 }
 
 // Limits bound every batch and operation, over all the models that share a device.

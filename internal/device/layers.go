@@ -94,7 +94,7 @@ type ProjectResidual struct {
 	Norm   Norm
 	// NormsResidual leaves the normed values in Residual too, for models that norm after each block.
 	NormsResidual bool
-	// Partial, on a [Member], sums In × Weight over the ranks first. Every rank gets the same bits.
+	// Partial, in a [Group], sums In × Weight over the ranks first. Every rank gets the same bits.
 	Partial  bool
 	Residual Buffer // F32 [Rows, Weight.Out]
 	Out      Buffer // activation [Rows, Weight.Out]; not In
@@ -107,7 +107,7 @@ type Head struct {
 	Weight Matrix
 	Out    Buffer // F32 [any, Weight.Out]
 	First  int
-	// Sliced, if not 0, is the width of Out on a [Member]. Each rank's Weight then has an equal slice of the outputs, in
+	// Sliced, if not 0, is the width of Out in a [Group]. Each rank's Weight then has an equal slice of the outputs, in
 	// order and padded by at most 256 each. Only rank 0 needs an Out.
 	Sliced int
 }

@@ -21,7 +21,7 @@ type share struct {
 const maxRanks = 64
 
 // Share returns the configuration of one rank's part of a model under tensor parallelism. Its heads, its intermediate
-// width and every size that follows from them are the rank's own, and it loads only on a [device.Member].
+// width and every size that follows from them are the rank's own, and it loads only in a [device.Group].
 //
 // Attention is divided by heads, the MLP by its intermediate width and the head by vocabulary. Every rank has the whole
 // embedding table, which saves a sum in each pass.

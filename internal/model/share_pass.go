@@ -15,7 +15,7 @@ type Followers interface {
 
 // group is what a split model has beyond a whole one. Its zero value does nothing.
 type group struct {
-	member    device.Member
+	member    device.Group
 	followers Followers // on rank 0
 	// vocabulary is Head.Sliced.
 	vocabulary int
@@ -25,11 +25,10 @@ func newGroup(dev device.Device, c Config, followers Followers) (group, error) {
 	if !c.split() {
 		return group{}, nil
 	}
-	member, ok := dev.(device.Member)
-	if !ok {
+	if dev.Info().Ranks < 2 {
 		return group{}, errors.New("a rank's share of a model needs a device that is a member of a group")
 	}
-	return group{member, followers, c.Vocabulary}, nil
+	return group{dev, followers, c.Vocabulary}, nil
 }
 
 // forward gives every rank the pass's token ids. They go from device to device, because drafts never reach the host.

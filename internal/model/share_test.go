@@ -41,7 +41,7 @@ func TestSharesThatCannotWorkAreRefused(t *testing.T) {
 
 func TestAShareNeedsAGroup(t *testing.T) {
 	share := must(must(ReadConfig(modeltest.Write(t, "llama", modeltest.Options{})))(t).Share(1, 2))(t)
-	dev := struct{ device.Device }{modeltest.OpenDevice(t)}
+	dev := modeltest.OpenDevice(t)
 	if _, err := Load(t.Context(), dev, share, Dummy(0), Options{MaxRows: 1}); err == nil {
 		t.Error("half a model was loaded as if it were whole")
 	}
@@ -82,7 +82,11 @@ func TestOnlyTheShareIsRepacked(t *testing.T) {
 type alone struct{ device.Device }
 
 func (alone) Broadcast(device.Buffer, int64) {}
-func (alone) Abort(error)                    {}
+func (d alone) Info() device.Info {
+	info := d.Device.Info()
+	info.Ranks = 2
+	return info
+}
 
 func (d alone) ProjectResidual(op device.ProjectResidual) {
 	op.Partial = false

@@ -86,7 +86,7 @@ func TestFollowersOutlastIdlenessAndSignalsToTheWholeJob(t *testing.T) {
 
 // faulty is a device on which a pass goes wrong once it is armed.
 type faulty struct {
-	device.Member
+	device.Device
 	armed   *atomic.Bool
 	fault   func(f faulty)
 	aborted chan struct{}
@@ -96,11 +96,11 @@ func (f faulty) Replay(g device.Graph) {
 	if f.armed.Load() {
 		f.fault(f)
 	}
-	f.Member.Replay(g)
+	f.Device.Replay(g)
 }
 
 func (f faulty) Abort(cause error) {
-	f.Member.Abort(cause)
+	f.Device.Abort(cause)
 	close(f.aborted)
 }
 
@@ -120,7 +120,7 @@ func TestAFaultyDeviceEndsTheGroup(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var armed atomic.Bool
-			r := open(t, Config{Size: 3, Patience: testPatience, Join: func(seat Seat) (device.Member, error) {
+			r := open(t, Config{Size: 3, Patience: testPatience, Join: func(seat Seat) (device.Device, error) {
 				member, err := joinCPU(seat)
 				if err == nil && seat.Rank == c.rank {
 					member = faulty{member, &armed, c.fault, make(chan struct{})}
@@ -148,7 +148,7 @@ func TestAFollowerThatCannotStartSaysWhy(t *testing.T) {
 	// On a GPU rank 0 waits for the others while it opens its device.
 	failed := make(chan error, 1)
 	report := func(err error) { failed <- err }
-	g := must(Start(Config{Size: 2, Failed: report, Join: func(seat Seat) (device.Member, error) {
+	g := must(Start(Config{Size: 2, Failed: report, Join: func(seat Seat) (device.Device, error) {
 		if seat.Rank == 0 {
 			_, err := seat.Links[0].Read(make([]byte, 1))
 			return nil, err

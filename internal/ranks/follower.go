@@ -19,7 +19,7 @@ type follower struct {
 	ctx   context.Context
 	inbox chan message
 
-	device device.Member
+	device device.Device
 	model  *model.Model
 	tokens device.Buffer
 }

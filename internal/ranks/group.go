@@ -29,7 +29,7 @@ type Seat struct {
 }
 
 // Join opens a rank's device, on the goroutine that will use it. It may wait for the other ranks.
-type Join func(Seat) (device.Member, error)
+type Join func(Seat) (device.Device, error)
 
 // Config describes a group.
 type Config struct {
@@ -119,7 +119,7 @@ func (g *Group) ProcessIDs() (ids []int) {
 }
 
 // Join has every rank open its device, and returns rank 0's. The caller closes that before the group.
-func (g *Group) Join() (device.Member, error) {
+func (g *Group) Join() (device.Device, error) {
 	c := g.config
 	own := Seat{Size: c.Size, Device: c.Device, SharedGPU: c.SharedGPU}
 	for _, r := range g.followers {

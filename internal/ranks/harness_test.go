@@ -18,7 +18,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func joinCPU(seat Seat) (device.Member, error) {
+func joinCPU(seat Seat) (device.Device, error) {
 	return cpu.Join(cpu.Options{Threads: 1}, cpu.Group{Rank: seat.Rank, Size: seat.Size, Links: seat.Links})
 }
 

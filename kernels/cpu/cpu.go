@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"hunch/internal/device"
 )
@@ -39,6 +40,7 @@ type backend struct {
 	scratch *scratch // nil until Reserve
 	group   *group   // nil unless the device is one rank of several
 
+	marks     []time.Time
 	batch     batch
 	recording *graph // non-nil inside Record
 	err       error  // the first failure
@@ -63,7 +65,7 @@ func (d *backend) Info() device.Info {
 	return device.Info{
 		Name:       fmt.Sprintf("%s CPU (%s kernels, threads: %d)", runtime.GOARCH, d.kernels.name, d.pool.threads()),
 		Activation: device.F32,
-		GraphRows:  graphRows,
+		GraphRows:  graphRows, LongContext: 2048, Patience: time.Hour,
 	}
 }
 

@@ -29,11 +29,11 @@ type group struct {
 	cause  atomic.Pointer[error]
 }
 
-// joined is a backend with the methods of a device.Member.
+// joined is a backend in a group.
 type joined struct{ *backend }
 
 // Join returns a device that is one rank of a group. It takes over the links.
-func Join(o Options, g Group) (device.Member, error) {
+func Join(o Options, g Group) (device.Device, error) {
 	links := 1
 	if g.Rank == 0 {
 		links = g.Size - 1
@@ -48,6 +48,19 @@ func Join(o Options, g Group) (device.Member, error) {
 	d := dev.(*backend)
 	d.group = &group{Group: g}
 	return joined{d}, nil
+}
+
+func (d *backend) Broadcast(device.Buffer, int64) {
+	d.accept("Broadcast", errors.New("it needs a group of ranks"))
+}
+
+// Abort has no wait to end on a device that is alone.
+func (*backend) Abort(error) {}
+
+func (d joined) Info() device.Info {
+	info := d.backend.Info()
+	info.Ranks = d.group.Size
+	return info
 }
 
 func sharedBytes(l device.Limits) int64 {

@@ -14,7 +14,7 @@ import (
 // Package ranks holds the sums and the gathered logits against a whole model's.
 
 // pair returns two ranks, and a buffer of each that holds its rank + 1.
-func pair(t *testing.T) (ranks [2]device.Member, buffers [2]device.Buffer) {
+func pair(t *testing.T) (ranks [2]device.Device, buffers [2]device.Buffer) {
 	t.Helper()
 	left, right := net.Pipe()
 	for i, link := range []io.ReadWriteCloser{left, right} {

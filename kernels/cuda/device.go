@@ -17,7 +17,7 @@ import (
 type Options struct {
 	// Ordinal counts the GPUs that CUDA_VISIBLE_DEVICES leaves.
 	Ordinal int
-	// Group, if its Size is above 1, makes the device a [device.Member]. Open then waits for all ranks.
+	// Group, if its Size is above 1, makes the device one of its ranks. Open then waits for all ranks.
 	Group Group
 
 	// The rest make a card behave like a lesser one, so that one card can test the kernels of all.
@@ -129,9 +129,7 @@ func (d *gpu) start(context cu.CUContext) (err error) {
 	return err
 }
 
-func (d *gpu) Info() device.Info {
-	return device.Info{Name: d.name, Activation: device.F16, GraphRows: graphRows}
-}
+func (d *gpu) Info() device.Info { return info(d.name, d.group.Size) }
 
 // fail keeps the first error, and reports whether there is one.
 func (d *gpu) fail(err error) bool {

@@ -1,5 +1,11 @@
 package cuda
 
+import (
+	"time"
+
+	"hunch/internal/device"
+)
+
 // Sizes that the kernels fix. params.h gives their reasons, and kernels.go holds the two in step.
 const (
 	tileOutputs     = 256
@@ -17,6 +23,17 @@ const (
 
 // graphRows is where launching a pass's kernels one by one hides behind running them, even for a 3B model.
 const graphRows = 256
+
+func info(name string, ranks int) device.Info {
+	return device.Info{
+		Name: name, Activation: device.F16, Ranks: ranks, OwnMemory: true, Throttles: true, Patience: time.Minute,
+		GraphRows: graphRows, PaysForPadding: true,
+		// The driver stores each of a call's kernels with its parameters.
+		GraphCallBytes: 12 << 10,
+		// Shorter attention hides behind the launches.
+		LongContext: 16384,
+	}
+}
 
 // hardware is what the division of work depends on.
 type hardware struct {

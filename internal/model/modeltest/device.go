@@ -6,13 +6,8 @@ import (
 	"testing"
 
 	"hunch/internal/device"
-	"hunch/kernels/cpu"
+	"hunch/kernels"
 )
-
-// openers gains "cuda" in builds with that tag.
-var openers = map[string]func() (device.Device, error){
-	"cpu": func() (device.Device, error) { return cpu.Open(cpu.Options{}) },
-}
 
 // DeviceName is HUNCH_TEST_DEVICE, or "cpu".
 func DeviceName() string { return cmp.Or(os.Getenv("HUNCH_TEST_DEVICE"), "cpu") }
@@ -21,13 +16,9 @@ func DeviceName() string { return cmp.Or(os.Getenv("HUNCH_TEST_DEVICE"), "cpu") 
 // subtest opens its own.
 func OpenDevice(t testing.TB) device.Device {
 	t.Helper()
-	open, ok := openers[DeviceName()]
-	if !ok {
-		t.Fatalf("HUNCH_TEST_DEVICE is %q: use cpu, or cuda in a test built with -tags cuda", DeviceName())
-	}
-	dev, err := open()
+	dev, err := kernels.Open(kernels.Options{Device: DeviceName()})
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("HUNCH_TEST_DEVICE is %q: %v", DeviceName(), err)
 	}
 	t.Cleanup(func() {
 		if err := dev.Close(); err != nil {
