@@ -1,18 +1,14 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"hunch/cmd/hunch/internal/bench/kernels"
 	"hunch/internal/device"
-	"hunch/internal/hub"
-	"hunch/internal/model"
 )
 
 // kernelFlags are the flags of `hunch bench kernels`.
@@ -58,45 +54,13 @@ the same operation with 16-bit weights, which on CUDA is cuBLAS.`,
 	return cmd
 }
 
-func (f *kernelFlags) run(cmd *cobra.Command, name string) (err error) {
+func (f *kernelFlags) run(cmd *cobra.Command, name string) error {
 	options, err := f.options()
 	if err != nil {
 		return err
 	}
-	dir, err := hub.Resolve(cmd.Context(), name, hub.Options{SkipWeights: true, Progress: cmd.ErrOrStderr()})
-	if err != nil {
-		return err
-	}
-	config, err := model.ReadConfig(dir)
-	if err != nil {
-		return err
-	}
-	dev, err := kernels.Open(f.device, f.portable)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, dev.Close()) }()
-	if options.Peak == (kernels.Peak{}) {
-		options.Peak = kernels.KnownPeak(dev.Info().Name)
-	}
-
-	report := kernels.Report{
-		Format: kernels.Format, Model: name, Device: dev.Info().Name, PortableKernels: f.portable,
-		CacheType: options.CacheType.String(), Peak: options.Peak,
-	}
-	report.PrintHeading(cmd.OutOrStdout())
-	err = kernels.Time(cmd.Context(), dev, config, options, func(r kernels.Result) {
-		r.Print(cmd.OutOrStdout())
-		report.Results = append(report.Results, r)
-	})
-	if err != nil || f.jsonPath == "" {
-		return err
-	}
-	text, err := json.MarshalIndent(report, "", "  ")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(f.jsonPath, append(text, '\n'), 0o666)
+	return kernels.Benchmark{Options: options, Model: name, Device: f.device, Portable: f.portable, JSON: f.jsonPath}.
+		Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 }
 
 func (f *kernelFlags) options() (kernels.Options, error) {

@@ -8,14 +8,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"hunch/cmd/hunch/internal/bench"
 	"hunch/cmd/hunch/internal/bench/dataset"
-	"hunch/cmd/hunch/internal/bench/load"
 )
 
 type benchOfflineFlags struct {
 	benchEngineFlags
 	batch, iterations int
-	trace             string
 }
 
 func newBenchOfflineCommand(output *benchOutput) *cobra.Command {
@@ -37,7 +36,7 @@ It takes every flag of "hunch serve". It times batches one after another, unless
 	set.IntVar(&f.iterations, "num-iters", 3, "batches to time")
 	f.workload.add(set, dataset.Random, 64, "requests of a throughput run")
 	output.add(set, false)
-	set.StringVar(&f.trace, "trace", "", "write the steps to this `file`, for ui.perfetto.dev")
+	set.StringVar(&output.Trace, "trace", "", "write the steps to this `file`, for ui.perfetto.dev")
 	markUnsaved(set, "trace")
 	f.addServeFlags(cmd)
 	return cmd
@@ -60,21 +59,13 @@ func (f *benchOfflineFlags) batchSize(set *pflag.FlagSet) (int, error) {
 }
 
 func (f *benchOfflineFlags) run(cmd *cobra.Command, args []string) error {
-	batch, err := f.batchSize(cmd.Flags())
-	if err = cmp.Or(err, f.settle(cmd, args), f.output.prepare(cmd, f.trace)); err != nil {
+	batch, batchErr := f.batchSize(cmd.Flags())
+	inProcess, err := f.settle(cmd, args)
+	if err = cmp.Or(batchErr, err, f.output.prepare(cmd)); err != nil {
 		return err
 	}
-	r := newResult(cmd)
 	if batch > 0 {
-		f.workload.data.Count = batch * f.iterations
+		inProcess.Data.Count = batch * f.iterations
 	}
-	e, set, err := f.open(cmd, &r, f.trace != "")
-	if err != nil {
-		return err
-	}
-	ended, stop := f.output.progress(cmd.ErrOrStderr(), len(set.Requests))
-	work := load.Work{Requests: set.Requests, Plan: f.workload.plan, Batch: batch, Ended: ended}
-	r.Figures = new(e.Measure(cmd.Context(), work))
-	stop()
-	return errors.Join(f.output.finish(cmd, r), writeOutput(cmd, f.trace, e.Trace), e.Close())
+	return bench.Offline{InProcess: inProcess, Batch: batch}.Run(cmd.Context(), newResult(cmd), &f.output.Output)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -14,13 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hunch/cmd/hunch/internal/bench"
 	"hunch/cmd/hunch/internal/bench/dataset"
 	"hunch/cmd/hunch/internal/bench/load"
-	"hunch/cmd/hunch/internal/bench/result"
 )
-
-// blindVocabulary bounds random ids without a tokenizer. The smallest vocabularies in use have that many.
-const blindVocabulary = 32000
 
 type benchServeFlags struct {
 	workload workloadFlags
@@ -79,7 +75,7 @@ func (f *benchServeFlags) settle(cmd *cobra.Command, args []string) (err error) 
 	route, known := map[string]string{
 		"openai": "/v1/completions", "vllm": "/v1/completions", "openai-chat": "/v1/chat/completions",
 	}[f.backend]
-	s.Endpoint, s.Client = cmp.Or(f.endpoint, route), load.NewClient()
+	s.Endpoint = cmp.Or(f.endpoint, route)
 	s.APIKey = cmp.Or(s.APIKey, os.Getenv("OPENAI_API_KEY"))
 	s.Chat = f.backend == "openai-chat" || strings.HasSuffix(s.Endpoint, "/chat/completions")
 	s.URL, err = url.Parse(cmp.Or(f.baseURL, "http://"+net.JoinHostPort(f.host, strconv.Itoa(int(f.port)))))
@@ -94,80 +90,15 @@ func (f *benchServeFlags) settle(cmd *cobra.Command, args []string) (err error) 
 		return fmt.Errorf("--timeout is %v: it must be above 0", s.Timeout)
 	}
 	s.URL.Path = strings.TrimSuffix(strings.TrimSuffix(s.URL.Path, "/"), "/v1") // as OpenAI's clients take it
-	err = cmp.Or(f.workload.settle(f.seed), requirePositive(cmd.Flags(), "max-model-len"), f.output.prepare(cmd))
-	s.Sampling = f.workload.sampling
-	return err
+	return cmp.Or(f.workload.settle(f.seed), requirePositive(cmd.Flags(), "max-model-len"), f.output.prepare(cmd))
 }
 
 func (f *benchServeFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.settle(cmd, args); err != nil {
 		return err
 	}
-	ctx, server, r := cmd.Context(), &f.server, newResult(cmd)
-	defer server.Client.CloseIdleConnections()
-	card, err := server.Card(ctx, time.Duration(f.patience)*time.Second)
-	if err != nil {
-		return err
-	}
-	server.Model = card.ID
-	set, err := f.draw(cmd, card, &r)
-	if err != nil {
-		return err
-	}
-	for _, outcome := range load.Run(ctx, server.Complete, set.Warmups, load.AtOnce(f.workload.plan.Concurrency), nil) {
-		if outcome.Err != nil {
-			return fmt.Errorf("a warm-up request failed, so nothing was measured: %w", outcome.Err)
-		}
-	}
-
-	before := server.Metrics(ctx)
-	f.describe(cmd, card, before, &r)
-	ended, stop := f.output.progress(cmd.ErrOrStderr(), len(set.Requests))
-	outcomes := load.Run(ctx, server.Complete, set.Requests, f.workload.plan, ended)
-	stop()
-	r.Figures = new(f.workload.measures.Sum(outcomes, load.Span(outcomes)))
-	r.Acceptance, r.Phases = server.Metrics(context.WithoutCancel(ctx)).Since(before)
-	return f.output.finish(cmd, r)
-}
-
-func (f *benchServeFlags) draw(cmd *cobra.Command, card load.Card, r *result.Result) (dataset.Set, error) {
-	data, err := f.workload.locate(cmd)
-	if err != nil {
-		return dataset.Set{}, err
-	}
-	checkpoint := load.NewCheckpoint(cmd.Context(), cmp.Or(f.tokenizer, card.Root, card.ID), cmd.ErrOrStderr())
-	data.Tokenizer, data.Context, data.ForChat = checkpoint, cmp.Or(f.context, card.MaxModelLen), f.server.Chat
-	if data.Kind == dataset.Random {
-		if data.Vocabulary, err = checkpoint.Vocabulary(); err != nil && f.tokenizer != "" {
-			return dataset.Set{}, err
-		} else if err != nil {
-			data.Vocabulary = blindVocabulary
-		}
-		r.Setup["data.vocabulary"] = strconv.Itoa(data.Vocabulary)
-	}
-	set, err := draw(data, r)
-	if err == nil && set.Distinct < len(set.Requests) {
-		r.Notes = append(r.Notes, fmt.Sprintf("The data has only %d prompts, so they repeat, which a prefix cache "+
-			"makes cheaper.", set.Distinct))
-	}
-	return set, err
-}
-
-// describe records what the server tells of itself. The machine of the result is the client's.
-func (f *benchServeFlags) describe(cmd *cobra.Command, card load.Card, metrics load.Metrics, r *result.Result) {
-	r.Setup["model"] = cmp.Or(card.Root, card.ID)
-	r.Setup["server.owner"] = cmp.Or(card.OwnedBy, "unknown")
-	r.Setup["server.version"] = cmp.Or(f.server.Version(cmd.Context()), "unknown")
-	r.Setup["synthetic.weights"] = "unknown"
-	if card.MaxModelLen > 0 {
-		r.Setup["server.max-model-len"] = strconv.Itoa(card.MaxModelLen)
-	}
-	if dummy, known := metrics["hunch_dummy_weights"]; known {
-		var acceptance *float64
-		if value, synthetic := metrics["hunch_synthetic_acceptance"]; synthetic {
-			acceptance = &value
-		}
-		noteSynthetic(r, dummy != 0, acceptance)
-		r.Setup["server.speculation"] = strconv.FormatBool(metrics["hunch_speculation_enabled"] != 0)
-	}
+	return bench.Serve{
+		Workload: f.workload.Workload, Server: f.server, Tokenizer: f.tokenizer, MaxModelLen: f.context,
+		Patience: time.Duration(f.patience) * time.Second,
+	}.Run(cmd.Context(), newResult(cmd), &f.output.Output)
 }

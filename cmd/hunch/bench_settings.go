@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"hunch/cmd/hunch/internal/bench"
 	"hunch/cmd/hunch/internal/bench/result"
 )
 
@@ -117,9 +118,9 @@ func rerun(parent *cobra.Command, path string, args []string) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	err = cmd.RunE(cmd, cmd.Flags().Args())
-	if output.result != nil {
+	if output.Result != nil {
 		fmt.Fprintf(cmd.OutOrStdout(), "\nA is %s, and B this run.\n", path)
-		result.Compare(cmd.OutOrStdout(), saved, *output.result)
+		result.Compare(cmd.OutOrStdout(), saved, *output.Result)
 	}
 	return err
 }
@@ -136,8 +137,8 @@ func restore(set *pflag.FlagSet, saved result.Result) error {
 		}
 	}
 	sameModel := !set.Changed("model") && set.NArg() == 0
-	if revision := saved.Setup["model.revision"]; sameModel && set.Lookup("revision") != nil && isCommit(revision) {
-		if err := setIfOpen(set, "revision", revision); err != nil {
+	if commit, known := bench.ModelCommit(saved); known && sameModel && set.Lookup("revision") != nil {
+		if err := setIfOpen(set, "revision", commit); err != nil {
 			return err
 		}
 	}
@@ -155,8 +156,6 @@ func restore(set *pflag.FlagSet, saved result.Result) error {
 	}
 	return nil
 }
-
-var isCommit = regexp.MustCompile(`^[0-9a-f]{40}$`).MatchString
 
 func isLoopback(address string) bool {
 	parsed, err := url.Parse(address)

@@ -11,10 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"hunch/cmd/hunch/internal/bench"
 	"hunch/cmd/hunch/internal/bench/dataset"
-	"hunch/cmd/hunch/internal/bench/load"
 	"hunch/cmd/hunch/internal/bench/result"
-	"hunch/cmd/hunch/internal/bench/sweep"
 	"hunch/engine"
 )
 
@@ -83,21 +82,21 @@ func (f *benchSweepFlags) settleAxis(set *pflag.FlagSet) error {
 	if f.values = slices.Compact(f.values); len(f.values) == 0 {
 		return fmt.Errorf("--%s is empty: give at least one value", flags[f.axis])
 	}
-	if most := int(slices.Max(f.values)); f.axis == result.MaxNumSeqs {
-		f.options.MaxNumSeqs = most
-	}
 	return nil
 }
 
 // plan checks what the sweep itself is given.
-func (f *benchSweepFlags) plan() (sweep.Sweep, error) {
+func (f *benchSweepFlags) plan(inProcess bench.InProcess) (bench.Sweep, error) {
+	if f.axis == result.MaxNumSeqs {
+		inProcess.Engine.MaxNumSeqs = int(slices.Max(f.values))
+	}
 	lengths, err := parseCounts("--lengths", f.lengths)
 	slices.Sort(lengths)
-	plan := sweep.Sweep{Axis: f.axis, Lengths: slices.Compact(lengths), Repeats: f.repeats}
+	plan := bench.Sweep{InProcess: inProcess, Axis: f.axis, Lengths: slices.Compact(lengths), Repeats: f.repeats}
 	for _, at := range f.values {
-		plan.Points = append(plan.Points, sweep.Point{At: at, Requests: f.prompts(at)})
+		plan.Points = append(plan.Points, bench.Point{At: at, Requests: f.prompts(at)})
 	}
-	s := f.options.Speculation
+	s := inProcess.Engine.Speculation
 	switch longest := cmp.Or(s.Tokens, engine.DefaultAdaptiveTokens); {
 	case s.Model == "":
 		err = errors.New("a sweep needs a proposer: give --speculative-model a draft model, or ngram")
@@ -111,35 +110,27 @@ func (f *benchSweepFlags) plan() (sweep.Sweep, error) {
 	return plan, err
 }
 
-// prompts is the number of requests in a run at one value. It never falls along the axis.
+// prompts is the number of requests in a run at one value.
 func (f *benchSweepFlags) prompts(at float64) int {
-	switch given := f.workload.data.Count; {
+	switch given := f.workload.Data.Count; {
 	case given > 0:
 		return given
 	case f.axis == result.Concurrency:
 		return max(int(at), f.fewest)
 	case f.axis == result.MaxNumSeqs:
-		return max(f.options.MaxNumSeqs, usualPrompts)
+		return max(int(slices.Max(f.values)), usualPrompts)
 	}
 	return usualPrompts
 }
 
 func (f *benchSweepFlags) run(cmd *cobra.Command, args []string) error {
-	if err := cmp.Or(f.settle(cmd, args), f.settleAxis(cmd.Flags()), f.output.prepare(cmd)); err != nil {
+	inProcess, err := f.settle(cmd, args)
+	if err = cmp.Or(err, f.settleAxis(cmd.Flags()), f.output.prepare(cmd)); err != nil {
 		return err
 	}
-	plan, err := f.plan()
+	sweep, err := f.plan(inProcess)
 	if err != nil {
 		return err
 	}
-	r := newResult(cmd)
-	r.Axis, f.workload.data.Count = f.axis, f.prompts(slices.Max(f.values))
-	e, set, err := f.open(cmd, &r, false)
-	if err != nil {
-		return err
-	}
-	ended, stop := f.output.progress(cmd.ErrOrStderr(), plan.Requests())
-	r.Runs, err = plan.Run(cmd.Context(), e, load.Work{Requests: set.Requests, Plan: f.workload.plan, Ended: ended})
-	stop()
-	return errors.Join(err, f.output.finish(cmd, r), e.Close())
+	return sweep.Run(cmd.Context(), newResult(cmd), &f.output.Output)
 }

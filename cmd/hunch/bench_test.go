@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -23,13 +22,7 @@ import (
 )
 
 func runBench(ctx context.Context, args ...string) (string, error) {
-	var out strings.Builder
-	root := newRootCommand()
-	root.SetOut(&out)
-	root.SetErr(io.Discard)
-	root.SetArgs(rewriteArgs(root, append([]string{"bench"}, args...)))
-	err := root.ExecuteContext(ctx)
-	return out.String(), err
+	return run(ctx, "", append([]string{"bench"}, args...)...)
 }
 
 // benched is a benchmark that has run and saved its result.

@@ -8,22 +8,17 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"hunch/cmd/hunch/internal/bench"
 	"hunch/cmd/hunch/internal/bench/dataset"
 	"hunch/cmd/hunch/internal/bench/load"
-	"hunch/cmd/hunch/internal/bench/result"
-	"hunch/internal/hub"
 )
 
 // workloadFlags say what is asked, how it arrives and what is worked out. They have vLLM's names.
 type workloadFlags struct {
-	set      *pflag.FlagSet
-	data     dataset.Options
-	plan     load.Plan
-	sampling load.Sampling
-	measures load.Measures
+	bench.Workload
+	set *pflag.FlagSet
 
 	outputLen   string
 	ownLens     map[string]*int // by kind of data
@@ -36,7 +31,7 @@ type workloadFlags struct {
 // add defines --dataset-name and --num-prompts with the given defaults.
 func (f *workloadFlags) add(set *pflag.FlagSet, kind string, prompts int, promptsUsage string) {
 	f.set, set.SortFlags = set, false
-	d := &f.data
+	d := &f.Data
 	set.StringVar(&d.Kind, "dataset-name", kind,
 		"random, builtin, sharegpt, instructcoder (or hf), spec_bench or custom")
 	set.StringVar(&d.Path, "dataset-path", "", "a JSON or JSON Lines file, or a Hugging Face data set as NAME[:FILE]")
@@ -57,14 +52,14 @@ func (f *workloadFlags) add(set *pflag.FlagSet, kind string, prompts int, prompt
 		f.ownLens[own[0]] = set.Int(own[1]+"-output-len", 0, "--output-len for "+own[0]+" data")
 	}
 
-	set.BoolVar(&f.sampling.IgnoreEOS, "ignore-eos", false, "go on past end tokens (default: only with random data)")
-	set.Float64Var(&f.sampling.Temperature, "temperature", 0, "0 is greedy")
+	set.BoolVar(&f.Sampling.IgnoreEOS, "ignore-eos", false, "go on past end tokens (default: only with random data)")
+	set.Float64Var(&f.Sampling.Temperature, "temperature", 0, "0 is greedy")
 	set.Float64Var(&f.topP, "top-p", 0, "(default: the model's)")
 	set.IntVar(&f.topK, "top-k", 0, "(default: the model's)")
 
-	set.Float64Var(&f.plan.Rate, "request-rate", math.Inf(1), "requests a second; inf sends all at once")
-	set.Float64Var(&f.plan.Burstiness, "burstiness", 1, "1 is Poisson arrivals; less is burstier, more is steadier")
-	set.IntVar(&f.plan.Concurrency, "max-concurrency", 0, "most requests in flight (default: no limit)")
+	set.Float64Var(&f.Plan.Rate, "request-rate", math.Inf(1), "requests a second; inf sends all at once")
+	set.Float64Var(&f.Plan.Burstiness, "burstiness", 1, "1 is Poisson arrivals; less is burstier, more is steadier")
+	set.IntVar(&f.Plan.Concurrency, "max-concurrency", 0, "most requests in flight (default: no limit)")
 	set.StringSliceVar(&f.percentiles, "metric-percentiles", []string{"99"}, "percentiles of each latency")
 	set.StringSliceVar(&f.goodput, "goodput", nil, "most milliseconds of a good request, as ttft:500,tpot:50,e2el:9000")
 	set.String("percentile-metrics", "", "no effect: every latency is shown")
@@ -86,21 +81,21 @@ func (f forward) Set(value string) error { return f.set.Set(f.to, value) }
 
 // settle checks the flags, and works out what they leave open.
 func (f *workloadFlags) settle(seed int64) error {
-	f.data.Seed, f.plan.Seed = seed, seed
+	f.Data.Seed, f.Plan.Seed = seed, seed
 	if f.set.Changed("top-p") {
-		f.sampling.TopP = &f.topP
+		f.Sampling.TopP = &f.topP
 	}
 	if f.set.Changed("top-k") {
-		f.sampling.TopK = &f.topK
+		f.Sampling.TopK = &f.topK
 	}
 	return cmp.Or(f.checkNumbers(), f.settleData(), f.settleLength(), f.settleMeasures())
 }
 
 func (f *workloadFlags) checkNumbers() error {
-	d := f.data
+	d := f.Data
 	counts := map[string]int{
 		"num-prompts": d.Count, "num-warmups": d.Warmups, "input-len": d.InputLen, "random-prefix-len": d.PrefixLen,
-		"max-concurrency": f.plan.Concurrency,
+		"max-concurrency": f.Plan.Concurrency,
 	}
 	for name, count := range counts {
 		if count < 0 || count > maxCount {
@@ -108,10 +103,10 @@ func (f *workloadFlags) checkNumbers() error {
 		}
 	}
 	switch {
-	case !(f.plan.Rate >= 1e-3):
-		return fmt.Errorf("--request-rate is %v: it must be at least 0.001, or inf", f.plan.Rate)
-	case !(f.plan.Burstiness > 0):
-		return fmt.Errorf("--burstiness is %v: it must be above 0", f.plan.Burstiness)
+	case !(f.Plan.Rate >= 1e-3):
+		return fmt.Errorf("--request-rate is %v: it must be at least 0.001, or inf", f.Plan.Rate)
+	case !(f.Plan.Burstiness > 0):
+		return fmt.Errorf("--burstiness is %v: it must be above 0", f.Plan.Burstiness)
 	case !(d.RangeRatio >= 0 && d.RangeRatio < 1):
 		return fmt.Errorf("--random-range-ratio is %v: it must be from 0 to below 1", d.RangeRatio)
 	}
@@ -124,7 +119,7 @@ var dataKinds = map[string]bool{ // whether it is read from a file
 }
 
 func (f *workloadFlags) settleData() error {
-	d := &f.data
+	d := &f.Data
 	if d.Kind == "hf" {
 		if !strings.Contains(strings.ToLower(d.Path), "instructcoder") {
 			return errors.New("--dataset-name hf is only for likaixin/InstructCoder: for other data, name its form")
@@ -151,7 +146,7 @@ func (f *workloadFlags) settleData() error {
 
 // settleLength never lets a length that was given go unused.
 func (f *workloadFlags) settleLength() (err error) {
-	d := &f.data
+	d := &f.Data
 	for kind, length := range f.ownLens {
 		if *length != 0 && (kind != d.Kind || *length < 0 || *length > maxCount) {
 			return fmt.Errorf("an output length of %d for %s data does not suit this %s data: use --output-len",
@@ -161,7 +156,7 @@ func (f *workloadFlags) settleLength() (err error) {
 		}
 	}
 	switch {
-	case f.outputLen == "eos" && f.sampling.IgnoreEOS:
+	case f.outputLen == "eos" && f.Sampling.IgnoreEOS:
 		return errors.New("--output-len eos and --ignore-eos contradict each other: leave one out")
 	case f.outputLen == "eos":
 		d.OutputLen = dataset.UntilEOS
@@ -179,55 +174,16 @@ func (f *workloadFlags) settleMeasures() error {
 		if err != nil || !(p >= 0 && p <= 100) {
 			return fmt.Errorf("--metric-percentiles has %q: give numbers from 0 to 100", text)
 		}
-		f.measures.Percentiles = append(f.measures.Percentiles, p)
+		f.Measures.Percentiles = append(f.Measures.Percentiles, p)
 	}
-	f.measures.Goodput = map[string]float64{}
+	f.Measures.Goodput = map[string]float64{}
 	for _, text := range f.goodput {
 		name, value, _ := strings.Cut(text, ":")
 		most, err := strconv.ParseFloat(value, 64)
 		if err != nil || !(most >= 0) || name != load.TTFT && name != load.TPOT && name != load.E2EL {
 			return fmt.Errorf("--goodput has %q: give ttft, tpot or e2el with milliseconds, such as ttft:500", text)
 		}
-		f.measures.Goodput[name] = most
+		f.Measures.Goodput[name] = most
 	}
 	return nil
-}
-
-// locate finds the data's file, so that a wrong name does not cost a model's loading.
-func (f *workloadFlags) locate(cmd *cobra.Command) (data dataset.Options, err error) {
-	if data = f.data; data.Path != "" {
-		data.Path, err = hub.ResolveDataset(cmd.Context(), data.Path, hub.Options{Progress: cmd.ErrOrStderr()})
-	}
-	return data, err
-}
-
-// draw loads the requests, and describes them in the result.
-func draw(data dataset.Options, r *result.Result) (dataset.Set, error) {
-	const mostRandomTokens = 1 << 28
-	if tokens := (data.Count + data.Warmups) * (data.InputLen + data.PrefixLen); data.Kind == dataset.Random &&
-		tokens > mostRandomTokens {
-		return dataset.Set{}, fmt.Errorf("the prompts have %d tokens in all: use fewer or shorter ones", tokens)
-	}
-	set, err := dataset.Load(data)
-	if err != nil {
-		return set, err
-	}
-	r.Setup["data.hash"] = set.Hash
-	r.Setup["data.requests"] = fmt.Sprintf("%d, of which %d are distinct", len(set.Requests), set.Distinct)
-	if data.Kind == dataset.Builtin {
-		r.Notes = append(r.Notes, "The prompts are Hunch's own, and no public data set.")
-	}
-	return set, nil
-}
-
-// noteSynthetic marks figures that do not come from a real model's text.
-func noteSynthetic(r *result.Result, dummyWeights bool, acceptance *float64) {
-	r.Setup["synthetic.weights"], r.Setup["synthetic.acceptance"] = strconv.FormatBool(dummyWeights), "none"
-	if dummyWeights {
-		r.Notes = append(r.Notes, "The weights are random.")
-	}
-	if acceptance != nil {
-		r.Setup["synthetic.acceptance"] = fmt.Sprint(*acceptance)
-		r.Notes = append(r.Notes, fmt.Sprintf("Acceptance is synthetic: %v for each drafted token.", *acceptance))
-	}
 }

@@ -8,32 +8,21 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"hunch/internal/model/modeltest"
 )
-
-func chat(t *testing.T, input string, args ...string) (string, error) {
-	t.Helper()
-	var out strings.Builder
-	root := newRootCommand()
-	root.SetIn(strings.NewReader(input))
-	root.SetOut(&out)
-	root.SetArgs(append([]string{"chat"}, args...))
-	err := root.ExecuteContext(t.Context())
-	return out.String(), err
-}
 
 func TestChatWithAServer(t *testing.T) {
 	model := modeltest.Write(t, "llama", modeltest.Options{})
 	p := startServer(t, model, "--speculative-model", model, "--speculative-policy=fixed", "--num-speculative-tokens=3",
 		"--api-key=secret")
-	out, err := chat(t, "Q\n", "--url", p.url+"/v1/", "--api-key=secret", "--temperature=0", "--max-tokens=9")
+	out, err := run(t.Context(), "Q\n", "chat", "--url", p.url+"/v1/", "--api-key=secret", "--temperature=0",
+		"--max-tokens=9")
 	summary := regexp.MustCompile(`\n\[9 tokens, ([\d.]+ tokens/s, )?6 of 6 drafted tokens accepted \(100%\)\]\n$`)
 	if err != nil || !summary.MatchString(out) {
 		t.Errorf("got %q, %v", out, err)
 	}
-	_, err = chat(t, "Q\n", "--url", p.url, "--api-key=wrong")
+	_, err = run(t.Context(), "Q\n", "chat", "--url", p.url, "--api-key=wrong")
 	if err == nil || !strings.Contains(err.Error(), "--api-key") {
 		t.Errorf("with a wrong key: %v", err)
 	}
@@ -41,9 +30,10 @@ func TestChatWithAServer(t *testing.T) {
 }
 
 func TestChatColoursDraftsAndKeepsTheHistory(t *testing.T) {
-	histories := make(chan []chatMessage, 2)
+	type message struct{ Role, Content string }
+	histories := make(chan []message, 2)
 	mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request chatRequest
+		var request struct{ Messages []message }
 		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 			t.Error(err)
 		}
@@ -55,24 +45,12 @@ func TestChatColoursDraftsAndKeepsTheHistory(t *testing.T) {
 	}))
 	defer mock.Close()
 
-	out, err := chat(t, "one\r\n\ntwo", "--url", mock.URL, "--color", "--system-prompt=S")
+	out, err := run(t.Context(), "one\r\n\ntwo", "chat", "--url", mock.URL, "--color", "--system-prompt=S")
 	reply := "\x1b[32ma\x1b[0mbc\x1b[2m\n[5 tokens, 3 of 6 drafted tokens accepted (50%)]\n\x1b[0m"
 	if err != nil || out != reply+reply {
 		t.Fatalf("got %q, %v", out, err)
 	}
 	<-histories
 	expect(t, "history", <-histories,
-		[]chatMessage{{"system", "S"}, {"user", "one"}, {"assistant", "abc\x1b"}, {"user", "two"}})
-}
-
-func TestSpeedLeavesOutTheFirstChunk(t *testing.T) {
-	var chunk chatChunk
-	if err := json.Unmarshal([]byte(`{"choices":[{"token_ids":[1,2,3]}]}`), &chunk); err != nil {
-		t.Fatal(err)
-	}
-	var reply tally
-	for second := range int64(3) {
-		reply.add(chunk, time.Unix(2*second, 0))
-	}
-	expect(t, "summary", reply.String(), "9 tokens, 1.5 tokens/s, no drafts")
+		[]message{{"system", "S"}, {"user", "one"}, {"assistant", "abc\x1b"}, {"user", "two"}})
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"hunch/cmd/hunch/internal/site"
 )
 
 // readYAML reads a file's first document.
@@ -25,7 +27,7 @@ func TestDeployedCommandsParseAndHaveTimeToDrain(t *testing.T) {
 	check := func(args []string, grace time.Duration) {
 		t.Helper()
 		s := parse(t, "serve --host=0.0.0.0 "+strings.Join(args, " "))
-		if s.engine.Model == "" || grace <= s.shutdownTimeout+farewellTimeout {
+		if s.engine.Model == "" || grace <= s.shutdownTimeout+site.FarewellTimeout {
 			t.Errorf("%q has a grace period of %v for a shutdown timeout of %v", args, grace, s.shutdownTimeout)
 		}
 	}

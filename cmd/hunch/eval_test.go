@@ -26,7 +26,7 @@ func TestEval(t *testing.T) {
 				Divergence float64 `json:"kl_divergence"`
 			}
 		}
-		out, err := runCommand(t, eval("--json", "--against", against)...)
+		out, err := run(t.Context(), "", eval("--json", "--against", against)...)
 		if err != nil || json.Unmarshal([]byte(out), &got) != nil || got.Tokens != 78 || got.Against.Divergence < 1e-4 {
 			t.Errorf("against %s: %q and the error %v", against, out, err)
 		}

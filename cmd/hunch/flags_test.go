@@ -4,8 +4,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -13,13 +11,6 @@ import (
 	"hunch/engine"
 	"hunch/server"
 )
-
-func expect[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
-}
 
 // tryParse reads a command line as the program does, and stops short of serving.
 func tryParse(t *testing.T, line string) (got settings, err error) {
@@ -50,15 +41,6 @@ func expectRefusal(t *testing.T, line, want string) {
 	if _, err := tryParse(t, line); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("%s: got the error %v, want %q", line, err, want)
 	}
-}
-
-func writeFile(t *testing.T, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "file")
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 func TestEveryFlagArrivesInEverySpelling(t *testing.T) {

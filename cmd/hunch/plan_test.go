@@ -1,38 +1,11 @@
 package main
 
 import (
-	"bytes"
-	"io"
 	"strings"
 	"testing"
 
 	"hunch/internal/model/modeltest"
 )
-
-// runCommand returns what a command line that ends by itself prints.
-func runCommand(t *testing.T, args ...string) (string, error) {
-	t.Helper()
-	var out bytes.Buffer
-	root := newRootCommand()
-	root.SetOut(&out)
-	root.SetErr(io.Discard)
-	root.SetArgs(rewriteArgs(root, args))
-	err := root.ExecuteContext(t.Context())
-	return out.String(), err
-}
-
-func expectOutput(t *testing.T, args []string, parts ...string) {
-	t.Helper()
-	out, err := runCommand(t, args...)
-	if err != nil {
-		out = "error: " + err.Error()
-	}
-	for _, part := range parts {
-		if !strings.Contains(out, part) {
-			t.Errorf("%q gives %q, want %q", args, out, part)
-		}
-	}
-}
 
 func TestDryRunNeedsNoWeights(t *testing.T) {
 	const shape = "../../testdata/shapes/llama-3.2-3b-awq"

@@ -6,9 +6,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
-	"log"
-	"net"
-	"net/http"
 	"os"
 	"time"
 
@@ -16,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"hunch/cmd/hunch/internal/site"
 	"hunch/engine"
 	"hunch/internal/metrics"
 	"hunch/server"
@@ -23,11 +21,8 @@ import (
 
 const (
 	statsInterval = 10 * time.Second
-	idleTimeout   = 10 * time.Minute
-	// With farewellTimeout, this stays under the 30 seconds that Kubernetes allows by default.
+	// With site.FarewellTimeout, this stays under the 30 seconds that Kubernetes allows by default.
 	defaultShutdownTimeout = 25 * time.Second
-	// farewellTimeout is how long clients get, once the engine has stopped, to take the error that says so.
-	farewellTimeout = 2 * time.Second
 )
 
 // settings are all that `hunch serve` was asked for.
@@ -89,20 +84,23 @@ func serve(ctx context.Context, s settings, out io.Writer) error {
 		logger.Info().Msg(note)
 	}
 	// Before the engine opens, so that a port in use does not cost a download and a load to find out.
-	site, err := listen(s, logger)
+	web, err := site.Listen(s.address, s.tls, s.api.ClientTimeout, logger)
 	if err != nil {
 		return err
 	}
-	defer site.close()
+	defer web.Close()
+	if !web.Loopback && len(s.api.APIKeys) == 0 {
+		logger.Warn().Msg("anyone who can reach this address can use the model: to prevent that, set --api-key")
+	}
 	if s.profilingPort != nil {
-		profiles, err := serveProfiles(*s.profilingPort, logger)
+		profiles, err := site.ServeProfiles(*s.profilingPort, logger)
 		if err != nil {
 			return err
 		}
 		defer profiles.Close()
 	}
 
-	logger.Info().Str("model", s.engine.Model).Str("url", site.url).Msg("starting")
+	logger.Info().Str("model", s.engine.Model).Str("url", web.URL).Msg("starting")
 	e, err := engine.Open(ctx, s.engine)
 	if err != nil {
 		if ctx.Err() != nil {
@@ -110,8 +108,8 @@ func serve(ctx context.Context, s settings, out io.Writer) error {
 		}
 		return err
 	}
-	site.gate.open(server.New(e, s.api))
-	logger.Info().Str("url", site.url).Msg("serving")
+	web.Open(server.New(e, s.api))
+	logger.Info().Str("url", web.URL).Msg("serving")
 	if s.logStats {
 		statsCtx, stopStats := context.WithCancel(ctx)
 		defer stopStats()
@@ -120,7 +118,7 @@ func serve(ctx context.Context, s settings, out io.Writer) error {
 
 	select {
 	case <-ctx.Done():
-		drained := site.gate.drain()
+		drained := web.Drain()
 		logger.Info().Stringer("timeout", s.shutdownTimeout).Msg("shutting down once open requests have finished")
 		select {
 		case <-drained:
@@ -129,51 +127,10 @@ func serve(ctx context.Context, s settings, out io.Writer) error {
 			logger.Warn().Msg("--shutdown-timeout has passed; the open requests end with an error")
 		}
 	case <-e.Done():
-	case err = <-site.failed:
+	case err = <-web.Failed():
 	}
 	if failure := e.Err(); failure != nil {
 		err = fmt.Errorf("the engine failed: %w", failure)
 	}
 	return cmp.Or(err, e.Close()) // The first failure is the one to report.
-}
-
-// site is the listener, and the HTTP server on it.
-type site struct {
-	url    string
-	gate   gate
-	web    *http.Server
-	failed chan error
-}
-
-func listen(s settings, logger zerolog.Logger) (*site, error) {
-	listener, err := net.Listen("tcp", s.address)
-	if err != nil {
-		return nil, fmt.Errorf("%w: choose another --port or --host", err)
-	}
-	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && len(s.api.APIKeys) == 0 {
-		logger.Warn().Msg("anyone who can reach this address can use the model: to prevent that, set --api-key")
-	}
-	site := &site{url: "http://" + listener.Addr().String(), failed: make(chan error, 1)}
-	site.web = &http.Server{
-		Handler:           &site.gate,
-		TLSConfig:         s.tls,
-		ReadHeaderTimeout: s.api.ClientTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          log.New(logger, "", 0),
-	}
-	if s.tls == nil {
-		go func() { site.failed <- site.web.Serve(listener) }()
-	} else {
-		site.url = "https://" + listener.Addr().String()
-		go func() { site.failed <- site.web.ServeTLS(listener, "", "") }()
-	}
-	return site, nil
-}
-
-func (s *site) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
-	defer cancel()
-	if s.web.Shutdown(ctx) != nil {
-		s.web.Close()
-	}
 }

@@ -1,4 +1,4 @@
-package main
+package repl
 
 import (
 	"bufio"
@@ -11,52 +11,50 @@ import (
 	"strings"
 )
 
-type chatRequest struct {
-	Messages    []chatMessage `json:"messages"`
-	Temperature *float64      `json:"temperature,omitempty"`
-	MaxTokens   int           `json:"max_tokens,omitempty"`
+type request struct {
+	Messages    []message `json:"messages"`
+	Temperature *float64  `json:"temperature,omitempty"`
+	MaxTokens   int       `json:"max_tokens,omitempty"`
 
 	Stream         bool `json:"stream"`
 	ReturnTokenIDs bool `json:"return_token_ids"`
 	ReturnSteps    bool `json:"return_steps"`
 }
 
-type chatMessage struct {
+type message struct {
 	Role    string `json:"role"`
 	Content string `json:"content"`
 }
 
-type chatChunk struct {
+type chunk struct {
 	Choices []struct {
 		Delta struct {
 			Content   string
 			Reasoning string `json:"reasoning_content"`
 		}
 		TokenIDs []int32 `json:"token_ids"`
-		Steps    []chatStep
+		Steps    []step
 	}
 	Error struct{ Message string }
 }
 
-type chatStep struct {
+type step struct {
 	Drafted, Accepted int
 	DraftText         string `json:"draft_text"`
 	OwnText           string `json:"own_text"`
 }
 
-type chatClient struct{ url, key string }
-
 // stream calls take with each chunk of a reply.
-func (c chatClient) stream(ctx context.Context, request chatRequest, take func(chatChunk)) error {
-	response, err := c.post(ctx, request)
+func (c Chat) stream(ctx context.Context, history []message, take func(chunk)) error {
+	response, err := c.post(ctx, history)
 	if err != nil {
 		return fmt.Errorf("%w: start a server with `hunch serve`, or give its --url", err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		var refusal chatChunk
+		var refusal chunk
 		_ = json.NewDecoder(response.Body).Decode(&refusal) // Without a message the status has to do.
-		return fmt.Errorf("%s answered %s: %s", c.url, response.Status, refusal.Error.Message)
+		return fmt.Errorf("%s answered %s: %s", c.URL, response.Status, refusal.Error.Message)
 	}
 	for events := bufio.NewReader(response.Body); ; {
 		line, err := events.ReadBytes('\n')
@@ -70,9 +68,9 @@ func (c chatClient) stream(ctx context.Context, request chatRequest, take func(c
 		if string(data) == "[DONE]" {
 			return nil
 		}
-		var chunk chatChunk
+		var chunk chunk
 		if err := json.Unmarshal(data, &chunk); err != nil {
-			return fmt.Errorf("%s does not answer like a Hunch server: %w", c.url, err)
+			return fmt.Errorf("%s does not answer like a Hunch server: %w", c.URL, err)
 		}
 		if chunk.Error.Message != "" {
 			return errors.New(chunk.Error.Message)
@@ -81,20 +79,22 @@ func (c chatClient) stream(ctx context.Context, request chatRequest, take func(c
 	}
 }
 
-func (c chatClient) post(ctx context.Context, request chatRequest) (*http.Response, error) {
-	request.Stream, request.ReturnTokenIDs, request.ReturnSteps = true, true, true
-	body, err := json.Marshal(request)
+func (c Chat) post(ctx context.Context, history []message) (*http.Response, error) {
+	body, err := json.Marshal(request{
+		Messages: history, Temperature: c.Temperature, MaxTokens: c.MaxTokens,
+		Stream: true, ReturnTokenIDs: true, ReturnSteps: true,
+	})
 	if err != nil {
 		return nil, err
 	}
-	url := strings.TrimSuffix(strings.TrimRight(c.url, "/"), "/v1") + "/v1/chat/completions"
+	url := strings.TrimSuffix(strings.TrimRight(c.URL, "/"), "/v1") + "/v1/chat/completions"
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	post.Header.Set("Content-Type", "application/json")
-	if c.key != "" {
-		post.Header.Set("Authorization", "Bearer "+c.key)
+	if c.APIKey != "" {
+		post.Header.Set("Authorization", "Bearer "+c.APIKey)
 	}
 	return http.DefaultClient.Do(post)
 }

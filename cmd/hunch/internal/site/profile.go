@@ -1,4 +1,4 @@
-package main
+package site
 
 import (
 	"fmt"
@@ -9,8 +9,8 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// serveProfiles has a listener of its own, always on loopback: it asks for no key, and a profile slows the server.
-func serveProfiles(port uint16, logger zerolog.Logger) (*http.Server, error) {
+// ServeProfiles has a listener of its own, always on loopback: it asks for no key, and a profile slows the server.
+func ServeProfiles(port uint16, logger zerolog.Logger) (*http.Server, error) {
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another --profiling-port", err)

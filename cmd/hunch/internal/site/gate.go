@@ -1,4 +1,4 @@
-package main
+package site
 
 import (
 	"fmt"
@@ -15,14 +15,15 @@ type gate struct {
 	admitted sync.WaitGroup
 }
 
-func (g *gate) open(api http.Handler) {
+// Open lets requests through to api.
+func (g *gate) Open(api http.Handler) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.api = api
 }
 
-// drain admits no more requests, and returns a channel that is closed when those that were admitted have ended.
-func (g *gate) drain() <-chan struct{} {
+// Drain admits no more requests, and returns a channel that is closed when those that were admitted have ended.
+func (g *gate) Drain() <-chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.draining = true

@@ -1,8 +1,8 @@
-// Package sweep runs the same requests on one engine with and without speculation, under several loads.
-package sweep
+package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"hunch/cmd/hunch/internal/bench/load"
@@ -10,8 +10,10 @@ import (
 	"hunch/engine"
 )
 
-// Sweep is what to run. The engine must have been opened with the adaptive policy.
+// Sweep runs the same requests on one engine with and without speculation, under several loads. The engine's policy
+// must be the adaptive one.
 type Sweep struct {
+	InProcess
 	Axis   result.Axis
 	Points []Point
 	// Lengths are the fixed draft lengths, which run beside off and adaptive.
@@ -38,16 +40,32 @@ func (s Sweep) variants() []variant {
 	return all
 }
 
-// Requests counts those of all runs together.
-func (s Sweep) Requests() (total int) {
+// requests counts those of all runs together.
+func (s Sweep) requests() (total int) {
 	for _, p := range s.Points {
 		total += p.Requests * len(s.variants()) * s.Repeats
 	}
 	return total
 }
 
-// Run varies work along the axis. It returns the runs that finished, also if ctx ends or the engine fails.
-func (s Sweep) Run(ctx context.Context, e *load.Engine, work load.Work) (runs []result.Run, err error) {
+// Run adds its setup and runs to r.
+func (s Sweep) Run(ctx context.Context, r result.Result, out *Output) error {
+	r.Axis, s.Data.Count = s.Axis, 0
+	for _, p := range s.Points {
+		s.Data.Count = max(s.Data.Count, p.Requests)
+	}
+	e, set, err := s.open(ctx, &r, out)
+	if err != nil {
+		return err
+	}
+	ended, stop := out.progress(s.requests())
+	r.Runs, err = s.vary(ctx, e, load.Work{Requests: set.Requests, Plan: s.Plan, Ended: ended})
+	stop()
+	return errors.Join(err, out.finish(ctx, r), e.Close())
+}
+
+// vary runs work along the axis. It returns the runs that finished, also if ctx ends or the engine fails.
+func (s Sweep) vary(ctx context.Context, e *load.Engine, work load.Work) (runs []result.Run, err error) {
 	variants := s.variants()
 	for repeat := range s.Repeats {
 		for _, p := range s.Points {

@@ -1,0 +1,62 @@
+package kernels
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+
+	"hunch/internal/hub"
+	"hunch/internal/model"
+)
+
+// Benchmark is `hunch bench kernels`.
+type Benchmark struct {
+	Options
+	// Model is a checkpoint's folder or name. Only its configuration is read.
+	Model string
+	// Device is a value of --device. Portable asks a GPU for its sm_80 kernels.
+	Device   string
+	Portable bool
+	// JSON, if set, is the path at which the [Report] is saved.
+	JSON string
+}
+
+// Run prints each timing as soon as it has it.
+func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error) {
+	dir, err := hub.Resolve(ctx, b.Model, hub.Options{SkipWeights: true, Progress: progress})
+	if err != nil {
+		return err
+	}
+	config, err := model.ReadConfig(dir)
+	if err != nil {
+		return err
+	}
+	dev, err := Open(b.Device, b.Portable)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Close()) }()
+	if b.Peak == (Peak{}) {
+		b.Peak = KnownPeak(dev.Info().Name)
+	}
+
+	report := Report{
+		Format: Format, Model: b.Model, Device: dev.Info().Name, PortableKernels: b.Portable,
+		CacheType: b.CacheType.String(), Peak: b.Peak,
+	}
+	report.PrintHeading(out)
+	err = Time(ctx, dev, config, b.Options, func(r Result) {
+		r.Print(out)
+		report.Results = append(report.Results, r)
+	})
+	if err != nil || b.JSON == "" {
+		return err
+	}
+	text, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(b.JSON, append(text, '\n'), 0o666)
+}
