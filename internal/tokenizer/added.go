@@ -50,7 +50,7 @@ func (node *addedTokens) longest(text string) (token *addedToken, length int) {
 }
 
 // split reports the added tokens of a text and the non-empty stretches between them, in order.
-func (node *addedTokens) split(text string, onToken func(id int32), onText func(string)) {
+func (node *addedTokens) split(text string, onToken func(id int32) bool, onText func(string) bool) bool {
 	done := 0
 	for at := 0; at < len(text) && node.children != nil; {
 		token, length := node.longest(text[at:])
@@ -66,15 +66,12 @@ func (node *addedTokens) split(text string, onToken func(id int32), onText func(
 		if token.RightStrip {
 			end = len(text) - len(strings.TrimLeftFunc(text[max(end, done):], unicode.IsSpace))
 		}
-		if before != "" {
-			onText(before)
+		if before != "" && !onText(before) || !onToken(token.ID) {
+			return false
 		}
-		onToken(token.ID)
 		done = end
 	}
-	if done < len(text) {
-		onText(text[done:])
-	}
+	return done >= len(text) || onText(text[done:])
 }
 
 func touchesWord(before, after string) bool {

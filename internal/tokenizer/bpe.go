@@ -1,6 +1,9 @@
 package tokenizer
 
-import "unicode/utf8"
+import (
+	"slices"
+	"unicode/utf8"
+)
 
 // bpe holds the merge rules.
 type bpe struct {
@@ -26,22 +29,31 @@ type merger struct {
 
 type symbol struct {
 	id         int32 // noToken once merged into its left neighbour
+	start      int32 // its first byte in the word
 	prev, next int32 // -1 and len(symbols) at the ends
 }
 
-func (m *merger) appendWord(ids []int32, word string) []int32 {
-	if id, ok := m.words[word]; ok {
-		return append(ids, id)
-	}
+// merge returns the tokens of a word, which are good until the next call.
+func (m *merger) merge(word string) []symbol {
+	m.setWord(word)
+	m.applyRules()
+	return slices.DeleteFunc(m.symbols, func(s symbol) bool { return s.id == noToken })
+}
+
+func (m *merger) setWord(word string) {
 	m.symbols = m.symbols[:0]
-	for word != "" {
-		id, size := m.firstSymbol(word)
+	for start := 0; start < len(word); {
+		id, size := m.firstSymbol(word[start:])
 		// SmolLM2 has no token for some control bytes. The reference drops them.
-		if word = word[size:]; id != noToken {
+		if id != noToken {
 			at := int32(len(m.symbols))
-			m.symbols = append(m.symbols, symbol{id: id, prev: at - 1, next: at + 1})
+			m.symbols = append(m.symbols, symbol{id: id, start: int32(start), prev: at - 1, next: at + 1})
 		}
+		start += size
 	}
+}
+
+func (m *merger) applyRules() {
 	end := int32(len(m.symbols))
 	for at := range end {
 		m.offer(at)
@@ -61,10 +73,6 @@ func (m *merger) appendWord(ids []int32, word string) []int32 {
 		m.offer(left.prev)
 		m.offer(at)
 	}
-	for at := int32(0); at < end; at = m.symbols[at].next {
-		ids = append(ids, m.symbols[at].id)
-	}
-	return ids
 }
 
 func (b *bpe) firstSymbol(word string) (id int32, size int) {

@@ -1,30 +1,49 @@
 package tokenizer
 
 import (
+	"iter"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
 const replacement = string(utf8.RuneError)
 
+// pieceBytes is the length at which a piece of decoded text ends.
+const pieceBytes = 16 << 10
+
 // Decode returns the text of ids. Unknown ids are left out, and bytes that form no character become U+FFFD.
 func (t *Tokenizer) Decode(ids []int32, skipSpecial bool) string {
-	text := t.DecodeContinuation(ids, skipSpecial)
-	if t.stripsSpace {
-		return strings.TrimPrefix(text, " ")
-	}
-	return text
+	return strings.Join(slices.Collect(t.DecodePieces(ids, skipSpecial, false)), "")
 }
 
 // DecodeContinuation is Decode for ids that follow others. It keeps a leading space, which at the start of a text may
 // be one that Encode added.
 func (t *Tokenizer) DecodeContinuation(ids []int32, skipSpecial bool) string {
-	decoder := t.NewDecoder(skipSpecial)
-	var text []byte
-	for _, id := range ids {
-		text = append(text, decoder.Next(id)...)
+	return strings.Join(slices.Collect(t.DecodePieces(ids, skipSpecial, true)), "")
+}
+
+// DecodePieces yields the text of Decode, or of DecodeContinuation, in short pieces of whole characters.
+func (t *Tokenizer) DecodePieces(ids []int32, skipSpecial, continuation bool) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		decoder, rest := t.NewDecoder(skipSpecial), ids
+		var piece []byte
+		for first := true; len(rest) > 0; first = false {
+			for piece = piece[:0]; len(rest) > 0 && len(piece) < pieceBytes; rest = rest[1:] {
+				piece = append(piece, decoder.Next(rest[0])...)
+			}
+			if len(rest) == 0 {
+				piece = append(piece, decoder.Flush()...)
+			}
+			text := string(piece)
+			if first && t.stripsSpace && !continuation {
+				text = strings.TrimPrefix(text, " ")
+			}
+			if !yield(text) {
+				return
+			}
+		}
 	}
-	return string(text) + decoder.Flush()
 }
 
 // Decoder decodes one sequence as it grows, at a cost that does not depend on its length. All that Next and Flush

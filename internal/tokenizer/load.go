@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -173,7 +174,7 @@ func (t *Tokenizer) setVocabulary(vocab map[string]int32, added []addedToken, pi
 	for _, a := range added {
 		text, trie := a.Content, &t.rawAdded
 		if a.Normalized {
-			text, trie = t.normalize(text), &t.normalizedAdded
+			text, trie = t.normalize(context.Background(), text), &t.normalizedAdded
 		}
 		trie.insert(text, a)
 		if pieces {

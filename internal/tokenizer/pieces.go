@@ -65,7 +65,7 @@ type metaspace struct {
 	splits bool
 }
 
-func (m *metaspace) split(text string, first bool, yield func(word string)) {
+func (m *metaspace) split(text string, first bool, yield func(word string) bool) bool {
 	text = strings.ReplaceAll(text, " ", spaceMark)
 	if (m.beforeLater || m.beforeFirst && first) && !strings.HasPrefix(text, spaceMark) {
 		text = spaceMark + text
@@ -75,10 +75,12 @@ func (m *metaspace) split(text string, first bool, yield func(word string)) {
 		if next == 0 {
 			break
 		}
-		yield(text[:next])
+		if !yield(text[:next]) {
+			return false
+		}
 		text = text[next:]
 	}
-	yield(text)
+	return yield(text)
 }
 
 func byteToken(b int) string { return fmt.Sprintf("<0x%02X>", b) }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dlclark/regexp2/v2"
 )
@@ -71,9 +70,9 @@ func (t *Tokenizer) setNormalizer(steps []*stage) error {
 		case step.Type == "NFC":
 			t.normalizers = append(t.normalizers, toNFC)
 		case step.Type == "Prepend":
-			t.normalizers = append(t.normalizers, func(text string) string { return step.Prepend + text })
+			t.normalizers = append(t.normalizers, prepend(step.Prepend))
 		case step.Type == "Replace" && step.replaces(" ", spaceMark):
-			t.normalizers = append(t.normalizers, strings.NewReplacer(" ", spaceMark).Replace)
+			t.normalizers = append(t.normalizers, markSpaces)
 		default:
 			return unsupported("normalizer", step.Type)
 		}

@@ -10,8 +10,9 @@ import (
 	"github.com/dlclark/regexp2/v2"
 )
 
-// A splitter cuts a non-empty text into non-empty pieces. No merge crosses a cut.
-type splitter func(text string, yield func(piece string))
+// A splitter cuts a non-empty text into non-empty pieces. No merge crosses a cut. It stops, and returns false, when
+// yield does.
+type splitter func(text string, yield func(piece string) bool) bool
 
 // gpt2Words is the pattern that a ByteLevel stage implies.
 const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
@@ -28,18 +29,17 @@ func splitByPattern(pattern string) (splitter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the pattern %q is not supported: %w", pattern, err)
 	}
-	return func(text string, yield func(string)) {
+	return func(text string, yield func(string) bool) bool {
 		// Matches count characters. Pieces are cut from the text itself, so that invalid bytes survive.
-		position := 0
+		position, goesOn := 0, true
 		cutAt := func(target int) {
 			size := 0
-			for ; position < target; position++ {
+			for ; position < target && goesOn; position++ {
 				_, width := utf8.DecodeRuneInString(text[size:])
 				size += width
 			}
 			if size > 0 {
-				yield(text[:size])
-				text = text[size:]
+				goesOn, text = yield(text[:size]), text[size:]
 			}
 		}
 		runes := []rune(text)
@@ -48,31 +48,34 @@ func splitByPattern(pattern string) (splitter, error) {
 			start, length, _ := match.GroupRange(0)
 			cutAt(start)
 			cutAt(start + length)
-			return true
+			return goesOn
 		})
 		cutAt(len(runes))
+		return goesOn
 	}, nil
 }
 
 // splitDigits cuts numbers from the text around them, and if individual is set also between their digits.
 func splitDigits(individual bool) splitter {
-	return func(text string, yield func(string)) {
+	return func(text string, yield func(string) bool) bool {
 		start, afterDigit := 0, false
 		for at, r := range text {
 			digit := unicode.IsNumber(r)
 			if at > 0 && (digit != afterDigit || digit && individual) {
-				yield(text[start:at])
+				if !yield(text[start:at]) {
+					return false
+				}
 				start = at
 			}
 			afterDigit = digit
 		}
-		yield(text[start:])
+		return yield(text[start:])
 	}
 }
 
-func addPrefixSpace(text string, yield func(string)) {
+func addPrefixSpace(text string, yield func(string) bool) bool {
 	if !strings.HasPrefix(text, " ") {
 		text = " " + text
 	}
-	yield(text)
+	return yield(text)
 }

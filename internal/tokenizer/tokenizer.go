@@ -11,7 +11,7 @@ type Tokenizer struct {
 	tokens []token // by id
 
 	rawAdded, normalizedAdded addedTokens
-	normalizers               []func(string) string
+	normalizers               []normalizer
 	splitters                 []splitter
 	metaspace                 *metaspace // or nil
 	stripsSpace               bool       // decoding drops a leading space
@@ -46,40 +46,4 @@ func (t *Tokenizer) token(id int32) token {
 		return token{}
 	}
 	return t.tokens[id]
-}
-
-// Encode returns the ids of a text. addSpecial adds what the tokenizer puts around a text, such as Llama 3's BOS; it
-// must be false for the output of a chat template, which holds those tokens already.
-func (t *Tokenizer) Encode(text string, addSpecial bool) []int32 {
-	ids := make([]int32, 0, len(text)/4+len(t.prefix)+len(t.suffix))
-	if addSpecial {
-		ids = append(ids, t.prefix...)
-	}
-	onAdded := func(id int32) { ids = append(ids, id) }
-
-	// The stages are chained from the last to the first.
-	merger := merger{bpe: t.model}
-	onText := func(word string) { ids = merger.appendWord(ids, word) }
-	for i := len(t.splitters) - 1; i >= 0; i-- {
-		split, next := t.splitters[i], onText
-		onText = func(text string) { split(text, next) }
-	}
-	if start, next := len(ids), onText; t.metaspace != nil {
-		onText = func(text string) { t.metaspace.split(text, len(ids) == start, next) }
-	}
-	t.rawAdded.split(text, onAdded, func(text string) {
-		t.normalizedAdded.split(t.normalize(text), onAdded, onText)
-	})
-
-	if addSpecial {
-		ids = append(ids, t.suffix...)
-	}
-	return ids
-}
-
-func (t *Tokenizer) normalize(text string) string {
-	for _, step := range t.normalizers {
-		text = step(text)
-	}
-	return text
 }
