@@ -1,7 +1,12 @@
 package engine
 
 import (
+	"context"
 	"encoding/json"
+	"iter"
+	"math"
+	"slices"
+	"strings"
 
 	"hunch/internal/chat"
 	"hunch/internal/tokenizer"
@@ -66,28 +71,45 @@ func refuseText(field string) error {
 
 // Encode turns text into token ids. Errors are of type [*RequestError].
 func (e *Engine) Encode(text string, options EncodeOptions) ([]int32, error) {
+	return e.EncodeWithin(context.Background(), text, options, math.MaxInt)
+}
+
+// EncodeWithin is [Engine.Encode] for text from strangers. It fails with ctx's error when that ends, and stops soon
+// after it has made more than limit ids: a result that is longer than limit may be incomplete.
+func (e *Engine) EncodeWithin(ctx context.Context, text string, options EncodeOptions, limit int) ([]int32, error) {
 	if e.text.tokenizer == nil {
 		return nil, refuseText("prompt")
 	}
-	return e.text.tokenizer.Encode(text, options.AddSpecialTokens), nil
+	return e.text.tokenizer.EncodeWithin(ctx, text, options.AddSpecialTokens, limit)
 }
 
 // Decode turns token ids into text. Errors are of type [*RequestError].
 func (e *Engine) Decode(tokens []int32, options DecodeOptions) (string, error) {
-	if e.text.tokenizer == nil {
-		return "", refuseText("tokens")
-	}
-	if err := e.checkTokens("tokens", tokens); err != nil {
+	pieces, err := e.DecodePieces(tokens, options)
+	if err != nil {
 		return "", err
 	}
-	if options.Continuation {
-		return e.text.tokenizer.DecodeContinuation(tokens, !options.KeepSpecialTokens), nil
+	return strings.Join(slices.Collect(pieces), ""), nil
+}
+
+// DecodePieces is [Engine.Decode] for a text too long to hold. It comes in short pieces of whole characters.
+func (e *Engine) DecodePieces(tokens []int32, options DecodeOptions) (iter.Seq[string], error) {
+	if e.text.tokenizer == nil {
+		return nil, refuseText("tokens")
 	}
-	return e.text.tokenizer.Decode(tokens, !options.KeepSpecialTokens), nil
+	if err := e.checkTokens("tokens", tokens); err != nil {
+		return nil, err
+	}
+	return e.text.tokenizer.DecodePieces(tokens, !options.KeepSpecialTokens, options.Continuation), nil
 }
 
 // RenderChat returns the prompt for a chat, to be encoded without special tokens. Errors are of type [*RequestError].
 func (e *Engine) RenderChat(c Chat) (string, error) {
+	return e.RenderChatContext(context.Background(), c)
+}
+
+// RenderChatContext is [Engine.RenderChat] that fails with ctx's error when that ends.
+func (e *Engine) RenderChatContext(ctx context.Context, c Chat) (string, error) {
 	if e.text.template == nil {
 		return "", refuseText("messages")
 	}
@@ -109,7 +131,10 @@ func (e *Engine) RenderChat(c Chat) (string, error) {
 		AddGenerationPrompt:  !c.OmitGenerationPrompt && !c.ContinueFinalMessage,
 		ContinueFinalMessage: c.ContinueFinalMessage, Tools: c.Tools, Kwargs: variables,
 	}
-	prompt, err := e.text.template.Render(messages, options)
+	prompt, err := e.text.template.RenderContext(ctx, messages, options)
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
 	if err != nil {
 		return "", refuse("messages", "messages cannot be made into a prompt: %v", err)
 	}

@@ -27,7 +27,7 @@ func adapt(source string) (string, error) {
 		}
 		switch t.keyword() {
 		case "":
-			fmt.Fprintf(&out, "{{ (%s) | %sstring }}", code, filterPrefix)
+			fmt.Fprintf(&out, "{{ (%s) | %s }}", code, printFilter)
 		case "macro":
 			fmt.Fprintf(&out, "{%% %s %%}{{ %s() }}", code, enterMacro)
 		case "endmacro":
@@ -132,7 +132,7 @@ func writeLoop(out *strings.Builder, code string, locals []string) {
 	for _, name := range locals {
 		fmt.Fprintf(out, "{%% set %s = %s %%}", saved+name, name)
 	}
-	fmt.Fprintf(out, "{%% %s %%}", code)
+	fmt.Fprintf(out, "{%% %s %%}{{ %s() }}", code, enterLoop)
 	for _, name := range locals {
 		fmt.Fprintf(out, "{%% set %s = %s %%}", name, saved+name)
 	}

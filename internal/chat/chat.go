@@ -3,6 +3,7 @@
 package chat
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -146,14 +147,19 @@ func (t *Template) Err() error { return t.plain.err }
 // Render returns the prompt for a conversation. It holds every special token already, so encode it without adding any.
 // The text of an error is meant for whoever sent the messages.
 func (t *Template) Render(messages []Message, opts Options) (string, error) {
+	return t.RenderContext(context.Background(), messages, opts)
+}
+
+// RenderContext is Render that fails once ctx has ended.
+func (t *Template) RenderContext(ctx context.Context, messages []Message, opts Options) (string, error) {
 	if !opts.ContinueFinalMessage || len(messages) == 0 {
-		return t.render(messages, opts)
+		return t.render(ctx, messages, opts)
 	}
 	// The mark shows where the content ends, and its space whether the template trims content.
 	const mark = "HUNCH_END_OF_FINAL_MESSAGE"
 	messages = slices.Clone(messages)
 	messages[len(messages)-1].Content += mark + " "
-	prompt, err := t.render(messages, opts)
+	prompt, err := t.render(ctx, messages, opts)
 	switch at := strings.LastIndex(prompt, mark); {
 	case err != nil:
 		return "", err
@@ -166,8 +172,8 @@ func (t *Template) Render(messages []Message, opts Options) (string, error) {
 	}
 }
 
-func (t *Template) render(messages []Message, opts Options) (prompt string, err error) {
-	variables, err := t.variables(messages, opts)
+func (t *Template) render(ctx context.Context, messages []Message, opts Options) (prompt string, err error) {
+	variables, err := t.variables(messages, opts, newBudget(ctx, messages, opts))
 	if err != nil {
 		return "", err
 	}
@@ -185,7 +191,7 @@ func (t *Template) render(messages []Message, opts Options) (prompt string, err 
 	return prompt, nil
 }
 
-func (t *Template) variables(messages []Message, opts Options) (map[string]jinja.Value, error) {
+func (t *Template) variables(messages []Message, opts Options, b *budget) (map[string]jinja.Value, error) {
 	conversation, err := conversationValue(messages)
 	if err != nil {
 		return nil, err
@@ -199,7 +205,7 @@ func (t *Template) variables(messages []Message, opts Options) (map[string]jinja
 		return nil, errors.New("chat_template_kwargs must be a JSON object")
 	}
 
-	fixed := helpers(opts.Now)
+	fixed := helpers(opts.Now, b)
 	fixed["messages"] = conversation
 	fixed["tools"] = tools
 	fixed["add_generation_prompt"] = jinja.NewBool(opts.AddGenerationPrompt)

@@ -1,7 +1,9 @@
 package chat
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -49,6 +51,7 @@ func TestReplace(t *testing.T) {
 
 func TestFaultsAreErrors(t *testing.T) {
 	deep := json.RawMessage(strings.Repeat("[", 5000) + strings.Repeat("]", 5000))
+	wide := json.RawMessage(strings.Repeat("[", 190) + strings.Repeat("0,", 30_000) + "0" + strings.Repeat("]", 190))
 	for _, c := range []struct {
 		source  string
 		options Options
@@ -59,6 +62,9 @@ func TestFaultsAreErrors(t *testing.T) {
 		{"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", Options{}, "deep"},
 		{"{{ messages | sort(attribute='role') }}", Options{}, "not supported"},
 		{"a", Options{Tools: deep}, "tools"},
+		{"{{ tools | tojson(indent=4) | length }}", Options{Tools: wide}, "over the limit"},
+		{"{% for _ in range(100) %}{{ 'a' * 200000 }}{% endfor %}", Options{}, "over the limit"},
+		{"{% for a in range(1420) %}{% for b in range(1420) %}{% endfor %}{% endfor %}", Options{}, "2000000 times"},
 		{"a", Options{Kwargs: json.RawMessage(`{"messages":[]}`)}, "must not set messages"},
 		{"a", Options{ContinueFinalMessage: true}, "cannot be continued"},
 	} {
@@ -66,5 +72,14 @@ func TestFaultsAreErrors(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: got the error %v, want %q", c.source, err, c.want)
 		}
+	}
+}
+
+func TestRenderingEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := loadSource(t, "{% for m in messages %}{% endfor %}").RenderContext(ctx, question, Options{})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got the error %v", err)
 	}
 }

@@ -17,9 +17,6 @@ const (
 	filterPrefix = "hunch_filter_"
 	methodPrefix = "hunch_method_"
 	testPrefix   = "hunch_is_"
-
-	enterMacro = "hunch_enter_macro"
-	leaveMacro = "hunch_leave_macro"
 )
 
 var overrides = callables(map[string]func(call) (jinja.Value, error){
@@ -43,22 +40,11 @@ var overrides = callables(map[string]func(call) (jinja.Value, error){
 })
 
 // helpers returns the functions for one rendering.
-func helpers(now time.Time) map[string]jinja.Value {
+func helpers(now time.Time, b *budget) map[string]jinja.Value {
 	if now.IsZero() {
 		now = time.Now()
 	}
-	depth := 0
-	nest := func(step int) func(call) (jinja.Value, error) {
-		return func(call) (jinja.Value, error) {
-			if depth += step; depth > maxDepth {
-				return jinja.Value{}, errTooDeep
-			}
-			return jinja.NewString(""), nil
-		}
-	}
 	functions := callables(map[string]func(call) (jinja.Value, error){
-		enterMacro: nest(1),
-		leaveMacro: nest(-1),
 		"strftime_now": func(c call) (jinja.Value, error) {
 			format := c.arg(0, "format")
 			if !format.IsString() {
@@ -69,6 +55,7 @@ func helpers(now time.Time) map[string]jinja.Value {
 		},
 	})
 	maps.Copy(functions, overrides)
+	maps.Copy(functions, b.hooks())
 	return functions
 }
 

@@ -81,21 +81,25 @@ type notation struct {
 	itemSep, keySep string
 	indent          *string // nil keeps to one line
 	sortKeys        bool
+	// indented counts the bytes of indentation so far, which alone can be out of proportion to the value.
+	indented int
 }
 
-func (n notation) format(value jinja.Value) (string, error) {
+func (n *notation) format(value jinja.Value) (string, error) {
 	var out strings.Builder
 	err := n.write(&out, value, 0)
 	return out.String(), err
 }
 
-func (n notation) write(out *strings.Builder, value jinja.Value, depth int) error {
+func (n *notation) write(out *strings.Builder, value jinja.Value, depth int) error {
 	var keys []string
 	var items []jinja.Value
 	brackets := "[]"
 	switch {
 	case depth > maxDepth:
 		return errTooDeep
+	case n.indented > spareText:
+		return errTooLong
 	case value.IsList():
 		items = value.AsList().Items
 	case value.IsDict():
@@ -132,9 +136,10 @@ func (n notation) write(out *strings.Builder, value jinja.Value, depth int) erro
 	return nil
 }
 
-func (n notation) newLine(out *strings.Builder, depth int) {
+func (n *notation) newLine(out *strings.Builder, depth int) {
 	if n.indent != nil {
 		out.WriteString("\n" + strings.Repeat(*n.indent, depth))
+		n.indented += len(*n.indent) * depth
 	}
 }
 

@@ -22,7 +22,8 @@ func str(value jinja.Value) (string, error) {
 	case value.IsUndefined():
 		return "", nil
 	}
-	return notation{scalar: scalarRepr, itemSep: ", ", keySep: ": "}.format(value)
+	repr := notation{scalar: scalarRepr, itemSep: ", ", keySep: ": "}
+	return repr.format(value)
 }
 
 func scalarRepr(value jinja.Value) (string, error) {
