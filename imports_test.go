@@ -35,8 +35,8 @@ var onlyImportedBy = map[string][]string{
 	"scorer":       {"engine"},
 	"sampler":      {"engine"},
 	"kernels":      {"engine", "cmd/hunch/internal/bench/kernels"},
-	"kernels/cpu":  {"kernels", "cmd/hunch/internal/bench/kernels"},
-	"kernels/cuda": {"kernels", "cmd/hunch/internal/bench/kernels"},
+	"kernels/cpu":  {"kernels"},
+	"kernels/cuda": {"kernels"},
 }
 
 // onlyImports narrows them from the other side.

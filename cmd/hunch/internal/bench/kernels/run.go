@@ -9,6 +9,7 @@ import (
 
 	"hunch/internal/hub"
 	"hunch/internal/model"
+	"hunch/kernels"
 )
 
 // Benchmark is `hunch bench kernels`.
@@ -33,7 +34,7 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	if err != nil {
 		return err
 	}
-	dev, err := Open(b.Device, b.Portable)
+	dev, err := kernels.Open(kernels.Options{Device: b.Device, Portable: b.Portable})
 	if err != nil {
 		return err
 	}
