@@ -31,6 +31,8 @@ type process struct {
 	log    *bufio.Scanner
 	url    string
 	client *http.Client
+	// key, if set, is sent with each request.
+	key string
 }
 
 // newProcess prepares a server on a free port, unless args name one.
@@ -115,6 +117,9 @@ func (p *process) send(t *testing.T, path, body string) response {
 	request, err := http.NewRequestWithContext(t.Context(), method, p.url+path, strings.NewReader(body))
 	if err != nil {
 		t.Fatal(err)
+	}
+	if p.key != "" {
+		request.Header.Set("Authorization", "Bearer "+p.key)
 	}
 	r, err := p.client.Do(request)
 	if err != nil {
