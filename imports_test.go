@@ -17,7 +17,9 @@ var layers = [][]string{
 	{"cmd/hunch/internal/bench/load"},
 	{"cmd/hunch/internal/bench/dataset"},
 	{"server"},
-	{"internal/metrics", "internal/turn"},
+	{"server/internal/openai"}, // the dialects, none of which knows another
+	{"server/internal/job"},
+	{"server/internal/turn", "server/internal/wire", "internal/metrics"},
 	{"engine"},
 	{"engine/internal/governor", "proposer", "scorer", "sampler", "internal/ranks", "internal/chat", "internal/hub"},
 	{"internal/model", "internal/tokenizer", "internal/quality"},
@@ -41,7 +43,15 @@ var onlyImportedBy = map[string][]string{
 
 // onlyImports narrows them from the other side.
 var onlyImports = map[string][]string{
-	"server":       {"engine", "internal/metrics", "internal/turn"},
+	"server": {
+		"engine", "internal/metrics",
+		"server/internal/openai", "server/internal/job", "server/internal/turn", "server/internal/wire",
+	},
+	"server/internal/openai": {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
+	"server/internal/job":    {"engine", "server/internal/turn", "server/internal/wire"},
+	"server/internal/turn":   {},
+	"server/internal/wire":   {},
+
 	"kernels/cpu":  {"internal/device"},
 	"kernels/cuda": {"internal/device"},
 }

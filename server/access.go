@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/rs/cors"
+
+	"hunch/server/internal/wire"
 )
 
 func admitAnyone(*client) error { return nil }
@@ -30,7 +32,7 @@ func requireKey(c *client, flag string, keys ...string) error {
 		return nil
 	}
 	c.writer.Header().Set("WWW-Authenticate", "Bearer")
-	return newError(http.StatusUnauthorized, "",
+	return wire.Errorf(http.StatusUnauthorized, "",
 		"the key is missing or wrong: send the server's %s in the header Authorization: Bearer KEY", flag)
 }
 

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+
+	"hunch/server/internal/wire"
 )
 
 const speculationPath = "/admin/speculation"
@@ -15,7 +17,7 @@ func (s *server) admitAdmin(c *client) error {
 		return requireKey(c, "--admin-api-key", s.options.AdminAPIKey)
 	}
 	if !isLocalProgram(c.request) {
-		return newError(http.StatusForbidden, "", "%s answers only a program on this machine, through loopback and "+
+		return wire.Errorf(http.StatusForbidden, "", "%s answers only a program on this machine, through loopback and "+
 			"no proxy: to reach it otherwise, start the server with --admin-api-key", c.request.URL.Path)
 	}
 	return s.admitUser(c)
@@ -44,19 +46,15 @@ type speculationState struct {
 }
 
 func (s *server) showSpeculation(c *client) error {
-	c.sendJSON(http.StatusOK, speculationState{
+	c.sendValue(speculationState{
 		s.engine.SpeculationEnabled(), s.info.SpeculativeModel, s.info.SpeculativePolicy, s.info.SpeculativeTokens,
 	})
 	return nil
 }
 
 func (s *server) switchSpeculation(c *client) error {
-	o, err := c.readObject(s.options.MaxBodyBytes)
+	enabled, err := parseBody(s, c, readSwitch)
 	if err != nil {
-		return err
-	}
-	enabled := required[bool](o, "enabled")
-	if err := o.finish(nil); err != nil {
 		return err
 	}
 	if err := s.engine.SetSpeculation(enabled); err != nil {
@@ -64,4 +62,13 @@ func (s *server) switchSpeculation(c *client) error {
 	}
 	s.options.Logger.Info().Bool("enabled", enabled).Msg("speculation was switched")
 	return s.showSpeculation(c)
+}
+
+func readSwitch(body []byte) (enabled bool, err error) {
+	o, err := wire.Parse(body)
+	if err != nil {
+		return false, err
+	}
+	enabled = wire.Required[bool](o, "enabled")
+	return enabled, o.Finish(nil)
 }

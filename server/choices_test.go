@@ -66,7 +66,9 @@ func TestOneBadPromptEndsTheOthers(t *testing.T) {
 	s := newSite(t, longModel(t, 2), server.Options{})
 	s.post(t, completions, with(endless, fields{"prompt": []string{"A", "B", "too long"}})).
 		expectError(t, http.StatusBadRequest, "max_tokens", "maximum context length")
-	s.awaitAborted(t, 2)
+	s.await(t, "nothing of it is left", func(stats engine.Stats) bool {
+		return stats.Running+stats.Waiting == 0 && stats.CacheUsage == 0
+	})
 }
 
 func TestEcho(t *testing.T) {

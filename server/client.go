@@ -1,15 +1,20 @@
 package server
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"hunch/server/internal/wire"
 )
+
+// writeBytes is the most that a client has to take within one timeout.
+const writeBytes = 64 << 10
 
 // client is the other end of one request. Every wait for it has a deadline, so one that stalls is dropped. Errors from
 // setting a deadline are ignored: they come from writers that have none, or from a connection whose next use fails.
@@ -19,80 +24,89 @@ type client struct {
 	control *http.ResponseController
 	timeout time.Duration
 	arrived time.Time
-	// writeErr is the first failure to write. Nothing is sent after it.
-	writeErr error
+
+	// room, if set, is where the body holds roomTaken bytes.
+	room      *semaphore.Weighted
+	roomTaken int64
+	// status goes out with the first write, and is 0 from then on.
+	status int
 }
 
 func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *client {
 	c := &client{request: r, writer: w, control: http.NewResponseController(w), timeout: timeout, arrived: time.Now()}
 	// On every route, because net/http drains a body that the handler left unread.
 	if r.ContentLength != 0 {
-		_ = c.control.SetReadDeadline(time.Now().Add(timeout))
+		c.limitReads()
 	}
 	return c
 }
 
-func (c *client) readObject(limit int64) (object, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit))
-	var tooLarge *http.MaxBytesError
-	switch {
-	case errors.As(err, &tooLarge):
-		return object{}, newError(http.StatusRequestEntityTooLarge, "",
+func (c *client) limitReads()  { _ = c.control.SetReadDeadline(time.Now().Add(c.timeout)) }
+func (c *client) stopReading() { _ = c.control.SetReadDeadline(time.Time{}) }
+func (c *client) limitWrites() { _ = c.control.SetWriteDeadline(time.Now().Add(c.timeout)) }
+
+// readFailure says why a body was not read. A nil err is a body that was over the limit by its header alone.
+func (c *client) readFailure(err error, limit int64) error {
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge || err == nil:
+		return wire.Errorf(http.StatusRequestEntityTooLarge, "",
 			"the body is over the limit of %d bytes (--max-body-bytes)", limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return object{}, newError(http.StatusRequestTimeout, "", "the body did not arrive within %v", c.timeout)
-	case err != nil:
-		return object{}, badRequest("", "the body could not be read: %v", err)
+		return wire.Errorf(http.StatusRequestTimeout, "", "the body did not arrive within %v", c.timeout)
+	default:
+		return wire.BadRequest("", "the body could not be read: %v", err)
 	}
-	_ = c.control.SetReadDeadline(time.Time{})
-	return parseObject(body)
 }
 
-func (c *client) limitWrites() {
-	_ = c.control.SetWriteDeadline(time.Now().Add(c.timeout))
+// Write sends data at once. The timeout starts anew with each part, so a slow reader gets a reply of any size.
+func (c *client) Write(data []byte) (written int, err error) {
+	if c.status != 0 {
+		c.writer.WriteHeader(c.status)
+		c.status = 0
+	}
+	for part := range slices.Chunk(data, writeBytes) {
+		c.limitWrites()
+		n, err := c.writer.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, c.flush()
 }
 
-func (c *client) send(data []byte) {
-	if c.writeErr != nil {
-		return
-	}
+func (c *client) flush() error {
 	c.limitWrites()
-	if _, c.writeErr = c.writer.Write(data); c.writeErr != nil {
-		return
-	}
-	if err := c.control.Flush(); !errors.Is(err, http.ErrNotSupported) {
-		c.writeErr = err
+	if err := c.control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+		return err
 	}
 	// HTTP/2 ends a stream whose deadline passes even while nothing is being written.
 	_ = c.control.SetWriteDeadline(time.Time{})
+	return nil
 }
 
-func (c *client) sendJSON(status int, value any) {
-	body := append(encode(value), '\n')
+// sendJSON sends the value that write encodes. Only a short one has a Content-Length.
+func (c *client) sendJSON(status int, write func(*wire.Encoder)) {
 	c.writer.Header().Set("Content-Type", "application/json")
-	c.writer.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	c.writer.WriteHeader(status)
-	c.send(body)
+	c.status = status
+	out := wire.NewEncoder(c)
+	write(out)
+	out.Raw("\n")
+	if c.status != 0 {
+		c.writer.Header().Set("Content-Length", strconv.Itoa(out.Pending()))
+	}
+	_ = out.Flush() // Nobody is left to tell.
+}
+
+func (c *client) sendValue(value any) {
+	c.sendJSON(http.StatusOK, func(out *wire.Encoder) { out.Value(value) })
 }
 
 // startEvents sends the headers of a stream of server-sent events. The stream never holds a comment: some clients
 // fail on one.
-func (c *client) startEvents() {
+func (c *client) startEvents() *wire.Encoder {
 	c.writer.Header().Set("Content-Type", "text/event-stream")
 	c.writer.Header().Set("Cache-Control", "no-cache")
 	c.writer.Header().Set("X-Accel-Buffering", "no") // nginx would hold the events back
-	c.send(nil)
-}
-
-func (c *client) sendEvent(value any) { c.send(fmt.Appendf(nil, "data: %s\n\n", encode(value))) }
-
-func (c *client) endEvents() { c.send([]byte("data: [DONE]\n\n")) }
-
-// encode is for this package's reply types, which hold nothing that JSON cannot.
-func encode(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
+	_ = c.flush()                                    // The first event will fail too.
+	return wire.NewEncoder(c)
 }

@@ -2,124 +2,157 @@ package server
 
 import (
 	"context"
+	"iter"
+	"strings"
 	"time"
 
 	"hunch/engine"
 	"hunch/internal/metrics"
+	"hunch/server/internal/job"
+	"hunch/server/internal/turn"
 )
 
-// generation merges the outputs of a job's choices. Choice i continues prompt i / n.
+// generation merges the outputs of a job's choices into one stream of events. It keeps of the job only what the reply
+// needs, since thousands may wait for minutes.
 type generation struct {
-	server *server
-	job    job
-	ctx    context.Context
-	news   chan news
+	ctx        context.Context
+	reply      job.Reply
+	stream     bool
+	promptOnly bool
+	// Choice i continues prompt i / n. prompts is nil unless the reply shows them.
+	prompts []job.Prompt
+	n       int
+
+	news chan news
 	// usages holds each choice's latest.
-	usages     []engine.Usage
-	unfinished int
-	metrics    *requestMetrics // of all choices together; nil unless the server gives them
+	usages []engine.Usage
 }
 
-// news is what one choice has gained.
+// news is an event, or a choice's failure.
 type news struct {
-	engine.Delta
-	index int
-	first bool
+	event job.Event
 	err   error
 }
 
-// generate starts every choice. They run until ctx ends, also if one is refused.
-func (s *server) generate(ctx context.Context, j job, arrived time.Time) (*generation, error) {
-	g := &generation{
-		server: s, job: j, ctx: ctx, news: make(chan news), unfinished: len(j.prompts) * j.n,
-		metrics: newRequestMetrics(s.options.RequestMetrics, s.info.SpeculativeTokens),
+// generate starts every choice. They run until ctx ends.
+func (s *server) generate(ctx context.Context, j job.Job, arrived time.Time) (*generation, error) {
+	prompts, reading, err := s.prepare(ctx, &j)
+	if err != nil {
+		return nil, err
 	}
-	g.usages = make([]engine.Usage, g.unfinished)
-	for index := range g.usages {
-		request := j.Request
-		request.Prompt, request.Choice = j.prompts[index/j.n].tokens, index%j.n
-		request.Trace = j.returnSteps || g.metrics != nil
-		output, err := s.engine.Generate(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		go g.relay(index, output, s.metrics.Request(arrived))
+	tokens := make([][]int32, len(prompts))
+	for i, prompt := range prompts {
+		tokens[i] = prompt.Tokens
+	}
+	outputs, err := s.engine.GenerateChoices(ctx, j.Request, tokens, j.N)
+	if err != nil {
+		return nil, err
+	}
+	g := &generation{
+		ctx: ctx, reply: j.Reply, stream: j.Stream, promptOnly: j.PromptOnly, n: j.N,
+		news: make(chan news), usages: make([]engine.Usage, len(outputs)),
+	}
+	if j.ShowPrompts {
+		g.prompts = prompts
+	}
+	for choice, output := range outputs {
+		go g.relay(choice, output, turn.NewSplitter(reading), s.metrics.Request(arrived))
 	}
 	return g, nil
 }
 
-func (g *generation) relay(index int, output *engine.Stream, timing *metrics.Request) {
-	for n := (news{index: index, first: true}); n.Finish == "" && n.err == nil; n.first = false {
-		if n.Delta, n.err = output.Next(); n.err == nil {
-			timing.Observe(n.Delta, output.Scheduled())
+// relay makes events of one choice's output.
+func (g *generation) relay(choice int, output *engine.Stream, splitter *turn.Splitter, timing *metrics.Request) {
+	for first := true; ; first = false {
+		delta, err := output.Next()
+		n := news{err: err}
+		if err == nil {
+			delta = g.delivered(delta)
+			timing.Observe(delta, output.Scheduled())
+			n.event = job.Event{
+				Choice: choice, First: first, Delta: delta, Piece: splitter.Write(delta.Text, delta.Finish != ""),
+			}
+			if first && g.prompts != nil {
+				n.event.Prompt = g.prompts[choice/g.n]
+			}
 		}
 		select {
 		case g.news <- n:
 		case <-g.ctx.Done():
 			return
 		}
+		if err != nil || delta.Finish != "" {
+			return
+		}
 	}
 }
 
-// each calls take with all news until every choice has finished, and stops at the first failure.
-func (g *generation) each(take func(news) error) error {
-	for g.unfinished > 0 {
-		var n news
-		select {
-		case n = <-g.news:
-		case <-g.ctx.Done():
-			n.err = g.ctx.Err()
-		}
-		if n.err != nil {
-			return n.err
-		}
-		if g.job.promptOnly {
-			n.Usage.CompletionTokens = 0
-			n.Delta = engine.Delta{Finish: engine.FinishLength, Usage: n.Usage, PromptLogprobs: n.PromptLogprobs}
-		}
-		g.usages[n.index] = n.Usage
-		for i := 0; i < len(n.Steps) && g.metrics != nil; i++ {
-			g.metrics.Speculation.add(n.Steps[i])
-		}
-		if n.Finish != "" {
-			g.unfinished--
-		}
-		if err := take(n); err != nil {
-			return err
-		}
+// delivered is the part of a delta that the client gets. Nothing else may be counted.
+func (g *generation) delivered(delta engine.Delta) engine.Delta {
+	if !g.promptOnly {
+		return delta
 	}
-	return nil
+	usage := engine.Usage{PromptTokens: delta.Usage.PromptTokens, CachedTokens: delta.Usage.CachedTokens}
+	return engine.Delta{Finish: engine.FinishLength, Usage: usage, PromptLogprobs: delta.PromptLogprobs}
 }
 
-// collect returns each choice's whole output.
-func (g *generation) collect() ([]news, error) {
-	wholes, texts := make([]news, len(g.usages)), make([][]byte, len(g.usages))
-	err := g.each(func(n news) error {
-		texts[n.index] = append(texts[n.index], n.Text...)
-		before := wholes[n.index]
-		n.Tokens, n.Steps = append(before.Tokens, n.Tokens...), append(before.Steps, n.Steps...)
-		n.Logprobs = append(before.Logprobs, n.Logprobs...)
-		n.PromptLogprobs = append(before.PromptLogprobs, n.PromptLogprobs...)
-		wholes[n.index] = n
-		return nil
-	})
-	for i := range wholes {
-		wholes[i].Text, wholes[i].first = string(texts[i]), true
+// events yields them until every choice has finished, or else ends with the first failure.
+func (g *generation) events() iter.Seq2[job.Event, error] {
+	return func(yield func(job.Event, error) bool) {
+		for unfinished := len(g.usages); unfinished > 0; {
+			var n news
+			select {
+			case n = <-g.news:
+			case <-g.ctx.Done():
+				n.err = g.ctx.Err()
+			}
+			if !yield(n.event, n.err) || n.err != nil {
+				return
+			}
+			g.usages[n.event.Choice] = n.event.Usage
+			if n.event.Finish != "" {
+				unfinished--
+			}
+		}
 	}
-	return wholes, err
+}
+
+// collect joins each choice's events into one.
+func (g *generation) collect() ([]job.Event, error) {
+	wholes := make([]job.Event, len(g.usages))
+	texts := make([]struct{ all, reasoning, content strings.Builder }, len(wholes))
+	for e, err := range g.events() {
+		if err != nil {
+			return nil, err
+		}
+		whole, text := &wholes[e.Choice], &texts[e.Choice]
+		if e.First {
+			*whole = job.Event{Choice: e.Choice, First: true, Prompt: e.Prompt}
+			whole.PromptLogprobs = e.PromptLogprobs
+		}
+		text.all.WriteString(e.Text)
+		text.reasoning.WriteString(e.Reasoning)
+		text.content.WriteString(e.Content)
+		whole.Text, whole.Reasoning, whole.Content = text.all.String(), text.reasoning.String(), text.content.String()
+		whole.Tokens, whole.Logprobs = append(whole.Tokens, e.Tokens...), append(whole.Logprobs, e.Logprobs...)
+		whole.Steps, whole.Calls = append(whole.Steps, e.Steps...), append(whole.Calls, e.Calls...)
+		whole.Finish, whole.Usage = e.Finish, e.Usage
+	}
+	return wholes, nil
 }
 
 // usage counts each prompt once, however many choices continue it.
-func (g *generation) usage() *usage {
-	var total engine.Usage
-	for index, u := range g.usages {
-		if index%g.job.n == 0 {
+func (g *generation) usage() (total engine.Usage) {
+	for choice, u := range g.usages {
+		if choice%g.n == 0 {
 			total.PromptTokens += u.PromptTokens
 			total.CachedTokens += u.CachedTokens
 		}
 		total.CompletionTokens += u.CompletionTokens
+		total.DraftTokens += u.DraftTokens
+		total.AcceptedTokens += u.AcceptedTokens
 		total.AcceptedPredictionTokens += u.AcceptedPredictionTokens
 		total.RejectedPredictionTokens += u.RejectedPredictionTokens
 	}
-	return g.job.usage(total)
+	return total
 }

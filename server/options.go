@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"hunch/engine"
+	"hunch/server/internal/turn"
 )
 
 // What the zero values of [Options] stand for.
@@ -17,6 +18,28 @@ const (
 	DefaultMaxStopStrings        = 64
 	DefaultMaxConcurrentRequests = 4096
 	DefaultClientTimeout         = time.Minute
+)
+
+// ToolCallFormat is the way that a model writes its tool calls.
+type ToolCallFormat int
+
+// The formats. Under NoToolCalls a request that lets the model call a tool is refused.
+const (
+	NoToolCalls ToolCallFormat = iota
+	Hermes                     // JSON in <tool_call> tags, as Qwen writes it
+	Llama3JSON                 // a turn of bare JSON
+)
+
+var callForms = map[ToolCallFormat]turn.Form{Hermes: turn.Hermes{}, Llama3JSON: turn.Llama3{}}
+
+// MetricsDetail is how much a reply says about its speculation.
+type MetricsDetail int
+
+// DetailedMetrics adds each step's counts to the summary.
+const (
+	NoMetrics MetricsDetail = iota
+	SummaryMetrics
+	DetailedMetrics
 )
 
 // Options configure the handler. The zero value is ready to use. Errors name a field by the flag of `hunch serve` that
@@ -34,7 +57,7 @@ type Options struct {
 
 	// APIKeys, if there are any, guard every route but /health and /metrics.
 	APIKeys []string
-	// AdminAPIKey, if set, is the one key of /admin. Without it /admin answers only on loopback.
+	// AdminAPIKey, if set, is the one key of /admin, in place of APIKeys. Without it /admin answers only on loopback.
 	AdminAPIKey string
 	// AllowedOrigins are the web pages that may call the API; "*" is any. They never reach /admin.
 	AllowedOrigins []string
@@ -45,8 +68,8 @@ type Options struct {
 	MaxChoices, MaxStopStrings int
 	// MaxConcurrentRequests bounds the choices that are running or waiting. Past it a request gets 429.
 	MaxConcurrentRequests int
-	// ClientTimeout bounds the wait for a client to send its body, and to take each part of a reply. Time spent in the
-	// engine does not count.
+	// ClientTimeout bounds the wait for a client to send its body, and to take each 64 KiB of a reply. Time that the
+	// client spends waiting for the server does not count.
 	ClientTimeout time.Duration
 
 	// Logger gets switches, and failures that are not the request's fault. The zero value discards them.

@@ -1,34 +1,37 @@
 // Package server puts an [engine.Engine] behind the OpenAI HTTP API.
+//
+// This package is the handler: it guards the routes, bounds what a request may cost, and runs jobs as one stream of
+// events. What requests and replies look like is left to a dialect, under internal.
 package server
 
 import (
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"hunch/engine"
 	"hunch/internal/metrics"
+	"hunch/server/internal/job"
+	"hunch/server/internal/openai"
+	"hunch/server/internal/wire"
 )
 
 const requestIDHeader = "X-Request-Id"
 
 type server struct {
-	engine      *engine.Engine
-	info        engine.Info
-	options     Options
-	started     time.Time
-	fingerprint string
-	metrics     *metrics.Metrics
-	// room has a unit for each choice that may be running or waiting.
-	room      *semaphore.Weighted
-	largeText sync.Mutex
-	routes    map[string]route
+	engine  *engine.Engine
+	info    engine.Info
+	options Options
+	metrics *metrics.Metrics
+	openai  *openai.Dialect
+	routes  map[string]route
+
+	lanes []lane
+	// places has a unit for each choice that may be running or waiting.
+	places *semaphore.Weighted
 }
 
 // route is what a path does.
@@ -43,18 +46,24 @@ type (
 	methods map[string]handler
 )
 
-// New returns the handler of the API. Closing the engine remains the caller's job.
+// New returns the handler of the API. Its limits hold for all requests to that one handler. Closing the engine remains
+// the caller's job.
 func New(e *engine.Engine, options Options) http.Handler {
 	info := e.Info()
 	options = options.withDefaults(info)
+	setup := job.Setup{
+		Engine: e, Info: info, ModelNames: options.ModelNames, Calls: callForms[options.ToolCalls],
+		MaxChoices: options.MaxChoices, MaxStopStrings: options.MaxStopStrings,
+		ReportSpeculation: options.RequestMetrics != NoMetrics, ReportSteps: options.RequestMetrics == DetailedMetrics,
+	}
 	s := &server{
-		engine: e, info: info, options: options, started: time.Now(), fingerprint: fingerprint(info),
-		metrics: metrics.New(e, options.ModelNames[0]),
-		room:    semaphore.NewWeighted(int64(options.MaxConcurrentRequests)),
+		engine: e, info: info, options: options, metrics: metrics.New(e, options.ModelNames[0]),
+		openai: openai.New(setup),
+		lanes:  newLanes(), places: semaphore.NewWeighted(int64(options.MaxConcurrentRequests)),
 	}
 	s.routes = map[string]route{
-		"/v1/completions":      {s.admitUser, methods{http.MethodPost: s.complete}},
-		"/v1/chat/completions": {s.admitUser, methods{http.MethodPost: s.chat}},
+		"/v1/completions":      {s.admitUser, methods{http.MethodPost: s.answer(s.openai.ReadCompletion)}},
+		"/v1/chat/completions": {s.admitUser, methods{http.MethodPost: s.answer(s.openai.ReadChat)}},
 		"/v1/models":           {s.admitUser, methods{http.MethodGet: s.models}},
 		"/tokenize":            {s.admitUser, methods{http.MethodPost: s.tokenize}},
 		"/detokenize":          {s.admitUser, methods{http.MethodPost: s.detokenize}},
@@ -72,27 +81,17 @@ func New(e *engine.Engine, options Options) http.Handler {
 	return s.withCORS()
 }
 
-// fingerprint marks replies whose text means nothing, so that a saved result still says how it was made.
-func fingerprint(info engine.Info) string {
-	mark := "hunch"
-	if info.DummyWeights {
-		mark += "-dummy-weights"
-	}
-	if info.SyntheticAcceptance != nil {
-		mark += fmt.Sprintf("-synthetic-acceptance-%v", *info.SyntheticAcceptance)
-	}
-	return mark
-}
-
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := newClient(w, r, s.options.ClientTimeout)
 	defer c.limitWrites() // net/http sends the last bytes after the handler returns
+	defer c.freeRoom()
 	if id := r.Header.Get(requestIDHeader); id != "" {
 		w.Header().Set(requestIDHeader, id)
 	}
 	if err := s.dispatch(c); err != nil {
+		c.freeRoom()
 		failure := s.report(err)
-		c.sendJSON(failure.Code, errorReply{failure})
+		c.sendJSON(failure.Status, func(out *wire.Encoder) { openai.WriteError(out, failure) })
 	}
 }
 
@@ -101,7 +100,7 @@ func (s *server) dispatch(c *client) error {
 	path, method := c.request.URL.Path, c.request.Method
 	route, found := s.routes[path]
 	if !found {
-		return newError(http.StatusNotFound, "", "there is no route %.100q: the API's base URL ends in /v1", path)
+		return wire.Errorf(http.StatusNotFound, "", "there is no route %.100q: the API's base URL ends in /v1", path)
 	}
 	if err := route.admit(c); err != nil {
 		return err
@@ -113,7 +112,7 @@ func (s *server) dispatch(c *client) error {
 	if !allowed {
 		others := strings.Join(slices.Sorted(maps.Keys(route.methods)), ", ")
 		c.writer.Header().Set("Allow", others)
-		return newError(http.StatusMethodNotAllowed, "", "%s takes only %s", path, others)
+		return wire.Errorf(http.StatusMethodNotAllowed, "", "%s takes only %s", path, others)
 	}
 	return handle(c)
 }

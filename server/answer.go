@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"hunch/engine"
+	"hunch/server/internal/job"
+	"hunch/server/internal/wire"
+)
+
+// reader is a dialect's way from a route's body to a job. requestID is the client's, and may be empty.
+type reader func(body []byte, requestID string) (job.Job, error)
+
+// answer returns the handler of a route that generates. The engine checks a job before any header is sent.
+func (s *server) answer(read reader) handler {
+	return func(c *client) error {
+		var places int64
+		defer func() { s.places.Release(places) }()
+		takePlaces := func(total int) error {
+			if !s.places.TryAcquire(int64(total) - places) {
+				return c.tooBusy("the server is at its limit of %d requests at once (--max-concurrent-requests)",
+					s.options.MaxConcurrentRequests)
+			}
+			places = int64(total)
+			return nil
+		}
+		ctx, cancel := context.WithCancel(c.request.Context())
+		defer cancel() // frees the cache of a client that was dropped
+
+		g, err := parseBody(s, c, func(body []byte) (*generation, error) {
+			// A full server parses nothing, and one that is too full for this job tokenizes nothing.
+			if err := takePlaces(1); err != nil {
+				return nil, err
+			}
+			j, err := read(body, c.request.Header.Get(requestIDHeader))
+			if err != nil {
+				return nil, err
+			}
+			if err := takePlaces(len(j.Inputs) * j.N); err != nil {
+				return nil, err
+			}
+			g, err := s.generate(ctx, j, c.arrived)
+			if refusal, ok := errors.AsType[*engine.RequestError](err); ok {
+				return nil, j.Reply.Refusal(refusal)
+			}
+			return g, err
+		})
+		if err != nil {
+			return err
+		}
+		c.freeRoom()
+		if g.stream {
+			s.sendEvents(c, g)
+			return nil
+		}
+		return sendWhole(c, g)
+	}
+}
+
+func sendWhole(c *client, g *generation) error {
+	choices, err := g.collect()
+	if err != nil {
+		return err
+	}
+	c.sendJSON(http.StatusOK, func(out *wire.Encoder) { g.reply.Whole(out, choices, g.usage()) })
+	return nil
+}
+
+// sendEvents sends none before the first token, because load generators time that token by the first event.
+func (s *server) sendEvents(c *client, g *generation) {
+	out := c.startEvents()
+	for event, err := range g.events() {
+		if err != nil {
+			g.reply.Fail(out, s.report(err))
+			_ = out.Flush() // Nobody is left to tell.
+			return
+		}
+		if g.reply.Event(out, event); out.Flush() != nil {
+			return
+		}
+	}
+	g.reply.End(out, g.usage())
+	_ = out.Flush()
+}

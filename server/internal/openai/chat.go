@@ -1,0 +1,41 @@
+package openai
+
+import (
+	"cmp"
+
+	"hunch/server/internal/job"
+	"hunch/server/internal/wire"
+)
+
+// ReadChat reads a body of /v1/chat/completions. requestID may be empty.
+func (d *Dialect) ReadChat(body []byte, requestID string) (job.Job, error) {
+	o, err := d.parse(body)
+	if err != nil {
+		return job.Job{}, err
+	}
+	j, r := d.takeJob(o, requestID)
+	conversation, toolName := takeChat(o)
+	in := job.Input{Chat: conversation, AddSpecialTokens: wire.Field(o, "add_special_tokens", false)}
+	olderLimit, newerLimit := takeCount(o, "max_tokens"), takeCount(o, "max_completion_tokens")
+	j.MaxTokens, j.Logprobs = cmp.Or(newerLimit, olderLimit), takeChatLogprobs(o)
+	if j.Calls = d.takeToolChoice(o, conversation.Tools != nil); j.Calls != nil {
+		in.ToolName = toolName
+		j.KeepSpecialTokens = true // Some tokenizers count the tags of a call among them.
+	}
+	j.Inputs = []job.Input{in}
+
+	r.id, r.alternatives, r.keepSpecialTokens = "chatcmpl-"+r.id, j.Logprobs, j.KeepSpecialTokens
+	r.route = &chat{reply: r, oneCall: !wire.Field(o, "parallel_tool_calls", true), newerLimit: newerLimit != 0}
+	return j, o.Finish(unreadInRequest)
+}
+
+func takeChatLogprobs(o wire.Object) *int {
+	wanted, top := wire.Field(o, "logprobs", false), wire.Field(o, "top_logprobs", 0)
+	if wanted {
+		return &top
+	}
+	if top != 0 {
+		o.Refuse("top_logprobs", "needs logprobs to be true")
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package openai
+
+import (
+	"crypto/rand"
+
+	"hunch/engine"
+	"hunch/server/internal/job"
+	"hunch/server/internal/wire"
+)
+
+const finishToolCalls engine.FinishReason = "tool_calls"
+
+type message struct {
+	Role string `json:"role,omitempty"`
+	// Content is null where there is only reasoning or calls.
+	Content          *string    `json:"content"`
+	ReasoningContent string     `json:"reasoning_content,omitempty"`
+	ToolCalls        []toolCall `json:"tool_calls,omitempty"`
+}
+
+type toolCall struct {
+	Index    *int     `json:"index,omitempty"` // in streams only
+	ID       string   `json:"id"`
+	Type     string   `json:"type"`
+	Function function `json:"function"`
+}
+
+type function struct {
+	Name      string `json:"name"`
+	Arguments string `json:"arguments"`
+}
+
+// chat writes the choices of /v1/chat/completions.
+type chat struct {
+	*reply
+	// oneCall drops all calls but the first.
+	oneCall bool
+	// newerLimit is set if the request gave max_completion_tokens.
+	newerLimit bool
+}
+
+func (*chat) objects() (whole, chunk string) { return "chat.completion", "chat.completion.chunk" }
+
+func (c *chat) refusal(err *engine.RequestError) error {
+	switch {
+	case err.Field == "prompt":
+		return wire.BadRequest("messages", "%s", err.Message)
+	case err.Field == "logprobs":
+		return wire.BadRequest("top_logprobs", "top_%s", err.Message)
+	case err.Field == "max_tokens" && c.newerLimit:
+		return wire.BadRequest("max_completion_tokens", "%s", err.Message)
+	}
+	return err
+}
+
+func (c *chat) whole(out *wire.Encoder, choices []job.Event) {
+	wire.ListOf(out.Name("choices"), choices, func(e job.Event) {
+		m, finish := c.message(e)
+		c.choice(out, e, "message", m, finish)
+	})
+	c.promptLogprobs(out, choices[0]) // A chat has one prompt.
+}
+
+// chunks gives each call a chunk, and the finish reason another: clients take the next chunk as the end of a call.
+func (c *chat) chunks(out *wire.Encoder, e job.Event) {
+	send := func(part job.Event, m message, finish engine.FinishReason) {
+		c.chunk(out, e, func() { c.choice(out, part, "delta", m, finish) })
+	}
+	m, finish := c.message(e)
+	calls := m.ToolCalls
+	if calls == nil {
+		send(e, m, finish)
+		return
+	}
+	m.ToolCalls = nil
+	send(e, m, "")
+	bare := job.Event{Choice: e.Choice}
+	for i, call := range calls {
+		call.Index = &i
+		send(bare, message{ToolCalls: []toolCall{call}}, "")
+	}
+	send(bare, message{}, finish)
+}
+
+// message makes one of an event, with a finish reason that says if it ended in calls.
+func (c *chat) message(e job.Event) (message, engine.FinishReason) {
+	m := message{ReasoningContent: e.Reasoning}
+	if e.First {
+		m.Role = "assistant"
+	}
+	if e.Content != "" || e.Reasoning == "" && e.Calls == nil {
+		m.Content = new(e.Content)
+	}
+	for _, call := range e.Calls {
+		id := "call_" + rand.Text()
+		m.ToolCalls = append(m.ToolCalls, toolCall{ID: id, Type: "function", Function: function(call)})
+		if c.oneCall {
+			break
+		}
+	}
+	if m.ToolCalls != nil && e.Finish == engine.FinishStop {
+		return m, finishToolCalls
+	}
+	return m, e.Finish
+}
+
+func (c *chat) choice(out *wire.Encoder, e job.Event, name string, m message, finish engine.FinishReason) {
+	out.Object(func() {
+		out.Name("index").Int(e.Choice)
+		out.Name(name).Value(m)
+		c.logprobs(out.Name("logprobs"), e.Logprobs)
+		writeFinish(out, finish)
+		c.tokensAndSteps(out, e)
+	})
+}
