@@ -38,8 +38,8 @@ help:
 run: $(TARGET)
 	$(PROGRAM) serve --model $(MODEL) --speculative-model $(DRAFT) $(ARGS)
 
-bench: $(if $(HAS_GPU),cuda,build)
-	$(if $(HAS_GPU),bin/cuda/hunch,bin/hunch) bench sweep --model $(MODEL) --speculative-model $(DRAFT) \
+bench: $(TARGET)
+	$(PROGRAM) bench sweep --model $(MODEL) --speculative-model $(DRAFT) \
 		$(SWEEP) --result-filename bin/bench.json --report bin/bench.html $(ARGS)
 
 build:
