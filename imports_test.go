@@ -21,8 +21,11 @@ var layers = [][]string{
 	{"server/internal/job"},
 	{"server/internal/turn", "server/internal/wire", "internal/metrics"},
 	{"engine"},
-	{"engine/internal/governor", "proposer", "scorer", "sampler", "internal/ranks", "internal/chat", "internal/hub"},
-	{"internal/model", "internal/tokenizer", "internal/quality"},
+	{"engine/internal/memory"},
+	{"engine/internal/schedule", "engine/internal/governor", "engine/internal/reply"},
+	{"proposer", "scorer"},
+	{"sampler", "internal/ranks", "internal/chat", "internal/hub"},
+	{"internal/model", "internal/tokenizer", "internal/tokens"},
 	{"kernels"},
 	{"internal/checkpoint", "kernels/cpu", "kernels/cuda"},
 	{"internal/device"},
@@ -33,9 +36,9 @@ var testSupport = []string{"internal/device/conformance", "internal/model/modelt
 
 // onlyImportedBy narrows the layers: the step's parts and the back ends are reached through the engine.
 var onlyImportedBy = map[string][]string{
-	"proposer":     {"engine"},
+	"proposer":     {"engine", "engine/internal/memory", "engine/internal/schedule", "engine/internal/governor"},
 	"scorer":       {"engine"},
-	"sampler":      {"engine"},
+	"sampler":      {"engine", "proposer"},
 	"kernels":      {"engine", "cmd/hunch/internal/bench/kernels"},
 	"kernels/cpu":  {"kernels"},
 	"kernels/cuda": {"kernels"},
@@ -51,6 +54,10 @@ var onlyImports = map[string][]string{
 	"server/internal/job":    {"engine", "server/internal/turn", "server/internal/wire"},
 	"server/internal/turn":   {},
 	"server/internal/wire":   {},
+
+	"engine/internal/schedule": {"proposer", "internal/tokens", "internal/device"},
+	"engine/internal/governor": {"proposer"},
+	"engine/internal/reply":    {"internal/tokenizer"},
 
 	"kernels/cpu":  {"internal/device"},
 	"kernels/cuda": {"internal/device"},

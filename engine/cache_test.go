@@ -66,9 +66,14 @@ func TestAPoolForTwoServesSix(t *testing.T) {
 	want := generate(t, mustOpen(t, o), requests...)
 	o.BlockSize, o.NumBlocks = 16, 2*4
 	e := mustOpen(t, o.drafting(tinyDraft(t), 4))
-	got := generate(t, e, requests...)
-	newJudge(t, o).requireEqual(t, requests, got, want)
-	requireAccepted(t, got...)
+	for _, send := range []sender{generate, overcommit} {
+		if s := e.Stats(); s.Preemptions > 0 {
+			t.Errorf("outputs of known length led to %d preemptions", s.Preemptions)
+		}
+		got := send(t, e, requests...)
+		newJudge(t, o).requireEqual(t, requests, got, want)
+		requireAccepted(t, got...)
+	}
 	if e.Stats().Preemptions == 0 {
 		t.Error("nobody was preempted")
 	}

@@ -87,6 +87,9 @@ func shapes(t testing.TB) Options {
 	}
 }
 
+// neverDrawn is a token of those models that a card does not give.
+const neverDrawn = 1000
+
 // card is a simulated GPU. It computes nothing: passes advance its clock, and every token is random.
 type card struct {
 	speeds
@@ -104,6 +107,9 @@ type card struct {
 func newCard(s speeds, bytes int64) *card {
 	return &card{speeds: s, total: bytes, targetLayers: targetLayers, random: rand.New(rand.NewPCG(1, 2))}
 }
+
+// itself finds the card inside a device that embeds it.
+func (c *card) itself() *card { return c }
 
 func (c *card) spend(ms float64) {
 	jitter := c.jitter * min(1, 20/ms)

@@ -23,14 +23,14 @@ const (
 
 // nucleus returns the distribution of one draw, from the definitions. It is nil where rounding could move a token
 // across the edge of a filter.
-func nucleus(logits []float32) map[int32]float64 {
+func nucleus(logits []float64) map[int32]float64 {
 	const logitMargin, massMargin = 0.05, 0.005
 	ids := make([]int32, len(logits))
 	for id := range ids {
 		ids[id] = int32(id)
 	}
 	slices.SortFunc(ids, func(a, b int32) int { return cmp.Compare(logits[b], logits[a]) })
-	weight := func(id int32) float64 { return math.Exp(float64(logits[id]-logits[ids[0]]) / sampledTemperature) }
+	weight := func(id int32) float64 { return math.Exp((logits[id] - logits[ids[0]]) / sampledTemperature) }
 	topK := 0.0
 	for _, id := range ids[:sampledTopK] {
 		topK += weight(id)
@@ -53,16 +53,20 @@ func nucleus(logits []float32) map[int32]float64 {
 
 // outcomes adds the expected count of each output that begins with a prefix. It does not tell apart the continuations
 // of a prefix that is rare, or whose next draw is in doubt.
-func outcomes(reference *oracle, prompt, prefix []int32, count float64, expected map[string]float64) {
+func outcomes(reference *oracle, r Request, prefix []int32, count float64, expected map[string]float64) {
 	var next map[int32]float64
 	if len(prefix) < sampledTokens && count > 40 {
-		next = nucleus(reference.after(slices.Concat(prompt, prefix)))
+		var logits []float64
+		for id, logit := range reference.after(slices.Concat(r.Prompt, prefix)) {
+			logits = append(logits, adjusted(r, prefix, int32(id), float64(logit)))
+		}
+		next = nucleus(logits)
 	}
 	if next == nil {
 		expected[fmt.Sprint(prefix)] = count
 	}
 	for id, p := range next {
-		outcomes(reference, prompt, append(slices.Clone(prefix), id), count*p, expected)
+		outcomes(reference, r, append(slices.Clone(prefix), id), count*p, expected)
 	}
 }
 
@@ -108,70 +112,104 @@ func (r redrawing) Sample(op device.Sample) {
 	}
 }
 
-func TestSampledOutputHasTheTargetsDistribution(t *testing.T) {
-	const samples = 3000
-	o := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: 2}), MaxNumSeqs: 64}
-	poor := o.drafting(modeltest.WriteDraft(t, "llama", modeltest.Options{Layers: 2}), 2)
-	var prompt []int32
-	reference, expected := newOracle(t, o), map[string]float64{}
-	for seed := 0; len(expected) < 150; seed++ {
+const samples = 3000
+
+// sampling is a request with the expected count of each of its outputs.
+type sampling struct {
+	Request
+	expected map[string]float64
+}
+
+// newSampling finds a prompt of some length after which a request has many outputs.
+func newSampling(t *testing.T, o Options, r Request, length int) sampling {
+	r.MaxTokens, r.IgnoreEOS = sampledTokens, true
+	r.Temperature, r.TopK, r.TopP = new(sampledTemperature), new(sampledTopK), new(sampledTopP)
+	s, reference := sampling{r, map[string]float64{}}, newOracle(t, o)
+	for seed := 0; len(s.expected) < 150; seed++ {
 		if seed == 100 {
 			t.Fatal("no prompt has enough outputs that can be told apart")
 		}
-		clear(expected)
-		prompt = randomPrompt(seed, 2)
-		outcomes(reference, prompt, nil, samples, expected)
+		clear(s.expected)
+		s.Prompt = randomPrompt(seed, length)
+		outcomes(reference, s.Request, nil, samples, s.expected)
 	}
+	return s
+}
 
-	measure := func(t *testing.T, e *Engine, seeded bool) float64 {
-		likely := generate(t, e, greedy(prompt, sampledTokens))[0].Tokens
-		requests := each(samples, func(i int) Request {
-			r := Request{
-				Prompt: prompt, MaxTokens: sampledTokens, IgnoreEOS: true,
-				Temperature: new(sampledTemperature), TopK: new(sampledTopK), TopP: new(sampledTopP),
-			}
-			if seeded {
-				r.Seed = new(int64(i))
-			}
-			if i%2 == 0 {
-				r.Prediction = likely
-			}
-			return r
-		})
-		// In waves, because the adaptive policy drafts nothing beside a prompt.
-		var outputs []Delta
-		for wave := range slices.Chunk(requests, 40) {
-			outputs = append(outputs, generate(t, e, wave...)...)
+// deviation sends the request many times, in waves, and says how far the outputs are from what is expected.
+func (s sampling) deviation(t *testing.T, e *Engine, seeded bool, send sender) float64 {
+	likely := generate(t, e, greedy(s.Prompt, sampledTokens))[0].Tokens
+	requests := each(samples, func(i int) Request {
+		r := s.Request
+		if seeded {
+			r.Seed = new(int64(i))
 		}
-		s, z := e.Stats().Speculation, deviation(outputs, expected)
-		if s.AcceptedPerPosition[1] < samples/20 || s.RejectedDrafts < samples/10 {
-			t.Errorf("too few drafts were accepted or rejected to tell: %+v", s)
+		if i%2 == 0 {
+			r.Prediction = likely
 		}
-		t.Logf("%.2f standard deviations over %d outputs; acceptance %.2f", z, len(expected), s.AcceptanceRate())
-		return z
+		return r
+	})
+	var outputs []Delta
+	for wave := range slices.Chunk(requests, 40) {
+		outputs = append(outputs, send(t, e, wave...)...)
 	}
+	drafts, z := e.Stats().Speculation, deviation(outputs, s.expected)
+	if drafts.AcceptedPerPosition[1] < samples/20 || drafts.RejectedDrafts < samples/10 {
+		t.Errorf("too few drafts were accepted or rejected to tell: %+v", drafts)
+	}
+	t.Logf("%.2f standard deviations over %d outputs; acceptance %.2f", z, len(s.expected), drafts.AcceptanceRate())
+	return z
+}
+
+func (s sampling) require(t *testing.T, e *Engine, seeded bool, send sender) {
+	if s.deviation(t, e, seeded, send) > deviationLimit {
+		t.Error("the samples do not fit the target's distribution")
+	}
+}
+
+func poorlyDrafted(t *testing.T) Options {
+	o := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: 2}), MaxNumSeqs: 64}
+	return o.drafting(modeltest.WriteDraft(t, "llama", modeltest.Options{Layers: 2}), 2)
+}
+
+func TestSampledOutputHasTheTargetsDistribution(t *testing.T) {
+	o := poorlyDrafted(t)
+	s := newSampling(t, o, Request{}, 2)
 	for name, seeded := range map[string]bool{"rejection": false, "matching": true} {
-		t.Run(name, func(t *testing.T) {
-			if measure(t, mustOpen(t, poor), seeded) > deviationLimit {
-				t.Error("the samples do not fit the target's distribution")
-			}
-		})
+		t.Run(name, func(t *testing.T) { s.require(t, mustOpen(t, o), seeded, generate) })
 	}
 	t.Run("governed", func(t *testing.T) {
-		e := mustOpen(t, poor.adaptively(2), priced(cheapDraft))
-		if measure(t, e, false) > deviationLimit {
-			t.Error("the samples do not fit the target's distribution")
-		}
+		e := mustOpen(t, o.adaptively(2), priced(cheapDraft))
+		s.require(t, e, false, generate)
 		if s := e.Stats().Speculation; slices.Min(s.Lengths) < samples/10 || s.Prediction.AcceptedTokens == 0 {
 			t.Errorf("the governor's choices hardly varied: %+v", s)
 		}
 	})
 	t.Run("a wrong verifier fails", func(t *testing.T) {
-		e := mustOpen(t, poor, func(dev device.Device) device.Device { return redrawing{dev} })
-		if z := measure(t, e, false); z <= deviationLimit || math.IsInf(z, 1) {
+		e := mustOpen(t, o, func(dev device.Device) device.Device { return redrawing{dev} })
+		if z := s.deviation(t, e, false, generate); z <= deviationLimit || math.IsInf(z, 1) {
 			t.Error("the test does not see that the frequencies are wrong")
 		}
 	})
+}
+
+// With few tokens allowed, outputs repeat them, and so penalties shape every draw.
+func TestPenalisedOutputKeepsItsDistributionThroughPreemption(t *testing.T) {
+	o := poorlyDrafted(t)
+	r := penalised(Request{AllowedTokens: spell("abcdefgh"), LogitBias: map[int32]float64{'a': 1}})
+	// The output crosses into a second block. Its first has room for drafts, and the pool for few second ones.
+	s := newSampling(t, o, r, 14)
+	o.BlockSize, o.NumBlocks = 16, 12
+	e := mustOpen(t, o)
+	s.require(t, e, false, func(t testing.TB, e *Engine, wave ...Request) []Delta {
+		// Requests of one token, sent among them, make the engine expect no more of these.
+		brief := openEnded(slices.Repeat([]Request{greedy([]int32{0}, 1)}, 4*len(wave)))
+		return generate(t, e, slices.Concat(brief, openEnded(wave))...)[len(brief):]
+	})
+	if preemptions := e.Stats().Preemptions; preemptions < samples/20 {
+		t.Errorf("%d preemptions are too few to tell", preemptions)
+	}
+	t.Logf("%d preemptions", e.Stats().Preemptions)
 }
 
 func TestSettingsThatLeaveOneTokenAreGreedy(t *testing.T) {

@@ -1,5 +1,8 @@
 // Package engine generates text with a language model: continuous batching over a paged cache, with speculative
 // decoding that never changes the distribution of the output.
+//
+// On the CPU a greedy or seeded output is the same, token for token, whatever else runs and however it is drafted. On a
+// GPU a row's rounding depends on its batch, so two runs can part where two tokens are all but tied.
 package engine
 
 import (
@@ -106,37 +109,32 @@ func (e *Engine) Close() error {
 // Generate checks a request and queues it. A bad one gets a [*RequestError]. Cancelling ctx ends it and frees its
 // cache; a caller that stops reading early must do so.
 func (e *Engine) Generate(ctx context.Context, request Request) (*Stream, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	seq, err := e.newSequence(request)
+	streams, err := e.GenerateChoices(ctx, request, [][]int32{request.Prompt}, 1)
 	if err != nil {
 		return nil, err
 	}
-	if err := e.mailbox.submit(ctx, seq); err != nil {
-		return nil, err
-	}
-	return seq.stream, nil
+	return streams[0], nil
 }
 
 // GenerateChoices is Generate for n continuations of each of some prompts, which take the place of [Request.Prompt].
-// Stream i continues prompts[i/n], as choice [Request.Choice] + i%n.
+// Stream i continues prompts[i/n], as choice [Request.Choice] + i%n. The choices of a prompt share it and its prefill.
+// Together they are one request, which gives up places to others that would have to wait.
 func (e *Engine) GenerateChoices(ctx context.Context, request Request, prompts [][]int32, n int) ([]*Stream, error) {
-	var streams []*Stream
-	for i := range len(prompts) * n {
-		choice := request
-		choice.Prompt, choice.Choice = prompts[i/n], request.Choice+i%n
-		stream, err := e.Generate(ctx, choice)
-		if err != nil {
-			return nil, err
-		}
-		streams = append(streams, stream)
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	return streams, nil
+	j, err := e.newJob(request, prompts, n)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.mailbox.submit(ctx, j); err != nil {
+		return nil, err
+	}
+	return j.streams(), nil
 }
 
-// SetSpeculation turns drafting on or off from the next step. No output changes. Turning it on is refused with a
-// [*RequestError] if the engine was opened without a proposer.
+// SetSpeculation turns drafting on or off from the next step. Turning it on is refused with a [*RequestError]
+// if the engine was opened without a proposer.
 func (e *Engine) SetSpeculation(enabled bool) error {
 	if enabled && !e.options.Speculation.enabled() {
 		return refuse("enabled", "enabled cannot be true with no proposer loaded: start with --speculative-model")

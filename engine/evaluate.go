@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"hunch/internal/device"
-	"hunch/internal/quality"
 	"hunch/kernels"
+	"hunch/scorer"
 )
 
 // DefaultEvaluationWindow is the length of an evaluation's windows if Options.MaxModelLen is 0.
@@ -54,9 +53,9 @@ func Evaluate(ctx context.Context, options Options, evaluation Evaluation) (q Qu
 	if err != nil {
 		return q, err
 	}
-	var tally, otherTally quality.Tally
+	var tally, otherTally scorer.Tally
 	if evaluation.Against == nil {
-		err = first.run(ctx, func(rows quality.Rows) error { return tally.Add(rows, nil) })
+		err = first.run(ctx, func(rows scorer.Rows) error { return tally.Add(rows, nil) })
 		return Quality{Tokens: tally.Tokens, Window: first.window, Perplexity: tally.Perplexity()}, err
 	}
 
@@ -67,16 +66,16 @@ func Evaluate(ctx context.Context, options Options, evaluation Evaluation) (q Qu
 	if second.drawable != first.drawable || !slices.EqualFunc(second.windows, first.windows, slices.Equal) {
 		return q, errors.New("--against gives other tokens or windows: keep the tokenizer and --max-model-len")
 	}
-	spool, err := quality.NewSpool()
+	spool, err := scorer.NewSpool()
 	if err != nil {
 		return q, err
 	}
 	defer spool.Close()
-	err = first.run(ctx, func(rows quality.Rows) error { return cmp.Or(tally.Add(rows, nil), spool.Keep(rows)) })
+	err = first.run(ctx, func(rows scorer.Rows) error { return cmp.Or(tally.Add(rows, nil), spool.Keep(rows)) })
 	if err != nil {
 		return q, err
 	}
-	err = second.run(ctx, func(rows quality.Rows) error {
+	err = second.run(ctx, func(rows scorer.Rows) error {
 		baseline, err := spool.Next(rows)
 		if err != nil {
 			return err
@@ -112,8 +111,8 @@ func prepareReading(ctx context.Context, o Options, evaluation Evaluation) (*rea
 	if err != nil {
 		return nil, err
 	}
-	e.options.MaxModelLen = cmp.Or(o.MaxModelLen, min(DefaultEvaluationWindow, c.target.config.Context))
-	r := &reading{engine: e, window: e.options.MaxModelLen, drawable: c.target.drawable}
+	e.options.MaxModelLen = cmp.Or(o.MaxModelLen, min(DefaultEvaluationWindow, c.config.Context))
+	r := &reading{engine: e, window: e.options.MaxModelLen, drawable: c.drawable}
 
 	tokens := c.text.tokenizer.Encode(evaluation.Text, false)
 	if evaluation.MaxTokens > 0 {
@@ -139,7 +138,7 @@ func prepareReading(ctx context.Context, o Options, evaluation Evaluation) (*rea
 }
 
 // run starts the engine as Open does, and then uses its scorer in place of its loop.
-func (r *reading) run(ctx context.Context, take func(quality.Rows) error) (err error) {
+func (r *reading) run(ctx context.Context, take func(scorer.Rows) error) (err error) {
 	e, on := r.engine, backend{open: kernels.Open}
 	defer close(e.stopped)
 	dev, err := e.openRanks(ctx, on)
@@ -155,41 +154,13 @@ func (r *reading) run(ctx context.Context, take func(quality.Rows) error) (err e
 	const logInterval = 5 * time.Second
 	logged := time.Now()
 	for i, window := range r.windows {
-		if err := l.read(ctx, window, take); err != nil {
+		if err := l.scorer.Read(ctx, window, take); err != nil {
 			return err
 		}
 		if time.Since(logged) >= logInterval {
 			logged = time.Now()
 			l.log.Info().Msgf("scored %d of %d windows", i+1, len(r.windows))
 		}
-	}
-	return nil
-}
-
-// read takes a text through an otherwise idle cache, and hands over the logits after every token but the last.
-func (l *loop) read(ctx context.Context, text []int32, take func(quality.Rows) error) error {
-	logits := l.ranker.op.Logits
-	host := make([]float32, logits.Buffer.Bytes()/4)
-	blocks := make([]int32, blocksFor(len(text), l.scheduler.blockTokens))
-	for i := range blocks {
-		blocks[i] = int32(i)
-	}
-	start := 0
-	for chunk := range slices.Chunk(text[:len(text)-1], len(host)/logits.Width) {
-		l.device.Write(l.slots.buffer, 0, device.Bytes(chunk))
-		l.scorer.Add(device.Sequence{Start: start, Count: len(chunk), Blocks: blocks}, len(chunk))
-		l.scorer.Score()
-		rows := quality.Rows{
-			Logits: host[:len(chunk)*logits.Width], Width: logits.Width, Drawable: logits.Drawable,
-			Following: text[start+1:][:len(chunk)],
-		}
-		if err := cmp.Or(l.device.Read(device.Bytes(rows.Logits), logits.Buffer, 0), ctx.Err()); err != nil {
-			return err
-		}
-		if err := take(rows); err != nil {
-			return err
-		}
-		start += len(chunk)
 	}
 	return nil
 }

@@ -6,12 +6,6 @@ import (
 	"time"
 )
 
-// What [Options.StepTimeout] is by default: far above any real step.
-const (
-	gpuStepTimeout = time.Minute
-	cpuStepTimeout = time.Hour
-)
-
 // panicError is a bug in the engine. The stack is for the log, and not for a client.
 type panicError struct {
 	value any
@@ -20,10 +14,10 @@ type panicError struct {
 
 func (p *panicError) Error() string { return fmt.Sprintf("an internal error occurred: %v", p.value) }
 
-// contain is deferred around code that touches nothing but its own request, so that a panic fails that one alone.
-func (r *request) contain() {
+// contain is deferred around code that touches nothing but its own choice, so that a panic fails that one alone.
+func (c *choice) contain() {
 	if value := recover(); value != nil {
-		r.finish, r.failure = "", &panicError{value, debug.Stack()}
+		c.finish, c.failure = "", &panicError{value, debug.Stack()}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"hunch/engine/internal/reply"
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
 	"hunch/proposer"
@@ -13,18 +14,20 @@ import (
 
 func TestAPanicFailsOneRequest(t *testing.T) {
 	o := Options{Model: cycles(t, modeltest.Options{}), Device: "cpu"}.drafting("ngram", 4)
-	for name, damage := range map[string]func(*sequence){
-		"in its text":   func(seq *sequence) { seq.text.stops = []stopString{{}} },
-		"in its lookup": func(seq *sequence) { seq.lookup = proposer.NewLookup(make([]int32, 999), spell("x"), 2, 4) },
+	for name, damage := range map[string]func(*Engine, *job){
+		"in its text": func(e *Engine, j *job) {
+			j.replies = reply.NewRules(reply.Options{Tokenizer: e.text.tokenizer, Stop: []string{""}})
+		},
+		"in its lookup": func(_ *Engine, j *job) { j.choices[0].prompt.index = proposer.NewIndex(make([]int32, 999), 2, 4) },
 	} {
 		for _, o := range []Options{o, o.adaptively(4)} {
 			e := mustOpen(t, o)
-			other, seq := submit(t.Context(), t, e, recite(phrase, 50)), must(e.newSequence(recite(phrase, 50)))(t)
-			damage(seq)
-			if err := e.mailbox.submit(t.Context(), seq); err != nil {
+			other, j := submit(t.Context(), t, e, recite(phrase, 50)), must(e.jobOf(recite(phrase, 50)))(t)
+			damage(e, j)
+			if err := e.mailbox.submit(t.Context(), j); err != nil {
 				t.Fatal(err)
 			}
-			got, err := seq.stream.Collect()
+			got, err := j.streams()[0].Collect()
 			if requireError(t, err, "internal error", "out of range"); got.Finish != "" {
 				t.Errorf("%s: %+v", name, got)
 			}

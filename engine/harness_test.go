@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"unicode/utf8"
 
@@ -60,19 +62,18 @@ func wrapped(wrappers ...wrapper) backend {
 // tryOpen opens an engine on the test device, unless the options name another.
 func tryOpen(t testing.TB, o Options, wrappers ...wrapper) (*Engine, error) {
 	t.Helper()
-	if o.Device == "" {
-		o.Device = modeltest.DeviceName()
-	}
-	if o.Seed == nil {
-		o.Seed = new(int64(1))
-	}
-	if o.MaxNumSeqs == 0 {
-		o.MaxNumSeqs = 16
-	}
-	e, err := open(t.Context(), o, wrapped(wrappers...))
+	return openOn(t.Context(), t, o, wrapped(wrappers...))
+}
+
+func openOn(ctx context.Context, t testing.TB, o Options, on backend) (*Engine, error) {
+	t.Helper()
+	o.Device, o.Seed = cmp.Or(o.Device, modeltest.DeviceName()), cmp.Or(o.Seed, new(int64(1)))
+	o.MaxNumSeqs = cmp.Or(o.MaxNumSeqs, 16)
+	e, err := open(ctx, o, on)
 	if err == nil {
 		t.Cleanup(func() {
-			if err := e.Close(); err != nil {
+			healthy := e.Err() == nil
+			if err := e.Close(); err != nil && healthy {
 				t.Errorf("closing: %v", err)
 			}
 		})
@@ -103,26 +104,52 @@ func submit(ctx context.Context, t testing.TB, e *Engine, r Request) *Stream {
 	return stream
 }
 
-// generate runs requests at once, and checks what must hold after any: the counters add up to the outputs, and every
-// block has returned.
+func (e *Engine) jobOf(r Request) (*job, error) { return e.newJob(r, [][]int32{r.Prompt}, 1) }
+
+// sender is generate or one of its kin.
+type sender func(t testing.TB, e *Engine, requests ...Request) []Delta
+
 func generate(t testing.TB, e *Engine, requests ...Request) []Delta {
 	t.Helper()
-	before := e.Stats()
-	sequences := make([]*sequence, len(requests))
+	jobs := make([]*job, len(requests))
 	for i, r := range requests {
-		sequences[i] = must(e.newSequence(r))(t)
+		jobs[i] = must(e.jobOf(r))(t)
 	}
-	// All arrive before the same step, so that batches do not depend on how goroutines are scheduled.
-	e.mailbox.mu.Lock()
-	e.mailbox.arrivals = append(e.mailbox.arrivals, sequences...)
-	failure := e.mailbox.err
-	e.mailbox.mu.Unlock()
-	if signal(e.mailbox.wake); failure != nil {
-		t.Fatal(failure)
+	return run(t, e, jobs...)
+}
+
+// overcommit is generate for an engine that has been led to expect short outputs. It admits more than its cache can
+// hold, and has to preempt.
+func overcommit(t testing.TB, e *Engine, requests ...Request) []Delta {
+	t.Helper()
+	short := greedy([]int32{0}, 12)
+	short.SpeculativeTokens = new(0)
+	generate(t, e, openEnded(slices.Repeat([]Request{short}, 4*len(requests)))...)
+	return generate(t, e, openEnded(requests)...)
+}
+
+// openEnded returns requests that might end before their length, but never do.
+func openEnded(requests []Request) []Request {
+	requests = slices.Clone(requests)
+	for i := range requests {
+		requests[i].Stop = []string{"no model says this"}
 	}
-	outputs := make([]Delta, len(requests))
-	for i, seq := range sequences {
-		outputs[i] = join(t, seq.stream)
+	return requests
+}
+
+// run returns the outputs of some jobs' choices, and checks what must hold after any: the counters add up to the
+// outputs, and every block has returned. All arrive before the same step, so that batches do not depend on how
+// goroutines are scheduled.
+func run(t testing.TB, e *Engine, jobs ...*job) (outputs []Delta) {
+	t.Helper()
+	before := e.Stats()
+	if err := e.mailbox.submit(t.Context(), jobs...); err != nil {
+		t.Fatal(err)
+	}
+	for _, j := range jobs {
+		for _, stream := range j.streams() {
+			outputs = append(outputs, join(t, stream))
+		}
 	}
 
 	after := e.Stats()
@@ -134,9 +161,9 @@ func generate(t testing.TB, e *Engine, requests ...Request) []Delta {
 		AcceptedTokens:   int(after.Speculation.AcceptedTokens - before.Speculation.AcceptedTokens),
 	}
 	predicted, earlier := after.Speculation.Prediction, before.Speculation.Prediction
+	counted.AcceptedPredictionTokens = int(predicted.AcceptedTokens - earlier.AcceptedTokens)
+	counted.RejectedPredictionTokens = int(predicted.DraftTokens-earlier.DraftTokens) - counted.AcceptedPredictionTokens
 	used := total(outputs)
-	counted.AcceptedPredictionTokens = used.AcceptedPredictionTokens
-	counted.RejectedPredictionTokens = int(predicted.DraftTokens-earlier.DraftTokens) - used.AcceptedPredictionTokens
 	if counted != used {
 		t.Errorf("the counters gained %+v, and the outputs used %+v", counted, used)
 	}
@@ -162,7 +189,8 @@ func requireSums(t testing.TB, s SpeculationStats) {
 	}
 	u := s.Undrafted
 	reasons := u.Load + u.LowAcceptance + u.Memory + u.Switch + u.NoMatch + u.Length + u.CatchUp + u.Timing
-	if byProposer != whole || drafts != s.Drafts || tokens != s.DraftTokens || reasons != s.Lengths[0] {
+	if byProposer != whole || drafts != s.Drafts || tokens != s.DraftTokens || reasons != s.Lengths[0] ||
+		s.EmittedTokens != s.Drafts+s.AcceptedTokens {
 		t.Errorf("the counters do not add up: %+v", s)
 	}
 }
@@ -190,7 +218,7 @@ func join(t testing.TB, stream *Stream) (whole Delta) {
 		whole.Finish, whole.Usage, whole.Steps = delta.Finish, delta.Usage, append(whole.Steps, delta.Steps...)
 		whole.Logprobs = append(whole.Logprobs, delta.Logprobs...)
 		whole.PromptLogprobs = append(whole.PromptLogprobs, delta.PromptLogprobs...)
-		if whole.Usage.CompletionTokens != len(whole.Tokens) {
+		if u := whole.Usage; u.CompletionTokens != len(whole.Tokens) || u.AcceptedTokens >= u.CompletionTokens {
 			t.Fatalf("usage is %+v after %d tokens", whole.Usage, len(whole.Tokens))
 		}
 	}

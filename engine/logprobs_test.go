@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"hunch/engine/internal/memory"
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
 )
@@ -122,7 +123,7 @@ func TestLogprobsAreTheTargetsOwn(t *testing.T) {
 	cramped.MaxNumBatchedTokens, cramped.BlockSize, cramped.NumBlocks = 9, 16, 6
 	sliced := base.drafting("ngram", 3)
 	sliced.MaxNumSeqs = 4
-	requests[0].Prompt = randomPrompt(0, 2*minLogitRows+3)
+	requests[0].Prompt = randomPrompt(0, 2*memory.MinLogitRows+3)
 	reference := newOracle(t, base)
 	ample := base.drafting(tinyDraft(t), 4)
 	for name, o := range map[string]Options{"ample": ample, "cramped": cramped, "sliced": sliced} {
@@ -130,8 +131,10 @@ func TestLogprobsAreTheTargetsOwn(t *testing.T) {
 			e := mustOpen(t, o)
 			// The second time, the prompts are in the prefix cache.
 			generate(t, e, requests...)
-			got := generate(t, e, requests...)
-			requireAccepted(t, got...)
+			got := overcommit(t, e, requests...)
+			if requireAccepted(t, got...); o.NumBlocks > 0 && e.Stats().Preemptions == 0 {
+				t.Error("nobody was preempted")
+			}
 			for i, r := range requests {
 				text := slices.Concat(r.Prompt, got[i].Tokens)
 				if r.Logprobs == nil && got[i].Logprobs != nil ||

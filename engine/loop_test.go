@@ -75,15 +75,13 @@ func TestCancellingFreesTheCacheWithinAStep(t *testing.T) {
 		name             string
 		sequences, steps int
 		answered         bool
-		// blocks are left to the request that stays: its own, and its draft's unless chunks took all the rows.
-		blocks float64
 	}{
-		{name: "queued", sequences: 1, steps: 2, blocks: 2},
-		{name: "in prefill", sequences: 2, steps: 2, blocks: 1},
-		{name: "in decode", sequences: 2, steps: 12, answered: true, blocks: 2},
+		{name: "queued", sequences: 1, steps: 2},
+		{name: "in prefill", sequences: 2, steps: 2},
+		{name: "in decode", sequences: 2, steps: 12, answered: true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			// A block holds all of the request that stays.
+			// A block holds all of the request that stays. Its draft model's block does not count.
 			o := Options{Model: dir, MaxNumSeqs: c.sequences, MaxNumBatchedTokens: 32, BlockSize: 128, NumBlocks: 8}
 			e, steps := openGated(t, o.drafting(dir, 3))
 			staying := submit(t.Context(), t, e, Request{Prompt: spell(phrase), MaxTokens: 100, Temperature: new(0.0)})
@@ -94,10 +92,10 @@ func TestCancellingFreesTheCacheWithinAStep(t *testing.T) {
 			steps.hold()
 
 			cancel()
-			awaitCancellation(e)
+			awaitCancellation(e, 1)
 			steps.allow(1)
 			steps.hold()
-			if s := e.Stats(); s.Running != 1 || s.Waiting != 0 || s.CacheUsage != c.blocks/8 || s.Finished.Abort != 1 {
+			if s := e.Stats(); s.Running != 1 || s.Waiting != 0 || s.CacheUsage != 1.0/8 || s.Finished.Abort != 1 {
 				t.Errorf("one step after the cancellation: %+v", s)
 			}
 			if got, err := leaving.Collect(); !errors.Is(err, context.Canceled) || (len(got.Tokens) > 0) != c.answered {
@@ -110,12 +108,12 @@ func TestCancellingFreesTheCacheWithinAStep(t *testing.T) {
 	}
 }
 
-// awaitCancellation returns once the context's own goroutine has delivered a cancellation. The loop must be held.
-func awaitCancellation(e *Engine) {
+// awaitCancellation returns once their own goroutines have delivered some cancellations. The loop must be held.
+func awaitCancellation(e *Engine, count int) {
 	for delivered := false; !delivered; {
 		<-e.mailbox.wake
 		e.mailbox.mu.Lock()
-		delivered = len(e.mailbox.cancelled) > 0
+		delivered = len(e.mailbox.cancelled) >= count
 		e.mailbox.mu.Unlock()
 	}
 }

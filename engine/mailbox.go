@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"hunch/engine/internal/schedule"
 )
 
 // mailbox is all that callers and the loop share, apart from streams. Its lock is never held across a step.
@@ -16,53 +18,57 @@ type mailbox struct {
 	tuning      atomic.Pointer[Tuning] // nil once the loop has taken it
 
 	mu sync.Mutex
-	// open maps the stream of each request that has not ended to what stops the watch on its context.
-	open      map[*Stream]func() bool
-	arrivals  []*sequence
+	// open maps each job that has not ended to what stops the watch on its context.
+	open     map[*job]func() bool
+	arrivals []*job
+	// arriving counts their choices.
+	arriving  int
 	cancelled []cancellation
 	stats     Stats
 	err       error
 }
 
 type cancellation struct {
-	sequence *sequence
-	cause    error
+	job   *job
+	cause error
 }
 
 func newMailbox() *mailbox {
 	return &mailbox{
 		wake: make(chan struct{}, 1), done: make(chan struct{}), abandoned: make(chan struct{}),
-		open: map[*Stream]func() bool{},
+		open: map[*job]func() bool{},
 	}
 }
 
-// submit queues a sequence, and its cancellation for when ctx ends.
-func (m *mailbox) submit(ctx context.Context, seq *sequence) error {
+// submit queues jobs for the same step, and their cancellation for when ctx ends.
+func (m *mailbox) submit(ctx context.Context, jobs ...*job) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.err != nil {
 		return m.err
 	}
-	m.arrivals = append(m.arrivals, seq)
-	m.open[seq.stream] = context.AfterFunc(ctx, func() { m.cancel(seq, ctx.Err()) })
+	for _, j := range jobs {
+		m.arrivals, m.arriving = append(m.arrivals, j), m.arriving+len(j.choices)
+		m.open[j] = context.AfterFunc(ctx, func() { m.cancel(j, ctx.Err()) })
+	}
 	signal(m.wake)
 	return nil
 }
 
-func (m *mailbox) cancel(seq *sequence, cause error) {
+func (m *mailbox) cancel(j *job, cause error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.cancelled = append(m.cancelled, cancellation{seq, cause})
+	m.cancelled = append(m.cancelled, cancellation{j, cause})
 	signal(m.wake)
 }
 
-// forget takes a sequence that has ended.
-func (m *mailbox) forget(seq *sequence) {
+// forget takes a job whose choices have all ended.
+func (m *mailbox) forget(j *job) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if unwatch, ok := m.open[seq.stream]; ok {
+	if unwatch, ok := m.open[j]; ok {
 		unwatch()
-		delete(m.open, seq.stream)
+		delete(m.open, j)
 	}
 }
 
@@ -71,21 +77,23 @@ func (m *mailbox) abandon(cause error) {
 	m.shut(cause)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for stream := range m.open {
-		stream.fail(cause)
+	for j := range m.open {
+		for _, c := range j.choices {
+			c.stream.fail(cause)
+		}
 	}
 	m.abandonOnce.Do(func() { close(m.abandoned) })
 }
 
 // receive hands the arrivals to a scheduler. Once it has returned an error, no more come.
-func (m *mailbox) receive(s *scheduler) (cancelled []cancellation, err error) {
+func (m *mailbox) receive(s *schedule.Scheduler) (cancelled []cancellation, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, seq := range m.arrivals {
-		s.add(seq)
+	for _, j := range m.arrivals {
+		s.Add(j.queued)
 	}
-	m.stats.Waiting += len(m.arrivals)
-	cancelled, m.arrivals, m.cancelled = m.cancelled, nil, nil
+	m.stats.Waiting += m.arriving
+	cancelled, m.cancelled, m.arrivals, m.arriving = m.cancelled, nil, nil, 0
 	return cancelled, m.err
 }
 
@@ -116,7 +124,7 @@ func (m *mailbox) snapshot() (stats Stats) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	stats.set(m.stats)
-	stats.Waiting += len(m.arrivals)
+	stats.Waiting += m.arriving
 	return stats
 }
 

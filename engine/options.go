@@ -111,6 +111,9 @@ type Speculation struct {
 	// from 0 up, that make the engine fastest; beside a draft model it also uses lookup. "fixed" drafts the full length
 	// with Model alone, wherever there is room.
 	Policy string
+	// RoomForFixed makes an engine with the adaptive policy reserve logits for as many drafts as the fixed one makes, so
+	// that [Engine.Tune] can compare the two under any load. Otherwise a step has room for three drafts a request.
+	RoomForFixed bool
 	// LookupMin is the shortest match that lookup takes, and LookupMax the longest n-gram that it indexes. A match that
 	// is found is followed back further than that.
 	LookupMin, LookupMax int
@@ -126,10 +129,10 @@ type Speculation struct {
 	SyntheticAcceptance *float64
 }
 
-func (s Speculation) enabled() bool    { return s.Model != "" }
-func (s Speculation) ngram() bool      { return s.Model == "ngram" || s.Model == "[ngram]" }
-func (s Speculation) draftModel() bool { return s.enabled() && !s.ngram() }
-func (s Speculation) adaptive() bool   { return s.enabled() && s.Policy == "adaptive" }
+func (s Speculation) enabled() bool  { return s.Model != "" }
+func (s Speculation) ngram() bool    { return s.Model == "ngram" || s.Model == "[ngram]" }
+func (s Speculation) drafter() bool  { return s.enabled() && !s.ngram() }
+func (s Speculation) adaptive() bool { return s.enabled() && s.Policy == "adaptive" }
 
 // lookup reports whether lookup drafts. The output of dummy weights loops, so beside a draft model with synthetic
 // acceptance its free matches would flatter every measurement.
@@ -138,9 +141,6 @@ func (s Speculation) lookup() bool {
 }
 
 func (o Options) dummy() bool { return o.LoadFormat == "dummy" }
-
-// sequences is the most that run at once.
-func (o Options) sequences() int { return min(o.MaxNumSeqs, o.MaxNumBatchedTokens) }
 
 func (o Options) wideKeys() bool { return o.KVCacheDType == "fp8_values" }
 

@@ -47,7 +47,7 @@ func newOracle(t testing.TB, o Options) *oracle {
 		t: t, device: dev,
 		model:  must(model.Load(t.Context(), dev, config, model.Checkpoint(dir), options))(t),
 		tokens: must(dev.Alloc(4 * oracleContext))(t),
-		logits: must(dev.Alloc(logitBytes(config.Vocabulary, 1)))(t),
+		logits: must(dev.Alloc(device.LogitBytes(config.Vocabulary, 1)))(t),
 	}
 	cache := device.Cache{CacheShape: config.CacheShape(o.withDefaults().cacheType()), BlockTokens: oracleContext}
 	cache.BlockBytes = oracleContext * cache.TokenBytes()
@@ -102,58 +102,4 @@ func adjusted(r Request, output []int32, id int32, logit float64) float64 {
 		logit *= math.Pow(penalty, -math.Copysign(1, logit))
 	}
 	return logit - r.PresencePenalty*float64(min(count, 1)) - r.FrequencyPenalty*float64(count)
-}
-
-// nearTie is the most by which rounding to half precision may put the loser of a draw ahead. An FP8 cache amplifies it:
-// a key on the edge between two of its values moves by a sixteenth.
-func nearTie(o Options) float64 {
-	switch {
-	case exact:
-		return 0
-	case o.withDefaults().cacheType() == device.FP8:
-		return 0.4
-	}
-	return 0.1
-}
-
-// judge compares outputs with those of an engine that does not speculate, and counts the near-ties that it allows.
-type judge struct {
-	options            Options
-	oracle             func() *oracle
-	compared, nearTies int
-}
-
-func newJudge(t testing.TB, o Options) *judge {
-	var built *oracle
-	j := &judge{options: o, oracle: func() *oracle {
-		if built == nil {
-			built = newOracle(t, o)
-		}
-		return built
-	}}
-	t.Cleanup(func() { t.Logf("%d outputs compared, %d parted at a near-tie", j.compared, j.nearTies) })
-	return j
-}
-
-func (j *judge) requireEqual(t testing.TB, requests []Request, got, want []Delta) {
-	t.Helper()
-	for i, request := range requests {
-		j.compared++
-		a, b := got[i], want[i]
-		same := 0
-		for same < min(len(a.Tokens), len(b.Tokens)) && a.Tokens[same] == b.Tokens[same] {
-			same++
-		}
-		if !exact && same < min(len(a.Tokens), len(b.Tokens)) {
-			gaps := j.oracle().shortfalls(request, a.Tokens[:same], a.Tokens[same], b.Tokens[same])
-			t.Logf("request %d parts at token %d, where the two are %.4f short of the best", i, same, gaps)
-			if slices.Max(gaps) <= nearTie(j.options) {
-				j.nearTies++
-				continue
-			}
-		}
-		if !slices.Equal(a.Tokens, b.Tokens) || a.Text != b.Text || a.Finish != b.Finish {
-			t.Errorf("request %d differs from token %d on:\n got %+v\nwant %+v", i, same, a, b)
-		}
-	}
 }

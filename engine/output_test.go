@@ -22,7 +22,7 @@ func TestEndsOfOutputs(t *testing.T) {
 	for name, o := range engines {
 		t.Run(name, func(t *testing.T) {
 			e := mustOpen(t, o)
-			for name, run := range map[string]func(*testing.T, *Engine) []Delta{
+			for name, ending := range map[string]func(*testing.T, *Engine) []Delta{
 				"max tokens":         endsAtMaxTokens,
 				"context":            endsAtTheContext,
 				"stop string":        endsAtAStopString,
@@ -33,7 +33,7 @@ func TestEndsOfOutputs(t *testing.T) {
 				"split character":    cutsACharacter,
 			} {
 				t.Run(name, func(t *testing.T) {
-					if outputs := run(t, e); o.Speculation.enabled() {
+					if outputs := ending(t, e); o.Speculation.enabled() {
 						requireAccepted(t, outputs...)
 					}
 				})
@@ -161,6 +161,31 @@ func cutsACharacter(t *testing.T, e *Engine) []Delta {
 		requireOutput(t, output, bytes, strings.ToValidUTF8(bytes, "\uFFFD"), FinishLength)
 	}
 	return outputs
+}
+
+// The model is its own draft, so each draft of 8 passes whole, wherever in it the output ends.
+func TestOnlyDeliveredTokensAreCounted(t *testing.T) {
+	dir := cycles(t, modeltest.Options{})
+	e := mustOpen(t, Options{Model: dir}.drafting(dir, 8))
+	// The prefill gives one token, and a step up to nine. Each step's last is not counted as a draft.
+	for length, accepted := range map[int]int{1: 0, 2: 0, 3: 1, 9: 7, 10: 8, 11: 8, 12: 9} {
+		byToken, byString := recite(alphabet, 40), recite(alphabet, 40)
+		byToken.StopTokens, byString.Stop = spell(alphabet[length-1:length]), []string{alphabet[length-1 : length]}
+		byToken.Trace, byString.Trace = true, true
+		for _, got := range generate(t, e, byToken, byString) {
+			var sum Step
+			for _, s := range got.Steps {
+				sum = Step{Tokens: sum.Tokens + s.Tokens, Drafted: sum.Drafted + s.Drafted, Accepted: sum.Accepted + s.Accepted}
+			}
+			if u := got.Usage; u.CompletionTokens != length || u.DraftTokens != accepted || u.AcceptedTokens != accepted ||
+				sum != (Step{Tokens: length, Drafted: accepted, Accepted: accepted}) {
+				t.Errorf("%d tokens should count %d drafts: %+v", length, accepted, got)
+			}
+		}
+	}
+	if s := e.Stats().Speculation; s.AcceptanceRate() != 1 {
+		t.Errorf("an end counted as a rejection: %+v", s)
+	}
 }
 
 func TestEveryEndIDIsHonoured(t *testing.T) {

@@ -1,15 +1,16 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"hunch/engine/internal/memory"
 	"hunch/internal/device"
 	"hunch/internal/model"
 	"hunch/internal/ranks"
+	"hunch/internal/tokens"
 	"hunch/kernels"
 )
 
@@ -40,19 +41,10 @@ func (o Options) checkRanks() error {
 	return nil
 }
 
-// divide leaves rank 0's share of the model in the checkpoint's configuration.
-func (c *checkpoint) divide(o Options) (err error) {
-	if c.config, err = c.config.Share(0, o.rankCount()); err != nil {
-		return fmt.Errorf("--tensor-parallel-size %d: %w", o.rankCount(), err)
-	}
-	return nil
-}
-
 // followers are the ranks beside the engine's own. With one rank they are nil, and their methods do nothing.
 type followers struct {
-	group  *ranks.Group
-	target *checkpoint
-	memory *memoryPlan
+	group *ranks.Group
+	plan  *memory.Plan
 	// unwatch stops the watch on the context of Open.
 	unwatch func() bool
 }
@@ -116,79 +108,43 @@ func (e *Engine) loseRanks(cause error) {
 	}()
 }
 
-// follow makes the followers load and bind along with the target.
-func (f *followers) follow(target *checkpoint, memory *memoryPlan) {
+// follow makes the followers load and bind by a plan, along with the target.
+func (f *followers) follow(plan *memory.Plan) *followers {
 	if f != nil {
-		f.target, f.memory, target.followers = target, memory, f
+		f.plan = plan
 	}
+	return f
 }
 
-// load has the followers load their shares while rank 0 loads its own. The weights are in the target's folder by now.
-func (f *followers) load() model.Followers {
+// load has the followers load their shares from a folder, while rank 0 loads its own.
+func (f *followers) load(dir string, o Options) model.Followers {
 	if f == nil {
 		return nil
 	}
-	o, limits := f.memory.options, f.memory.limits
 	f.group.Load(ranks.Load{
-		Dir: f.target.dir, Dummy: o.dummy(), Seed: uint64(valueOr(o.Seed, 0)), WideKeys: o.wideKeys(),
-		MaxRows: o.MaxNumBatchedTokens, Slots: slotsFor(o.MaxNumBatchedTokens),
-		Blocks: limits.Blocks, LogitRows: limits.LogitRows,
-	}, f.target.config)
+		Dir: dir, Dummy: o.dummy(), Seed: uint64(valueOr(o.Seed, 0)), WideKeys: o.wideKeys(),
+		MaxRows: o.MaxNumBatchedTokens, Slots: tokens.SlotsFor(o.MaxNumBatchedTokens),
+		Blocks: f.plan.Limits.Blocks, LogitRows: f.plan.Limits.LogitRows,
+	}, f.plan.Target)
 	return f.group
 }
 
-func (p *memoryPlan) followerCache() ranks.Cache {
-	return ranks.Cache{Type: p.options.cacheType(), Blocks: p.blocks, BlockTokens: p.block.tokens}
-}
-
-// followerBytes estimates what each follower takes beside its weights.
-func (p *memoryPlan) followerBytes(dev device.Device, share model.Config) (working, cache int64) {
-	if p.options.rankCount() == 1 {
-		return 0, 0
-	}
-	own := memoryPlan{options: p.options, gpu: p.gpu}
-	own.limits = device.Limits{Blocks: p.limits.Blocks, LogitRows: p.limits.LogitRows}
-	if own.addModel(dev, share, 0); p.gpu {
-		own.working += max(own.graphs, minGraphBytes)
-	}
-	return own.working + dev.ScratchBytes(own.limits), int64(p.blocks) * p.followerCache().BlockBytes(share)
-}
-
-// await waits for the followers to load, and limits the arena to the blocks that each of their GPUs has room for.
-func (f *followers) await(dev device.Device) error {
+// await waits for the followers to load, and limits the arena to the blocks that each of them has room for.
+func (f *followers) await() error {
 	if f == nil {
 		return nil
 	}
 	memories, err := f.group.Loaded()
-	p := f.memory
-	if err != nil || !p.gpu {
+	if err != nil {
 		return err
 	}
-	o, blockBytes := p.options, p.followerCache().BlockBytes(f.target.config)
-	for i, m := range memories {
-		room, each := gpuAllowance(o, m.FreeBefore, m.Total)-(m.FreeBefore-m.FreeAfter)-p.graphs, blockBytes
-		if others := int64(len(memories)); o.RanksShareGPU {
-			taken, err := p.taken(dev) // by all ranks
-			if err != nil {
-				return err
-			}
-			room, each = p.allowance-taken-(1+others)*p.graphs, p.block.bytes+others*blockBytes
-		}
-		fit, needed := int(room/each), max(blocksFor(o.MaxModelLen, p.block.tokens), o.NumBlocks, 1)
-		if fit < needed {
-			return fmt.Errorf("the model does not fit: rank %d has %v left for a cache of %v: see with nvidia-smi "+
-				"what else is using its GPU, raise --gpu-memory-utilization, or lower --max-model-len",
-				i+1, size(max(room, 0)), size(int64(needed)*each))
-		}
-		p.followerBlocks = min(fit, cmp.Or(p.followerBlocks, fit))
-	}
-	return nil
+	return f.plan.FitFollowers(memories)
 }
 
 // bind gives the followers arenas of as many blocks as rank 0's.
 func (f *followers) bind() {
 	if f != nil {
-		f.group.Bind(f.memory.followerCache())
+		f.group.Bind(f.plan.FollowerCache())
 	}
 }
 

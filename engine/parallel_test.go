@@ -8,12 +8,12 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"hunch/engine/internal/memory"
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
 	"hunch/internal/ranks"
@@ -28,54 +28,13 @@ func divisible(t testing.TB, name string, layers int) string {
 
 // openDivided opens an engine on ranks that share the test device.
 func openDivided(ctx context.Context, t testing.TB, o Options, n int, arrange func(*ranks.Config)) (*Engine, error) {
-	o.Device, o.Seed, o.MaxNumSeqs = modeltest.DeviceName(), new(int64(1)), 16
 	o.TensorParallelSize, o.RanksShareGPU = n, true
 	on := wrapped()
 	on.arrange = arrange
-	e, err := open(ctx, o, on)
-	if err == nil {
-		t.Cleanup(func() {
-			healthy := e.Err() == nil
-			if err := e.Close(); err != nil && healthy {
-				t.Errorf("closing: %v", err)
-			}
-		})
-	}
-	return e, err
+	return openOn(ctx, t, o, on)
 }
 
 func inProcesses(c *ranks.Config) { c.Processes = true }
-
-// requireNear allows near-ties on every device, because ranks change the order of sums.
-func requireNear(t *testing.T, o Options, requests []Request, got, want []Delta) {
-	t.Helper()
-	bound, parted, compared := max(nearTie(o), 0.01), 0, 0
-	for i, request := range requests {
-		a, b := got[i].Tokens, want[i].Tokens
-		if len(a) != len(b) {
-			t.Fatalf("request %d has %d tokens, not %d", i, len(a), len(b))
-		}
-		same := 0
-		for same < len(a) && a[same] == b[same] {
-			same++
-		}
-		if compared += same; same < len(a) {
-			parted++
-			if gaps := newOracle(t, o).shortfalls(request, a[:same], a[same], b[same]); slices.Max(gaps) > bound {
-				t.Errorf("request %d parts at token %d, where the two are %.4f short of the best", i, same, gaps)
-			}
-		}
-		if len(got[i].PromptLogprobs) != len(want[i].PromptLogprobs) {
-			t.Fatalf("request %d has log-probabilities for %d tokens of its prompt", i, len(got[i].PromptLogprobs))
-		}
-		for n, w := range want[i].PromptLogprobs {
-			if g := got[i].PromptLogprobs[n].Logprob; !(math.Abs(g-w.Logprob) <= bound) {
-				t.Errorf("token %d of prompt %d has the log-probability %v, not %v", n+1, i, g, w.Logprob)
-			}
-		}
-	}
-	t.Logf("%d equal tokens; %d of %d outputs parted at a near-tie", compared, parted, len(requests))
-}
 
 func TestRanksKeepTheOutput(t *testing.T) {
 	var requests []Request
@@ -117,7 +76,10 @@ func TestRanksKeepTheOutput(t *testing.T) {
 			drafting.Speculation.Policy, drafting.Speculation.LookupMin = c.policy, 1
 			drafting.BlockSize, drafting.NumBlocks = 16, 16
 			e := must(openDivided(t.Context(), t, drafting, c.ranks, c.arrange))(t)
-			requireNear(t, o, requests, generate(t, e, requests...), want)
+			// Ranks change the order of sums on every device.
+			j := newJudge(t, o)
+			j.nearTie = max(j.nearTie, 0.01)
+			j.requireEqual(t, requests, overcommit(t, e, requests...), want)
 
 			s := e.Stats()
 			drafted := s.Speculation.AcceptedTokens > 0 && s.Speculation.RejectedDrafts > 0
@@ -243,11 +205,11 @@ func TestTheCacheFitsTheFullestGPU(t *testing.T) {
 	}
 
 	even, used, err := onCards(0, 0)
-	if err != nil || used[0] > total*9/10 || used[0] < total*9/10-2*minGraphBytes || used[1] > used[0] {
+	if err != nil || used[0] > total*9/10 || used[0] < total*9/10-2*memory.MinGraphBytes || used[1] > used[0] {
 		t.Fatalf("on equal GPUs the ranks took %v, with the error %v", used, err)
 	}
 	uneven, used, err := onCards(total*3/4, 0)
-	if err != nil || used[2] > total/4-minGraphBytes || used[2] < total/4-2*minGraphBytes || used[1] != used[2] {
+	if err != nil || used[2] > total/4-memory.MinGraphBytes || used[2] < total/4-2*memory.MinGraphBytes || used[1] != used[2] {
 		t.Errorf("with %d blocks in place of %d the ranks took %v, with the error %v",
 			uneven.NumBlocks, even.NumBlocks, used, err)
 	}
@@ -269,7 +231,7 @@ func TestThePlanOfEachRankIsWhatItAllocates(t *testing.T) {
 		plan.Weights + plan.DraftWeights + plan.Working + plan.Cache, plan.Weights + plan.OtherWorking + plan.OtherCache,
 	} {
 		// A simulated card takes nothing for graphs.
-		if got := cards[rank].allocated; math.Abs(float64(got)/float64(planned-minGraphBytes)-1) > 0.01 {
+		if got := cards[rank].allocated; math.Abs(float64(got)/float64(planned-memory.MinGraphBytes)-1) > 0.01 {
 			t.Errorf("rank %d allocated %d bytes under the plan %+v", rank, got, plan)
 		}
 	}

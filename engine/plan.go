@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"hunch/engine/internal/memory"
+	"hunch/internal/device"
 	"hunch/kernels"
 )
 
@@ -58,17 +60,29 @@ func planOn(ctx context.Context, o Options, planOptions PlanOptions, on backend)
 		return Plan{}, err
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
-	p, err := planOrAdvise(dev, dev.Info().OwnMemory, o, c)
+	p, err := memory.New(dev, o.memoryJob(c))
 	if err != nil {
 		return Plan{}, err
 	}
-	otherWorking, otherCache := p.followerBytes(dev, c.target.config)
+	otherWorking, otherCache := p.FollowerBytes()
 	return Plan{
-		Device: dev.Info().Name, Total: p.total, Allowed: p.allowance,
-		Weights: p.weights, DraftWeights: p.draftWeights, Working: p.working + p.graphs,
-		Cache: int64(p.blocks) * p.block.bytes, CacheTokens: p.blocks * p.block.tokens, NumBlocks: p.blocks,
+		Device: dev.Info().Name, Total: p.Total, Allowed: p.Allowance,
+		Weights: p.Weights, DraftWeights: p.DraftWeights, Working: p.Working + p.Graphs,
+		Cache: p.CacheBytes(), CacheTokens: p.Blocks * p.Block.Tokens, NumBlocks: p.Blocks,
 		OtherWorking: otherWorking, OtherCache: otherCache,
-		MaxModelLen: p.context, FullSequences: p.blocks / blocksFor(p.context, p.block.tokens),
-		FullDraftingSequences: p.blocks / p.sequenceBlocks(),
+		MaxModelLen: p.Context, FullSequences: p.Blocks / device.BlocksFor(p.Context, p.Block.Tokens),
+		FullDraftingSequences: p.Blocks / p.Block.For(p.Context),
 	}, nil
+}
+
+func (o Options) memoryJob(c checkpoints) memory.Job {
+	s := o.Speculation
+	return memory.Job{
+		Target: c.config, Ranks: o.rankCount(), RanksShareGPU: o.RanksShareGPU,
+		Drafter: c.design, Int4Drafter: s.Quantization == "int4", DraftTokens: s.Tokens,
+		Governed: s.adaptive() && !s.RoomForFixed, Cache: o.cacheType(), PrefixCaching: !o.NoPrefixCaching,
+		MaxModelLen: o.MaxModelLen, MaxNumSeqs: o.MaxNumSeqs, MaxNumBatchedTokens: o.MaxNumBatchedTokens,
+		MaxLogprobs: o.MaxLogprobs, BlockSize: o.BlockSize, NumBlocks: o.NumBlocks,
+		GPUMemoryUtilization: o.GPUMemoryUtilization,
+	}
 }

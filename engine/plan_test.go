@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"hunch/engine/internal/memory"
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
 )
@@ -25,7 +26,7 @@ func TestThePlanIsWithinThreePercentOfTheStart(t *testing.T) {
 			}
 			planned := plan.Weights + plan.DraftWeights + plan.Working + plan.Cache
 			if modeltest.DeviceName() != "cpu" {
-				planned -= minGraphBytes // the driver allocates for graphs, past the meter
+				planned -= memory.MinGraphBytes // the driver allocates for graphs, past the meter
 			}
 			if off := math.Abs(float64(meter.bytes)/float64(planned) - 1); off > 0.03 {
 				t.Errorf("planned %d bytes, and allocated %d", planned, meter.bytes)

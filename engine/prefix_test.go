@@ -38,28 +38,6 @@ func TestASecondTurnReadsOnlyWhatIsNew(t *testing.T) {
 	}
 }
 
-func TestChoicesShareTheirPrompt(t *testing.T) {
-	o := tiny(t)
-	requests := each(8, func(i int) Request {
-		r := seeded(randomPrompt(0, 6*16+1), 15, 7)
-		r.Choice = i
-		return r
-	})
-	o.BlockSize, o.NoPrefixCaching = 16, true
-	want := generate(t, mustOpen(t, o), requests...)
-	// Apart, they would need 56 blocks.
-	o.NumBlocks, o.NoPrefixCaching = 6+8, false
-	var w watcher
-	e := mustOpen(t, o, w.wrap)
-	rows, together := 0, 0
-	w.see = func(b device.Batch, _ bool) { rows, together = rows+b.LiveRows(), max(together, len(b.Sequences)) }
-	got := generate(t, e, requests...)
-	newJudge(t, o).requireEqual(t, requests, got, want)
-	if rows != 6*16+8*15 || together != 8 || total(got).CachedTokens != 7*6*16 || e.Stats().Preemptions > 0 {
-		t.Errorf("%d rows, %d sequences at once: %+v", rows, together, e.Stats())
-	}
-}
-
 func TestTheLeastRecentlyUsedPrefixGoesFromItsEnd(t *testing.T) {
 	o := tiny(t)
 	o.Device, o.BlockSize, o.NumBlocks = "cpu", 16, 8

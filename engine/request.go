@@ -31,7 +31,8 @@ type Request struct {
 	LogitBias map[int32]float64
 	// AllowedTokens, unless it is nil, lists the only ids that may be drawn.
 	AllowedTokens []int32
-	// Seed makes the output repeat, whatever else is running and however it is drafted.
+	// Seed makes the draws repeat, whatever else is running and however the output is drafted. On a GPU, rounding can
+	// still decide a near-tie either way.
 	Seed *int64
 	// Choice tells apart requests that share a seed and should differ, such as the choices of one completion.
 	Choice int
@@ -54,7 +55,7 @@ type Request struct {
 	// SpeculativeTokens, if set, lowers the longest draft for this request. 0 turns its speculation off.
 	SpeculativeTokens *int
 	// Prediction is text that much of the output is expected to repeat, such as a file before an edit. Lookup drafts
-	// from it, so it changes the speed and never the output. It is unused where lookup is off.
+	// from it, so it changes only the speed, as any draft does. It is unused where lookup is off.
 	Prediction []int32
 	// CacheSalt keeps apart the prefix caches of callers who must not learn of each other's prompts from timings.
 	CacheSalt string
@@ -101,7 +102,8 @@ type Delta struct {
 	Usage Usage
 	// Logprobs has an element for each of Tokens, if [Request.Logprobs] is set.
 	Logprobs []Logprobs
-	// PromptLogprobs has one for each token of the prompt but the first, in the first delta only.
+	// PromptLogprobs has one for each token of the prompt but the first, in the first delta only. The choices of a
+	// prompt share them, so they must not be changed.
 	PromptLogprobs []Logprobs
 	// Steps divides Tokens by the steps that gave them, if [Request.Trace] is set.
 	Steps []Step
@@ -109,9 +111,9 @@ type Delta struct {
 
 // Step is one request's part in a step of the engine.
 type Step struct {
-	// Tokens reached the output: the accepted drafts, as far as it went on, and then the target's own token.
+	// Tokens reached the output: the accepted drafts, and then one that counts as the target's own.
 	Tokens int
-	// Drafted tokens were proposed, and Accepted of them passed verification.
+	// Drafted and Accepted are counted as in [SpeculationStats].
 	Drafted, Accepted int
 	// Propose, Score and Verify are as in [StepTimes], for the whole step with all its requests.
 	Propose, Score, Verify time.Duration
@@ -123,10 +125,10 @@ type Usage struct {
 	CompletionTokens int
 	// CachedTokens of the prompt came from the prefix cache.
 	CachedTokens int
-	// DraftTokens were proposed, and AcceptedTokens of them passed verification.
+	// DraftTokens and AcceptedTokens are counted as in [SpeculationStats].
 	DraftTokens    int
 	AcceptedTokens int
-	// Of the tokens that were drafted from the prediction, these reached the output and these did not.
+	// Of the tokens that were drafted from the prediction, these were accepted and these were not.
 	AcceptedPredictionTokens int
 	RejectedPredictionTokens int
 }

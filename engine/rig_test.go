@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"hunch/engine/internal/governor"
 	"hunch/internal/device"
 	"hunch/kernels"
 )
@@ -24,8 +25,9 @@ type rig struct {
 	salt int
 }
 
-// newRig needs options with synthetic acceptance, and the adaptive policy or no proposer.
+// newRig needs the adaptive policy or no proposer.
 func newRig(t testing.TB, o Options, on backend) *rig {
+	o.Speculation.RoomForFixed = true
 	r, began := &rig{Engine: must(newEngine(o))(t), owner: make(chan func()), sleep: time.Sleep}, time.Now()
 	r.now = func() time.Duration { return time.Since(began) }
 	go func() {
@@ -41,7 +43,8 @@ func newRig(t testing.TB, o Options, on backend) *rig {
 	if o.Speculation.enabled() && !r.options.Speculation.adaptive() {
 		t.Fatal("a rig needs the adaptive policy")
 	}
-	if c, simulated := dev.(*card); simulated {
+	if simulated, ok := dev.(interface{ itself() *card }); ok {
+		c := simulated.itself()
 		c.warm = true
 		r.now, r.sleep = func() time.Duration { return c.now }, func(d time.Duration) { c.now += d }
 	}
@@ -69,6 +72,8 @@ type load struct {
 	onThroughout bool
 	// everyTenth, if set, is the length of every tenth prompt.
 	everyTenth int
+	// openEnded is set if the engine is not told that every output has its full length.
+	openEnded bool
 	// again is set if the prompts may be found in the prefix cache, as those of the trial before.
 	again bool
 }
@@ -101,7 +106,9 @@ type outcome struct {
 	step, idle time.Duration
 	// length is the mean draft length, and gain the engine's own estimate.
 	length, gain float64
-	stats        Stats
+	// running is the most requests that ran at once.
+	running int
+	stats   Stats
 }
 
 type flight struct {
@@ -139,10 +146,12 @@ func (t *trial) run() error {
 	if !t.again {
 		t.salt++
 	}
-	*t.options.Speculation.SyntheticAcceptance = t.acceptance
-	t.loop.policy, t.loop.stats = t.loop.policies.opened, newStats(t.info.SpeculativeTokens)
-	if t.mode > 0 {
-		t.loop.policy = t.loop.policies.fixed
+	if synthetic := t.options.Speculation.SyntheticAcceptance; synthetic != nil {
+		*synthetic = t.acceptance
+	}
+	s := &t.loop.speculation
+	if s.policy, t.loop.stats = s.opened, newStats(t.info.SpeculativeTokens); t.mode > 0 {
+		s.policy = &governor.Fixed{}
 	}
 	if err := t.SetSpeculation(t.mode != off && (t.joining == 0 || t.onThroughout)); err != nil {
 		return err
@@ -161,12 +170,15 @@ func (t *trial) run() error {
 		if err := t.loop.step(); err != nil {
 			return err
 		}
-		if len(t.flights) >= t.atOnce {
+		if t.running = max(t.running, t.loop.stats.Running); len(t.flights) >= t.atOnce {
 			t.room = t.now()
 		}
 		t.flights = slices.DeleteFunc(t.flights, t.receive)
 	}
-	s := t.loop.stats
+	return t.sumUp(t.loop.stats)
+}
+
+func (t *trial) sumUp(s Stats) error {
 	if failed := t.sent - t.ended; failed > 0 {
 		return fmt.Errorf("%d requests failed: %+v", failed, s.Finished)
 	}
@@ -199,16 +211,18 @@ func (t *trial) launch(in, out int, sent time.Duration) error {
 		in = t.everyTenth
 	}
 	request := greedy(randomPrompt(t.sent, in), out)
-	request.CacheSalt = fmt.Sprint(t.salt)
+	if request.CacheSalt = fmt.Sprint(t.salt); t.openEnded {
+		request.StopTokens = []int32{neverDrawn}
+	}
 	if t.sent++; t.mode > 0 {
 		request.SpeculativeTokens = new(int(t.mode))
 	}
-	seq, err := t.newSequence(request)
+	j, err := t.jobOf(request)
 	if err != nil {
 		return err
 	}
-	t.loop.scheduler.add(seq)
-	t.flights = append(t.flights, &flight{stream: seq.stream, sent: sent})
+	t.loop.scheduler.Add(j.queued)
+	t.flights = append(t.flights, &flight{stream: j.streams()[0], sent: sent})
 	return nil
 }
 

@@ -90,7 +90,7 @@ func TestTargetAsItsOwnDraftIsAccepted(t *testing.T) {
 			unseeded := Request{Prompt: randomPrompt(2, 130), MaxTokens: 60, IgnoreEOS: true}
 			requests := []Request{seeded(randomPrompt(0, 130), 60, 0), unseeded, greedy(randomPrompt(1, 9), 180)}
 			for range 2 {
-				if last := generate(t, e, requests...)[2]; last.Usage.AcceptedTokens < 50 {
+				if last := overcommit(t, e, requests...)[2]; last.Usage.AcceptedTokens < 50 {
 					t.Errorf("the last request hardly drafted: %+v", last.Usage)
 				}
 			}
@@ -187,7 +187,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 		o.NoPrefixCaching = rapid.IntRange(0, 3).Draw(t, "prefix caching") == 0
 		o.MaxNumSeqs = rapid.IntRange(1, 6).Draw(t, "sequences")
 		o.BlockSize = 16 * rapid.IntRange(1, 3).Draw(t, "tiles")
-		o.NumBlocks = blocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
+		o.NumBlocks = device.BlocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
 		return o
 	})
 	cases := 40
@@ -199,7 +199,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			o := settings.Example(seed)
 			e := mustOpen(t, o, poison)
-			if j.requireEqual(t, requests, generate(t, e, requests...), want); t.Failed() {
+			if j.requireEqual(t, requests, overcommit(t, e, requests...), want); t.Failed() {
 				t.Logf("with %+v", o)
 			}
 			preemptions += e.Stats().Preemptions

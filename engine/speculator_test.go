@@ -29,11 +29,12 @@ func TestASpeculatorKeepsTheOutput(t *testing.T) {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			drafting := o.drafting(modeltest.WriteSpeculator(t, c.tied, modeltest.Options{}), 5)
 			drafting.Speculation.Policy, drafting.Speculation.Quantization = c.policy, c.quantization
-			e := mustOpen(t, drafting)
+			drafting.Speculation.NoLookup = true
+			e := mustOpen(t, drafting, priced(cheapDraft))
 			j.requireEqual(t, requests, generate(t, e, requests...), want)
 			s := e.Stats().Speculation
 			drafted := s.Model.AcceptedTokens > 0 && s.Model.RejectedDrafts > 0 && s.Lengths[modeltest.Stages] > 0
-			if c.policy == "fixed" && (!drafted || s.Lengths[modeltest.Stages+1] > 0) {
+			if !drafted || s.Lengths[modeltest.Stages+1] > 0 {
 				t.Errorf("want drafts of %d tokens, accepted and not: %+v", modeltest.Stages, s)
 			}
 		})
@@ -53,7 +54,7 @@ func TestASpeculatorGetsTheStateOfTheLastAcceptedToken(t *testing.T) {
 				requests = append(requests, greedy(randomPrompt(i, 9+11*i), 130))
 			}
 			steps, wrong := 0, 0
-			for _, output := range generate(t, e, fewTokens(requests)...) {
+			for _, output := range overcommit(t, e, fewTokens(requests)...) {
 				at := 0
 				for _, step := range output.Steps {
 					repeats := 0

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"hunch/engine/internal/governor"
+	"hunch/engine/internal/memory"
+	"hunch/engine/internal/schedule"
 	"hunch/internal/device"
-	"hunch/internal/model"
-	"hunch/proposer"
+	"hunch/internal/tokens"
 	"hunch/sampler"
 	"hunch/scorer"
 )
@@ -20,163 +22,93 @@ func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory, err := planOrAdvise(dev, dev.Info().OwnMemory, o, c)
+	plan, err := memory.New(dev, o.memoryJob(c))
 	if err != nil {
 		return nil, err
 	}
 	o.Logger.Info().Str("model", o.Model).Str("device", dev.Info().Name).
-		Stringer("weights", size(memory.weights+memory.draftWeights)).Msg("loading")
-	e.followers.follow(c.target, memory)
-	r, err := allocate(ctx, dev, c, memory)
+		Stringer("weights", memory.Size(plan.Weights+plan.DraftWeights)).Msg("loading")
+	c.followers = e.followers.follow(plan)
+	r, err := allocate(ctx, dev, c, plan, o)
 	if err != nil {
 		return nil, err
 	}
 
-	e.text, e.defaults = c.text, newDefaults(c.target.config, c.text, o.Logger)
-	e.info = describe(dev, c, memory)
-	l := e.newLoop(dev, r, memory)
-	if memory.gpu {
-		r.touchGraphs(dev, memory)
-	}
+	e.text, e.defaults = c.text, newDefaults(c.config, c.text, o.Logger)
+	e.info = o.describe(dev, c, plan)
+	l := e.newLoop(dev, r, plan)
 	if err := e.warmUp(l); err != nil {
 		return nil, fmt.Errorf("warming up: %w", err)
 	}
-	l.policies.fixed = l.policy
 	if o.Speculation.adaptive() {
-		adaptive := &adaptivePolicy{bounds: e.bounds(r, memory)}
-		if adaptive.governor, err = r.calibrate(l, memory); err != nil {
+		if l.speculation.policy, err = l.calibrate(plan); err != nil {
 			return nil, fmt.Errorf("timing the models: %w", err)
 		}
-		l.policy = adaptive
 	}
-	l.policies.opened, l.onStep = l.policy, o.OnStep
-	if err := cmp.Or(memory.audit(dev), e.followers.ready()); err != nil {
+	l.speculation.opened, l.onStep = l.speculation.policy, o.OnStep
+	if err := cmp.Or(plan.Audit(), e.followers.ready()); err != nil {
 		return nil, err
 	}
-	e.logReady(c, memory, time.Since(began))
+	e.logReady(plan, time.Since(began))
 	return l, nil
 }
 
-// resident is a model on the device, with the buffer for its logits.
-type resident struct {
-	*model.Model
-	logits device.Logits
-}
-
-// resources are what the loop has on the device.
-type resources struct {
-	// draft is zero without a draft model, but for the logits of a speculator.
-	target, draft resident
-	speculator    *model.Speculator // or nil
-	tokens, ranks device.Buffer
-}
-
-func allocate(ctx context.Context, dev device.Device, c checkpoints, memory *memoryPlan) (r resources, err error) {
-	o := memory.options
-	if err := dev.Reserve(memory.limits); err != nil {
-		return r, fmt.Errorf("allocating scratch memory: %w", err)
-	}
-	if r.tokens, err = dev.Alloc(4 * int64(slotsFor(o.MaxNumBatchedTokens))); err != nil {
-		return r, fmt.Errorf("allocating the token buffer: %w", err)
-	}
-	dev.Write(r.tokens, 0, make([]byte, r.tokens.Bytes()))
-	if r.ranks, err = dev.Alloc(device.RankedBytes * int64(ranksFor(o))); err != nil {
-		return r, fmt.Errorf("allocating the buffer for log-probabilities: %w", err)
-	}
-	// The draft is the smaller, so a fault in it shows before the long wait for the target.
-	if c.draft != nil {
-		if r.draft, err = loadResident(ctx, dev, c.draft, o, memory.draftLogitRows); err != nil {
-			return r, err
-		}
-	} else if c.speculator != nil {
-		if err := r.loadSpeculator(ctx, dev, c.speculator, memory); err != nil {
-			return r, err
-		}
-	}
-	if r.target, err = loadResident(ctx, dev, c.target, o, memory.logitRows); err != nil {
-		return r, err
-	}
-
-	if err := c.target.followers.await(dev); err != nil {
-		return r, err
-	}
-	if err := memory.settle(dev); err != nil {
-		return r, err
-	}
-	c.target.followers.bind()
-	arena, err := dev.Alloc(int64(memory.blocks) * memory.block.bytes)
-	if err != nil {
-		return r, fmt.Errorf("allocating the cache: %w", err)
-	}
-	bind := func(m resident, blockTokens int) error {
-		shape := m.Config().CacheShape(o.cacheType())
-		cache := device.Cache{CacheShape: shape, Arena: arena, BlockBytes: memory.block.bytes, BlockTokens: blockTokens}
-		return m.Bind(cache, r.tokens)
-	}
-	if err := bind(r.target, memory.block.tokens); err != nil || c.draft == nil {
-		return r, err
-	}
-	return r, bind(r.draft, memory.block.draftTokens)
-}
-
-func loadResident(ctx context.Context, dev device.Device, c *checkpoint, o Options, logitRows int) (resident, error) {
-	m, err := c.load(ctx, dev, o)
-	if err != nil {
-		return resident{}, err
-	}
-	logits, err := c.allocateLogits(dev, c.config.Vocabulary, logitRows)
-	return resident{m, logits}, err
-}
-
-func (e *Engine) newLoop(dev device.Device, r resources, memory *memoryPlan) *loop {
+func (e *Engine) newLoop(dev device.Device, r resources, plan *memory.Plan) *loop {
 	o, s := e.options, e.options.Speculation
-	slotCount := slotsFor(o.MaxNumBatchedTokens)
 	l := &loop{
-		device: dev, watch: dev, mailbox: e.mailbox, log: o.Logger,
-		scheduler: newScheduler(schedulerConfig{
-			sequences: o.sequences(), tokenBudget: o.MaxNumBatchedTokens,
-			blocks: memory.blocks, blockTokens: memory.block.tokens, draftBlockTokens: memory.block.draftTokens,
+		device: dev, mailbox: e.mailbox, log: o.Logger, prefixCaching: !o.NoPrefixCaching,
+		stepTimeout: cmp.Or(o.StepTimeout, dev.Info().Patience),
+		scheduler: schedule.New(schedule.Config{
+			Sequences: plan.Sequences(), TokenBudget: o.MaxNumBatchedTokens, Drafts: plan.Drafts,
+			Blocks: plan.Blocks, BlockTokens: plan.Block.Tokens, DraftBlockTokens: plan.Block.DraftTokens,
+			Drafter: plan.Needs, DraftContext: cmp.Or(s.MaxModelLen, plan.Context),
 		}),
-		policy: fixedPolicy{e.bounds(r, memory)},
-		scorer: scorer.New(r.target.Model, r.target.logits.Buffer),
+		scorer: scorer.New(dev, r.target, r.slots, r.logits, r.ranks),
 		sampler: sampler.New(dev, sampler.Config{
-			Tokens: r.tokens, Logits: r.target.logits, DraftLogits: r.draft.logits,
+			Tokens: r.slots.Buffer, Logits: r.logits, DraftLogits: r.draftLogits,
 			SyntheticAcceptance: s.SyntheticAcceptance,
 		}),
-		slots:  slots{buffer: r.tokens, host: make([]int32, slotCount), draftRows: make([]int32, slotCount)},
-		ranker: ranker{op: device.Rank{Logits: r.target.logits, Tokens: r.tokens, Out: r.ranks}},
-		stats:  newStats(s.Tokens),
-	}
-	if l.stepTimeout = cmp.Or(o.StepTimeout, cpuStepTimeout); memory.gpu {
-		l.stepTimeout = cmp.Or(o.StepTimeout, gpuStepTimeout)
+		slots: r.slots, stats: newStats(s.Tokens),
 	}
 	l.watchdog = e.newWatchdog(l.stepTimeout)
-	if r.draft.Model != nil {
-		l.draft = proposer.NewDraft(dev, r.draft.Model, r.tokens, r.draft.logits)
-	} else if r.speculator != nil {
-		l.draft = proposer.NewSpeculator(dev, r.speculator, r.target.Hidden(), r.tokens, r.draft.logits)
+	l.speculation = speculation{
+		options: s, enabled: e.SpeculationEnabled, scheduler: l.scheduler, policy: &governor.Fixed{}, drafter: r.drafter,
+	}
+	if r.draftLogits.Buffer != nil {
+		l.speculation.logitRows = make([]int32, tokens.SlotsFor(o.MaxNumBatchedTokens))
 	}
 	return l
 }
 
-func (e *Engine) bounds(r resources, memory *memoryPlan) bounds {
-	s := e.options.Speculation
-	b := bounds{context: cmp.Or(s.MaxModelLen, memory.context), crowd: s.DisableByBatchSize}
-	b.enabled = e.SpeculationEnabled
-	if r.draft.Model != nil {
-		b.modelContext = min(b.context, r.draft.Config().Context)
-	} else if r.speculator != nil {
-		b.stages = r.speculator.Stages()
+// warmUp takes real steps, under both verification rules, and leaves no trace of them.
+func (e *Engine) warmUp(l *loop) error {
+	const tokens = 3 // the second step is the first with a draft
+	for _, temperature := range []float64{0, 1} {
+		j, err := e.newJob(Request{
+			MaxTokens: min(tokens, e.info.MaxModelLen-1), IgnoreEOS: true,
+			Temperature: &temperature, TopK: new(e.info.Vocabulary / 2), TopP: new(0.9),
+			PresencePenalty: temperature, Logprobs: new(1),
+		}, [][]int32{{0}}, 1)
+		if err != nil {
+			return err
+		}
+		l.scheduler.Add(j.queued)
 	}
-	return b
+	for !l.scheduler.Idle() {
+		if err := l.step(); err != nil {
+			return err
+		}
+	}
+	l.stats = newStats(e.info.SpeculativeTokens)
+	l.report()
+	return nil
 }
 
-func describe(dev device.Device, c checkpoints, memory *memoryPlan) Info {
-	o := memory.options
+func (o Options) describe(dev device.Device, c checkpoints, plan *memory.Plan) Info {
 	info := Info{
 		Model: o.Model, Device: dev.Info().Name,
-		MaxModelLen: memory.context, Vocabulary: c.target.drawable, HasTokenizer: !o.SkipTokenizerInit,
-		KVCacheDType: o.cacheType().String(), NumBlocks: memory.blocks, BlockSize: memory.block.tokens,
+		MaxModelLen: plan.Context, Vocabulary: c.drawable, HasTokenizer: !o.SkipTokenizerInit,
+		KVCacheDType: o.cacheType().String(), NumBlocks: plan.Blocks, BlockSize: plan.Block.Tokens,
 		SpeculativeModel: o.Speculation.Model, SpeculativeTokens: o.Speculation.Tokens,
 		PrefixCaching: !o.NoPrefixCaching, DummyWeights: o.dummy(),
 	}
@@ -195,13 +127,13 @@ func describe(dev device.Device, c checkpoints, memory *memoryPlan) Info {
 	return info
 }
 
-func (e *Engine) logReady(c checkpoints, memory *memoryPlan, took time.Duration) {
+func (e *Engine) logReady(plan *memory.Plan, took time.Duration) {
 	log, info := e.options.Logger, e.info
-	if own := c.target.config.Context; e.options.MaxModelLen == 0 && info.MaxModelLen < own {
+	if own := plan.Target.Context; e.options.MaxModelLen == 0 && info.MaxModelLen < own {
 		log.Warn().Msgf("the cache holds only %d of the model's %d positions, so that is the maximum context length",
 			info.MaxModelLen, own)
 	}
-	if c.target.config.FP8KeysCostQuality(e.options.cacheType()) {
+	if plan.Target.FP8KeysCostQuality(e.options.cacheType()) {
 		log.Warn().Msg("FP8 keys can cost a model with heads this narrow over 1% of perplexity: measure it with " +
 			"hunch eval, or use --kv-cache-dtype fp8_values")
 	}
@@ -213,8 +145,8 @@ func (e *Engine) logReady(c checkpoints, memory *memoryPlan, took time.Duration)
 			*info.SyntheticAcceptance)
 	}
 	event := log.Info().Int("max_model_len", info.MaxModelLen).Str("kv_cache_dtype", info.KVCacheDType).
-		Stringer("cache", size(int64(memory.blocks)*memory.block.bytes)).
-		Int("cache_tokens", memory.blocks*memory.block.tokens).Stringer("working_memory", size(memory.working))
+		Stringer("cache", memory.Size(plan.CacheBytes())).
+		Int("cache_tokens", plan.Blocks*plan.Block.Tokens).Stringer("working_memory", memory.Size(plan.Working))
 	if info.SpeculativeModel != "" {
 		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens).
 			Str("speculative_policy", info.SpeculativePolicy)

@@ -7,9 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
-	"hunch/internal/device"
+	"hunch/engine/internal/memory"
 	"hunch/internal/model/modeltest"
 )
 
@@ -71,8 +69,8 @@ func TestAGPUIsFilledToItsShareAndNoFurther(t *testing.T) {
 		o, card := shapes(t), newCard(h100, total)
 		o.GPUMemoryUtilization = share
 		e := must(open(t.Context(), o, only(card)))(t)
-		if left := share*total - float64(card.allocated); left < 0 || left > 2*minGraphBytes {
-			t.Errorf("%v of a share of %v is left", size(left), share)
+		if left := share*total - float64(card.allocated); left < 0 || left > 2*memory.MinGraphBytes {
+			t.Errorf("%v of a share of %v is left", memory.Size(left), share)
 		}
 		if err := e.Close(); err != nil {
 			t.Error(err)
@@ -84,16 +82,4 @@ func TestAContextThatWasNotAskedForShrinksToTheCache(t *testing.T) {
 	e := mustOpen(t, Options{Model: cycles(t, modeltest.Options{}), BlockSize: 16, NumBlocks: 4})
 	requireRefusal(t, e, recite(alphabet, 1), "prompt", "maximum context length is 64")
 	requireOutput(t, generate(t, e, recite(phrase, 0))[0], recital(phrase, 24), recital(phrase, 24), FinishLength)
-}
-
-func TestBlocksServeBothModels(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		target, draft := 128*rapid.Int64Range(1, 4096).Draw(t, "target"), 128*rapid.Int64Range(1, 4096).Draw(t, "draft")
-		b := layBlocks(target, draft, 0)
-		used, draftUsed := int64(b.tokens)*target, int64(b.draftTokens)*draft
-		if b.tokens%device.TileTokens != 0 || b.draftTokens%device.TileTokens != 0 ||
-			device.BlockBytesFor(used) != b.bytes || draftUsed > b.bytes || 8*draftUsed < 7*used {
-			t.Fatalf("%+v", b)
-		}
-	})
 }

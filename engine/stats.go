@@ -32,9 +32,10 @@ type Info struct {
 // Stats is a consistent snapshot, taken between steps. Counters are exact and run from [Open]. A reader that has
 // seen a [Delta] also sees it counted.
 type Stats struct {
-	// Running requests hold cache blocks. Waiting ones are new or were preempted.
+	// Running requests hold cache blocks. Waiting ones are new, were preempted or gave way. Each choice counts as one.
 	Running, Waiting int
-	// CacheUsage is the share of cache blocks in use, from 0 to 1. Those that only the prefix cache keeps are not.
+	// CacheUsage is the share of cache blocks in use, from 0 to 1. Those that only the prefix cache keeps are not, nor
+	// those that are lent to a draft model.
 	CacheUsage float64
 
 	Steps uint64
@@ -76,10 +77,13 @@ type FinishedStats struct {
 }
 
 // SpeculationStats counts drafts. A draft is one request's run of drafted tokens in one step.
+//
+// Only what reaches the output counts. A step's last token counts as the target's own, and if an end token or a stop
+// string cuts an accepted draft short, the draft counts only up to the token before that one.
 type SpeculationStats struct {
 	Drafts      uint64
 	DraftTokens uint64
-	// AcceptedTokens passed verification, even if the output ended before them.
+	// AcceptedTokens passed verification and reached the output.
 	AcceptedTokens uint64
 	// AcceptedPerPosition[i] counts the drafts whose token i was accepted. It has [Info.SpeculativeTokens] elements.
 	AcceptedPerPosition []uint64

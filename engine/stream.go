@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 )
@@ -78,7 +79,8 @@ func (s *Stream) take() (Delta, error) {
 	return delta, nil
 }
 
-// send adds at least one token, unless the stream has ended, and copies the slices that it is given.
+// send adds at least one token, unless the stream has ended, and copies the slices that it is given but for the
+// prompt's log-probabilities.
 func (s *Stream) send(text []byte, d Delta) {
 	defer signal(s.ready)
 	s.mu.Lock()
@@ -88,8 +90,10 @@ func (s *Stream) send(text []byte, d Delta) {
 	}
 	p := &s.pending
 	s.text, p.Tokens, p.Steps = append(s.text, text...), append(p.Tokens, d.Tokens...), append(p.Steps, d.Steps...)
-	p.Logprobs, p.PromptLogprobs = append(p.Logprobs, d.Logprobs...), append(p.PromptLogprobs, d.PromptLogprobs...)
-	p.Finish, p.Usage = d.Finish, d.Usage
+	p.Logprobs, p.Finish, p.Usage = append(p.Logprobs, d.Logprobs...), d.Finish, d.Usage
+	if d.PromptLogprobs != nil {
+		p.PromptLogprobs = slices.Clip(d.PromptLogprobs)
+	}
 	if d.Finish != "" {
 		s.end = io.EOF
 	}

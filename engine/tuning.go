@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"hunch/engine/internal/governor"
 )
 
 // Tuning holds the settings that can change while an engine is open, so that they can be compared without loading the
 // models again. A zero field stands for the value that the engine was opened with.
 type Tuning struct {
 	// Policy is as in [Speculation]. "adaptive" needs an engine that was opened with it, and keeps what it has learned.
+	// For "fixed" on such an engine, see [Speculation.RoomForFixed].
 	Policy string
 	// MaxNumSeqs is at most [Options.MaxNumSeqs]. Requests that are running go on.
 	MaxNumSeqs int
@@ -35,9 +38,9 @@ func (l *loop) tune() {
 	if t == nil {
 		return
 	}
-	l.scheduler.sequences = min(t.MaxNumSeqs, l.scheduler.tokenBudget)
-	if l.policy = l.policies.opened; t.Policy == "fixed" {
-		l.policy = l.policies.fixed
+	l.scheduler.SetSequences(t.MaxNumSeqs)
+	if l.speculation.policy = l.speculation.opened; t.Policy == "fixed" {
+		l.speculation.policy = &governor.Fixed{}
 	}
 }
 
@@ -48,18 +51,18 @@ type StepReport struct {
 	Propose, Score, Verify, Host time.Duration
 	// Requests had Rows in the target's pass, prompts and drafts included.
 	Requests, Rows int
-	// Drafted tokens were proposed, Accepted of them passed verification, and Emitted tokens reached an output.
+	// Emitted tokens reached an output. Drafted and Accepted are counted as in [SpeculationStats].
 	Drafted, Accepted, Emitted int
 }
 
-func (l *loop) describeStep(p *plan) StepReport {
+func (l *loop) describeStep(parts []part) StepReport {
 	r := StepReport{
-		Start: l.began, Propose: l.took.Propose, Score: l.took.Score, Verify: l.took.Verify, Requests: len(p.work),
+		Start: l.began, Propose: l.took.Propose, Score: l.took.Score, Verify: l.took.Verify, Requests: len(parts),
 	}
-	for i := range p.work {
-		w := &p.work[i]
-		r.Rows += w.count + w.drafts
-		r.Drafted, r.Accepted, r.Emitted = r.Drafted+w.drafts, r.Accepted+w.accepted, r.Emitted+w.emitted
+	for i := range parts {
+		p, d := &parts[i], parts[i].delivered
+		r.Rows += p.Target.Count + p.Drafts
+		r.Drafted, r.Accepted, r.Emitted = r.Drafted+d.Drafted, r.Accepted+d.Accepted, r.Emitted+d.Tokens
 	}
 	r.Host = max(time.Since(l.began)-l.took.total(), 0)
 	return r

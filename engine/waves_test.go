@@ -113,6 +113,34 @@ func TestALongPromptStallsNoStream(t *testing.T) {
 	}
 }
 
+// The cache holds 134,400 tokens, and these requests come to 163,840.
+func TestAWaveThatOutgrowsTheCacheQueues(t *testing.T) {
+	r := simulate(t, h100, true)
+	for _, openEnded := range []bool{false, true} {
+		l := load{in: 128, out: 512, atOnce: 256, requests: 256, acceptance: 0.72, openEnded: openEnded}
+		// Only finished requests can tell how long those of unknown length are.
+		r.run(t, l, adaptive)
+		if got := r.run(t, l, adaptive); got.stats.Preemptions > 0 || got.gap > time.Second || got.running < 200 {
+			t.Errorf("open-ended %t: %d preemptions, a gap of %v, and %d at once",
+				openEnded, got.stats.Preemptions, got.gap, got.running)
+		}
+	}
+}
+
+// The cache holds four whole contexts.
+func TestChatsWithoutALimitRunAtOnce(t *testing.T) {
+	r := simulate(t, h100, true)
+	for i := range 64 {
+		submit(t.Context(), t, r.Engine, Request{Prompt: randomPrompt(i, 1000), StopTokens: []int32{neverDrawn}})
+	}
+	for range 100 {
+		r.do(t, func() error { r.loop.turn(); return r.Err() })
+	}
+	if s := r.Stats(); s.Running != 64 || s.Preemptions > 0 {
+		t.Errorf("%d run, after %d preemptions", s.Running, s.Preemptions)
+	}
+}
+
 func TestAnUnusedDraftModelCostsNothing(t *testing.T) {
 	r := simulate(t, h100, true)
 	for name, c := range map[string]struct {

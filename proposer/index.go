@@ -1,90 +1,130 @@
 package proposer
 
-// index finds n-grams in a text that only grows. A place is the position of the token after an n-gram, so 0 is none.
-type index struct {
+import (
+	"math/bits"
+	"math/rand/v2"
+
+	"hunch/internal/tokens"
+)
+
+// Index finds the n-grams of a text. A place is the position of the token after an n-gram, so 0 is none. The index of a
+// prompt or a prediction never changes, and all the choices of a request share it.
+//
+// It is built between two steps, so its tables hold nothing but places: a map would take several times the time and the
+// memory.
+type Index struct {
 	shortest, longest int
-	// latest maps the hash of an n-gram to its last place.
-	latest map[uint64]int32
-	// earlier links each n-gram of each place to the same n-gram's place before.
-	earlier []int32
-	places  int
-	// offset is the place of the last good match minus the length of the sequence then. It stays the same for as
-	// long as the sequence is a copy of the text, and nearly so across an edit.
-	offset int
+	text              tokens.Text
+	// base, if set, has the places before first. This index has those from there to the end of its text.
+	base  *Index
+	first int
+	// grams[n-shortest] is for n-grams.
+	grams []gramTable
 }
 
-func newIndex(text []int32, shortest, longest int) index {
-	x := index{shortest: shortest, longest: longest, latest: make(map[uint64]int32, len(text))}
-	x.add(text)
+type gramTable struct {
+	// latest is a hash table, at most half full and probed linearly, of the last place of each n-gram.
+	latest []int32
+	// earlier[place-first] is the place of the same n-gram before.
+	earlier []int32
+}
+
+// NewIndex indexes a text, which it keeps, by its n-grams of shortest to longest tokens.
+func NewIndex(text []int32, shortest, longest int) *Index {
+	x := &Index{shortest: shortest, longest: longest, grams: make([]gramTable, longest-shortest+1)}
+	for i := range x.grams {
+		x.grams[i].earlier = make([]int32, 0, len(text))
+	}
+	x.extend(tokens.Text{Prompt: text})
 	return x
 }
 
-// add indexes the places that a text has gained.
-func (x *index) add(text []int32) {
-	for ; x.places < len(text); x.places++ {
-		hash := uint64(0)
-		for n := 1; n <= x.longest; n++ {
-			before := int32(0)
-			if n <= x.places {
-				hash = extend(hash, text[x.places-n])
+// continuation returns an index for what follows x's text.
+func (x *Index) continuation() Index {
+	own := *x
+	own.base, own.first, own.grams = x, x.text.Len(), make([]gramTable, len(x.grams))
+	return own
+}
+
+// extend indexes the places that the text has gained.
+func (x *Index) extend(text tokens.Text) {
+	from := x.text.Len()
+	x.text = text
+	for n := x.shortest; n <= x.longest; n++ {
+		table := &x.grams[n-x.shortest]
+		x.grow(table, n)
+		for place := from; place < text.Len(); place++ {
+			earlier := 0
+			if place >= n {
+				slot := x.slot(n, text, place)
+				if earlier, *slot = int(*slot), int32(place); earlier == 0 {
+					earlier = x.base.last(n, text, place)
+				}
 			}
-			if x.shortest <= n && n <= x.places {
-				before, x.latest[hash] = x.latest[hash], int32(x.places)
-			}
-			if x.shortest <= n {
-				x.earlier = append(x.earlier, before)
-			}
+			table.earlier = append(table.earlier, int32(earlier))
 		}
 	}
 }
 
-// find returns the place in text that agrees for longest with the end of tokens, and that length, or 0. Among equals
-// it takes the continuation of the last good match, and then the nearest to that or else the latest.
-func (x *index) find(text, tokens []int32, nearest bool) (best, length int) {
-	expected := len(tokens) + x.offset
-	if 0 < expected && expected < len(text) {
-		best, length = expected, agreement(text[:expected], tokens)
+// grow makes a table large enough for all the places of the text.
+func (x *Index) grow(table *gramTable, n int) {
+	needed, old := 2*(x.text.Len()-x.first), table.latest
+	if needed <= len(old) {
+		return
 	}
-	if length == sureLength {
-		return best, length
-	}
-	place, n := x.longestGram(tokens)
-	for i := 0; i < occurrences && place > 0; i++ {
-		agreed := agreement(text[:place], tokens)
-		if agreed > length || agreed == length && nearest && distance(place, expected) < distance(best, expected) {
-			best, length = place, agreed
+	table.latest = make([]int32, max(needed, 2*len(old)))
+	for _, place := range old {
+		if place > 0 {
+			*x.slot(n, x.text, int(place)) = place
 		}
-		place = int(x.earlier[place*(x.longest-x.shortest+1)+n-x.shortest])
 	}
-	if length < min(x.shortest, sureLength) {
-		return 0, 0
-	}
-	if length >= min(x.longest, sureLength) {
-		x.offset = best - len(tokens)
-	}
-	return best, length
 }
 
-// longestGram returns the last place of the longest indexed n-gram that ends tokens.
-func (x *index) longestGram(tokens []int32) (place, length int) {
-	hash := uint64(0)
-	for n := 1; n <= min(x.longest, len(tokens)); n++ {
-		if hash = extend(hash, tokens[len(tokens)-n]); n < x.shortest {
-			continue
+// hashSeed keeps a client from choosing a prompt whose n-grams all collide. No result depends on it.
+var hashSeed = rand.Uint64()
+
+// slot finds the element of latest that has, or would have, the n-gram before a place of any text.
+func (x *Index) slot(n int, text tokens.Text, place int) *int32 {
+	hash, table := hashSeed, x.grams[n-x.shortest].latest
+	for i := place - n; i < place; i++ {
+		high, low := bits.Mul64(hash^uint64(text.At(i)), 0x9e3779b97f4a7c15)
+		hash = high ^ low
+	}
+	i, _ := bits.Mul64(hash, uint64(len(table)))
+	for table[i] != 0 && common(x.text, int(table[i]), text, place, n) < n {
+		if i++; i == uint64(len(table)) {
+			i = 0
 		}
-		found := x.latest[hash]
+	}
+	return &table[i]
+}
+
+// last returns the last place of the n-gram before a place of any text. x may be nil.
+func (x *Index) last(n int, text tokens.Text, place int) (found int) {
+	for ; x != nil && found == 0; x = x.base {
+		if x.text.Len() > x.first {
+			found = int(*x.slot(n, text, place))
+		}
+	}
+	return found
+}
+
+// before returns the place before this one of the same n-gram.
+func (x *Index) before(place, n int) int {
+	if place < x.first {
+		x = x.base
+	}
+	return int(x.grams[n-x.shortest].earlier[place-x.first])
+}
+
+// longestGram returns the last place of the longest indexed n-gram that ends a sequence.
+func (x *Index) longestGram(sequence tokens.Text) (place, length int) {
+	for n := x.shortest; n <= min(x.longest, sequence.Len()); n++ {
+		found := x.last(n, sequence, sequence.Len())
 		if found == 0 {
 			break // A longer n-gram contains this one.
 		}
-		place, length = int(found), n
+		place, length = found, n
 	}
 	return place, length
 }
-
-// extend hashes an n-gram from its last token backwards. A collision costs a draft at worst.
-func extend(hash uint64, token int32) uint64 {
-	hash = (hash + uint64(token) + 1) * 0x9e3779b97f4a7c15
-	return hash ^ hash>>32
-}
-
-func distance(a, b int) int { return max(a-b, b-a) }

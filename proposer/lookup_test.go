@@ -8,21 +8,25 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"hunch/internal/tokens"
 )
 
 func spell(text string) []int32 { return []rune(text) }
 
 // follow feeds an output token by token, and returns the last match with its draft.
-func follow(l *Lookup, prompt, output string, drafts int) (Match, string) {
-	tokens := spell(prompt)
-	var match Match
+func follow(prompt, prediction, output string) (match Match, draft string) {
+	text := tokens.Text{Prompt: spell(prompt)}
+	c := Longest(NewPrediction(NewIndex(spell(prediction), 2, 4), len(prompt)), NewLookup(NewIndex(text.Prompt, 2, 4)))
 	for _, token := range output {
-		tokens = append(tokens, token)
-		match = l.Match(tokens)
+		text.Output = append(text.Output, token)
+		match = c.Match(text)
 	}
-	draft := make([]int32, min(drafts, match.Reach))
-	l.Propose(draft, tokens)
-	return match, string(draft)
+	drafts := make([]int32, min(4, match.Reach))
+	if match.Length > 0 {
+		c.Copy(drafts, text)
+	}
+	return match, string(drafts)
 }
 
 func TestLookupDrafts(t *testing.T) {
@@ -48,9 +52,8 @@ func TestLookupDrafts(t *testing.T) {
 		{"after a deletion", "?", "ABCDEFGHIJKL", "ABCGH", 2, "IJKL", true},
 		{"the nearest after an edit", "?", "->1111ABCDEFG->2222HIJKLMNO->3333", "ABCDEFx->", 2, "2222", true},
 	} {
-		l := NewLookup(spell(c.prompt), spell(c.prediction), 2, 4)
-		match, draft := follow(l, c.prompt, c.output, 4)
-		if match.Length != c.length || match.Predicted != c.predicted || draft != c.draft {
+		match, draft := follow(c.prompt, c.prediction, c.output)
+		if match.Length != c.length || (match.Origin == Prediction) != c.predicted || draft != c.draft {
 			t.Errorf("%s: %+v drafts %q", c.name, match, draft)
 		}
 	}
@@ -59,7 +62,7 @@ func TestLookupDrafts(t *testing.T) {
 // More places than are compared begin alike, and the one that is being copied is the oldest.
 func TestLookupStaysWithItsPlace(t *testing.T) {
 	prompt := "ABCDE--------1234" + strings.Repeat("--------x", 2*occurrences) + "?"
-	if _, draft := follow(NewLookup(spell(prompt), nil, 2, 4), prompt, "ABCDE--------", 4); draft != "1234" {
+	if _, draft := follow(prompt, "", "ABCDE--------"); draft != "1234" {
 		t.Errorf("the draft is %q", draft)
 	}
 }
@@ -69,23 +72,24 @@ func TestLookupAgreesWithASearchOfEveryPlace(t *testing.T) {
 		// In so short a text, no n-gram has more places than are compared.
 		text := rapid.SliceOfN(rapid.Int32Range(0, 2), 2, occurrences+1).Draw(t, "text")
 		shortest := rapid.IntRange(1, 3).Draw(t, "shortest")
-		l := NewLookup(text[:1], nil, shortest, shortest+rapid.IntRange(0, 3).Draw(t, "more"))
-		for end := 2; end <= len(text); end += rapid.IntRange(1, 3).Draw(t, "step") {
-			tokens, longest := text[:end], 0
+		prompt := text[:rapid.IntRange(1, len(text)-1).Draw(t, "prompt")]
+		l := NewLookup(NewIndex(prompt, shortest, shortest+rapid.IntRange(0, 3).Draw(t, "more")))
+		for end := len(prompt) + 1; end <= len(text); end += rapid.IntRange(1, 3).Draw(t, "step") {
+			known, longest := tokens.Text{Prompt: prompt, Output: text[len(prompt):end]}, 0
 			var followers []int32
 			for n := end - 1; n >= shortest && longest == 0; n-- {
 				for place := n; place < end; place++ {
-					if slices.Equal(tokens[place-n:place], tokens[end-n:]) {
-						longest, followers = n, append(followers, tokens[place])
+					if slices.Equal(text[place-n:place], text[end-n:end]) {
+						longest, followers = n, append(followers, text[place])
 					}
 				}
 			}
-			match, draft := l.Match(tokens), []int32{-1}
+			match, draft := l.Match(known), []int32{-1}
 			if match.Length > 0 {
-				l.Propose(draft, tokens)
+				l.Copy(draft, known)
 			}
 			if match.Length != longest || longest > 0 && !slices.Contains(followers, draft[0]) {
-				t.Fatalf("in %v, %+v drafts %v; want %d tokens and one of %v", tokens, match, draft, longest, followers)
+				t.Fatalf("in %v, %+v drafts %v; want %d tokens and one of %v", known, match, draft, longest, followers)
 			}
 		}
 	})
@@ -100,14 +104,14 @@ func BenchmarkLookupStep(b *testing.B) {
 			for i := range text {
 				text[i] = rand.Int32N(2)
 			}
-			var l *Lookup
+			var l Copier
 			for i := 0; b.Loop(); i = (i + 1) % output {
 				if i == 0 {
 					b.StopTimer()
-					l = NewLookup(text[:context], nil, 2, 4)
+					l = NewLookup(NewIndex(text[:context], 2, 4))
 					b.StartTimer()
 				}
-				l.Match(text[:context+i+1])
+				l.Match(tokens.Text{Prompt: text[:context], Output: text[context:][:i+1]})
 			}
 		})
 	}

@@ -1,17 +1,20 @@
 package sampler
 
-import "hunch/internal/device"
+import (
+	"hunch/internal/device"
+	"hunch/internal/tokens"
+)
 
 // Run is one sequence's scored rows: one for each drafted token, then one for the token after them.
 type Run struct {
-	Source   *Source
-	Position int // of the token that the first row yields
-	Row      int // the first of Drafts + 1 rows of the target's logits
-	Slot     int // the first of Drafts + 1 slots that get what the rows yield
+	Source *Source
+	Text   tokens.Text // what the first row follows
+	Row    int         // the first of Drafts + 1 rows of the target's logits
+	Slot   int         // the first of Drafts + 1 slots that get what the rows yield
 
 	Drafts    int
 	DraftSlot int // the first of the slots that hold the drafts
-	// DraftRows[i] is the row of the draft model's logits that draft i was drawn from. It is nil for drafts that were
+	// DraftRows[i] is the row of the drafter's logits that draft i was drawn from. It is nil for drafts that were
 	// not drawn.
 	DraftRows []int32
 }
@@ -25,7 +28,7 @@ type Run struct {
 //     rule accepts more.
 type Sampler struct {
 	device    device.Device
-	adjust    device.Adjust
+	adjuster  *Adjuster
 	op        device.Sample
 	synthetic *float64
 }
@@ -34,7 +37,7 @@ type Sampler struct {
 type Config struct {
 	Tokens      device.Buffer
 	Logits      device.Logits
-	DraftLogits device.Logits // zero without a draft model
+	DraftLogits device.Logits // zero unless a drafter draws its drafts
 	// SyntheticAcceptance, if set, is the probability that replaces the verdict on each draft.
 	SyntheticAcceptance *float64
 }
@@ -43,7 +46,7 @@ type Config struct {
 func New(dev device.Device, config Config) *Sampler {
 	return &Sampler{
 		device:    dev,
-		adjust:    device.Adjust{Tokens: config.Tokens, Logits: config.Logits},
+		adjuster:  NewAdjuster(dev, config.Tokens, config.Logits),
 		op:        device.Sample{Tokens: config.Tokens, Logits: config.Logits, DraftLogits: config.DraftLogits},
 		synthetic: config.SyntheticAcceptance,
 	}
@@ -51,18 +54,11 @@ func New(dev device.Device, config Config) *Sampler {
 
 // Adjust enqueues the runs' biases, penalties and bans, and reports whether that changes any logits.
 func (s *Sampler) Adjust(runs []Run) bool {
-	s.adjust.Runs = s.adjust.Runs[:0]
-	for _, run := range runs {
-		if a, needed := run.Source.Adjustment(run.Position, run.Drafts+1); needed {
-			a.Row, a.DraftSlot = int32(run.Row), int32(run.DraftSlot)
-			s.adjust.Runs = append(s.adjust.Runs, a)
-		}
+	for i := range runs {
+		run := &runs[i]
+		s.adjuster.Add(run.Source, run.Text, Rows{First: run.Row, Count: run.Drafts + 1, DraftSlot: run.DraftSlot})
 	}
-	if len(s.adjust.Runs) == 0 {
-		return false
-	}
-	s.device.Adjust(s.adjust)
-	return true
+	return s.adjuster.Flush()
 }
 
 // Sample enqueues the yield of every row.
@@ -80,8 +76,8 @@ func (s *Sampler) Sample(runs []Run) {
 }
 
 func (s *Sampler) addRow(run *Run, i int) {
-	source, position := run.Source, run.Position+i
-	draw := device.Draw{Row: int32(run.Row + i), Slot: int32(run.Slot + i), Filter: source.filter}
+	source, position := run.Source, run.Text.Len()+i
+	draw := device.Draw{Row: int32(run.Row + i), Slot: int32(run.Slot + i), Filter: source.rules.filter}
 	if source.matching || i >= len(run.DraftRows) {
 		draw.Noise = source.at(position, forToken)
 		s.op.Draws = append(s.op.Draws, draw)
@@ -96,10 +92,10 @@ func (s *Sampler) addRow(run *Run, i int) {
 	})
 }
 
-// Verdict returns the accepted drafts and the target's token after them, as a part of tokens, which is the host's
+// Verdict returns the accepted drafts and the target's token after them, as a part of slots, which is the host's
 // copy of the token buffer after Sample. Any of them may be device.Invalid.
-func (s *Sampler) Verdict(run Run, tokens []int32) []int32 {
-	drafts, yields := tokens[run.DraftSlot:][:run.Drafts], tokens[run.Slot:]
+func (s *Sampler) Verdict(run Run, slots []int32) []int32 {
+	drafts, yields := slots[run.DraftSlot:][:run.Drafts], slots[run.Slot:]
 	accepted := 0
 	if s.synthetic != nil {
 		accepted = copy(yields, drafts[:s.syntheticAccepted(run)])
@@ -113,7 +109,7 @@ func (s *Sampler) Verdict(run Run, tokens []int32) []int32 {
 
 func (s *Sampler) syntheticAccepted(run Run) int {
 	for i := range run.Drafts {
-		if float64(run.Source.at(run.Position+i, forSynthetic).Uniform(0)) >= *s.synthetic {
+		if float64(run.Source.at(run.Text.Len()+i, forSynthetic).Uniform(0)) >= *s.synthetic {
 			return i
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"hunch/internal/device"
+	"hunch/internal/tokens"
 )
 
 func TestSettingsBecomeAFilter(t *testing.T) {
@@ -52,6 +53,10 @@ func (r *recorder) Sample(op device.Sample) { r.op = op }
 
 var warm = device.Filter{Temperature: 1, TopP: 1}
 
+func newSource(filter device.Filter, seed Seed) Source { return (&Rules{filter: filter}).Source(seed) }
+
+func textOf(length int) tokens.Text { return tokens.Text{Prompt: make([]int32, length)} }
+
 func TestEachRequestGetsItsRule(t *testing.T) {
 	drawn := []int32{7, 9}
 	for name, c := range map[string]struct {
@@ -59,14 +64,14 @@ func TestEachRequestGetsItsRule(t *testing.T) {
 		draftRows []int32
 		checks    int
 	}{
-		"sampled, from a model": {NewSource(warm, Seed{Value: 1}), drawn, 2},
-		"sampled, from lookup":  {NewSource(warm, Seed{Value: 1}), nil, 0},
-		"seeded":                {NewSource(warm, Seed{Given: true}), drawn, 0},
-		"greedy":                {NewSource(device.Filter{TopP: 1}, Seed{Value: 1}), drawn, 0},
+		"sampled, from a model": {newSource(warm, Seed{Value: 1}), drawn, 2},
+		"sampled, from lookup":  {newSource(warm, Seed{Value: 1}), nil, 0},
+		"seeded":                {newSource(warm, Seed{Given: true}), drawn, 0},
+		"greedy":                {newSource(device.Filter{TopP: 1}, Seed{Value: 1}), drawn, 0},
 	} {
 		var dev recorder
 		New(&dev, Config{}).Sample([]Run{
-			{Source: &c.source, Position: 5, Row: 10, Slot: 20, Drafts: 2, DraftSlot: 30, DraftRows: c.draftRows},
+			{Source: &c.source, Text: textOf(5), Row: 10, Slot: 20, Drafts: 2, DraftSlot: 30, DraftRows: c.draftRows},
 		})
 		if len(dev.op.Checks) != c.checks || len(dev.op.Draws) != 3-c.checks {
 			t.Fatalf("%s: %+v", name, dev.op)
@@ -78,7 +83,7 @@ func TestEachRequestGetsItsRule(t *testing.T) {
 			}
 		}
 		for i, draw := range append(rows, dev.op.Draws...) {
-			if draw.Row != int32(10+i) || draw.Slot != int32(20+i) || draw.Filter != c.source.filter {
+			if draw.Row != int32(10+i) || draw.Slot != int32(20+i) || draw.Filter != c.source.rules.filter {
 				t.Errorf("%s: row %d is %+v", name, i, draw)
 			}
 		}
@@ -87,8 +92,8 @@ func TestEachRequestGetsItsRule(t *testing.T) {
 
 func TestRejectionSamplingSharesNoNoise(t *testing.T) {
 	var dev recorder
-	source := NewSource(warm, Seed{Value: 1})
-	New(&dev, Config{}).Sample([]Run{{Source: &source, Position: 5, Drafts: 3, DraftRows: make([]int32, 3)}})
+	source := newSource(warm, Seed{Value: 1})
+	New(&dev, Config{}).Sample([]Run{{Source: &source, Text: textOf(5), Drafts: 3, DraftRows: make([]int32, 3)}})
 	streams := []device.Noise{dev.op.Draws[0].Noise}
 	for i, check := range dev.op.Checks {
 		_, draft := source.DraftDraw(5 + i)
@@ -100,11 +105,11 @@ func TestRejectionSamplingSharesNoNoise(t *testing.T) {
 }
 
 func TestUnderMatchingAPositionHasOneNoise(t *testing.T) {
-	source := NewSource(warm, Seed{Given: true})
+	source := newSource(warm, Seed{Given: true})
 	_, want := source.DraftDraw(8)
 	for drafts := range 4 {
 		var dev recorder
-		New(&dev, Config{}).Sample([]Run{{Source: &source, Position: 8 - drafts, Drafts: drafts}})
+		New(&dev, Config{}).Sample([]Run{{Source: &source, Text: textOf(8 - drafts), Drafts: drafts}})
 		if got := dev.op.Draws[drafts].Noise; got != want {
 			t.Errorf("after %d drafts the target has the noise %v, and the draft model %v", drafts, got, want)
 		}
@@ -112,7 +117,7 @@ func TestUnderMatchingAPositionHasOneNoise(t *testing.T) {
 }
 
 func TestAVerdictEndsAtTheFirstDifference(t *testing.T) {
-	source := NewSource(warm, Seed{})
+	source := newSource(warm, Seed{})
 	run := Run{Source: &source, Drafts: 3, DraftSlot: 0, Slot: 3}
 	for _, c := range []struct {
 		yields, want []int32

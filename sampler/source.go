@@ -14,14 +14,13 @@ const (
 	forSynthetic
 )
 
-// Source is how one request's tokens are drawn. A draw depends on the position and the text before it alone, not on
-// the batch, on rejected drafts or on preemption.
+// Source is how one choice's tokens are drawn. A draw depends on the position and the text before it alone, not on the
+// batch, on rejected drafts or on preemption.
 type Source struct {
-	filter device.Filter
-	noise  device.Noise
+	rules *Rules
+	noise device.Noise
 	// matching is set where the text must not depend on the drafts.
 	matching bool
-	adjuster *adjuster // nil if logits are left as they are
 }
 
 // Seed is where a request's noise comes from.
@@ -32,22 +31,21 @@ type Seed struct {
 	Given bool
 }
 
-// NewSource returns the source of a request.
-func NewSource(filter device.Filter, seed Seed) Source {
+// Source returns the source of one choice.
+func (r *Rules) Source(seed Seed) Source {
 	return Source{
-		filter:   filter,
-		noise:    device.Noise(seed.Value).With(uint64(seed.Choice)),
-		matching: seed.Given || filter.Temperature == 0,
+		rules: r, noise: device.Noise(seed.Value).With(uint64(seed.Choice)),
+		matching: seed.Given || r.filter.Temperature == 0,
 	}
 }
 
-// DraftDraw is how a draft model draws the token at a position. Under the matching rule it has the target's noise, so
+// DraftDraw is how a drafter draws the token at a position. Under the matching rule it has the target's noise, so
 // that like distributions give like tokens.
 func (s *Source) DraftDraw(position int) (device.Filter, device.Noise) {
 	if s.matching {
-		return s.filter, s.at(position, forToken)
+		return s.rules.filter, s.at(position, forToken)
 	}
-	return s.filter, s.at(position, forDraft)
+	return s.rules.filter, s.at(position, forDraft)
 }
 
 func (s *Source) at(position int, use purpose) device.Noise {

@@ -197,15 +197,20 @@ func TestThousandsOfOpenStreams(t *testing.T) {
 	options := parrot(t, sixWords...)
 	options.MaxModelLen = longContext
 	s := newSite(t, options, server.Options{})
-	// This takes every place until all the streams are open.
-	blocker := s.begin(t, with(endless, fields{"n": options.MaxNumSeqs, "stream": false}))
+	// These take every place until all the streams are open.
+	blockers := make([]net.Conn, options.MaxNumSeqs)
+	for i := range blockers {
+		blockers[i] = s.begin(t, with(endless, fields{"stream": false}))
+	}
 	s.await(t, "every place is taken", func(stats engine.Stats) bool { return stats.Running == options.MaxNumSeqs })
 	open := make([]net.Conn, streams)
 	for i := range open {
 		open[i] = s.begin(t, with(recite, fields{"stream": true}))
 	}
 	s.await(t, "all are open", func(stats engine.Stats) bool { return stats.Waiting >= streams })
-	blocker.Close()
+	for _, blocker := range blockers {
+		blocker.Close()
+	}
 	for _, conn := range open {
 		r, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		if err != nil {

@@ -25,6 +25,15 @@ type Sequence struct {
 	Blocks []int32
 }
 
+// FirstBlocks is a block table for passes that have the cache to themselves.
+func FirstBlocks(count int) []int32 {
+	blocks := make([]int32, count)
+	for i := range blocks {
+		blocks[i] = int32(i)
+	}
+	return blocks
+}
+
 // TileTokens divides every Cache.BlockTokens: it is the depth of one tensor-core product.
 const TileTokens = 16
 
@@ -87,9 +96,9 @@ func (s CacheShape) Check() error {
 }
 
 // BlocksFor is the number of blocks that hold the given number of tokens.
-func (c Cache) BlocksFor(tokens int) int {
-	return (tokens + c.BlockTokens - 1) / c.BlockTokens
-}
+func BlocksFor(tokens, blockTokens int) int { return (tokens + blockTokens - 1) / blockTokens }
+
+func (c Cache) BlocksFor(tokens int) int { return BlocksFor(tokens, c.BlockTokens) }
 
 // Check reports whether the blocks can hold the shape.
 func (c Cache) Check() error {

@@ -106,6 +106,9 @@ func (op Rank) Check() (elements int, err error) {
 	return elements, nil
 }
 
+// LogitBytes is the size of some rows of logits.
+func LogitBytes(width, rows int) int64 { return 4 * int64(rows) * int64(width) }
+
 // Check reports whether the logits have a buffer and drawable ids.
 func (l Logits) Check() error {
 	if l.Buffer == nil || l.Drawable < 1 || l.Drawable > l.Width {

@@ -55,6 +55,19 @@ func (m *Model) Bind(cache device.Cache, tokens device.Buffer) error {
 	return nil
 }
 
+// Rehearse runs every graph and the largest pass once, on a device that allocates at first use. It overwrites the
+// first blocks of the cache, of which it may use so many.
+func (m *Model) Rehearse(blocks int) {
+	info := m.dev.Info()
+	if info.GraphCallBytes == 0 {
+		return
+	}
+	table := device.FirstBlocks(blocks)
+	for _, rows := range append(Buckets(info, m.maxRows), m.maxRows) {
+		m.Forward([]device.Sequence{{Count: min(rows, blocks*m.cache.BlockTokens), Blocks: table}})
+	}
+}
+
 // Rows is the number of rows, padding included, that a pass over the given live rows runs.
 func (m *Model) Rows(live int) int { return Bucket(live, m.graphRows) }
 

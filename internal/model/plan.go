@@ -18,6 +18,35 @@ func Bucket(rows, graphRows int) int {
 	return min((rows+step-1)/step*step, graphRows)
 }
 
+// Buckets lists the most live rows of each graph that a model records.
+func Buckets(info device.Info, maxRows int) (buckets []int) {
+	for live := 1; live <= min(maxRows, info.GraphRows); live++ {
+		live = min(Bucket(live, info.GraphRows), maxRows)
+		buckets = append(buckets, live)
+	}
+	return buckets
+}
+
+// Footprint is what a model takes of a device, apart from its cache and its logits. Sizes are in bytes.
+type Footprint struct {
+	Limits               device.Limits
+	Weights, Activations int64
+	// GraphCalls counts the calls of all its graphs. A model that has any pads its passes to a [Bucket].
+	GraphCalls int
+}
+
+// Footprint is for passes of up to maxRows live rows.
+func (c Config) Footprint(dev device.Device, maxRows int) Footprint {
+	info, callsPerLayer := dev.Info(), 5
+	if c.split() {
+		callsPerLayer += 4 // each of two sums is collected and then reduced
+	}
+	return Footprint{
+		Limits: c.Limits(info, maxRows), Weights: c.WeightBytes(dev), Activations: c.ActivationBytes(info, maxRows),
+		GraphCalls: len(Buckets(info, maxRows)) * (1 + callsPerLayer*c.Layers),
+	}
+}
+
 // CacheShape is the model's attention over a cache of type F16 or FP8.
 //
 // Keys that have a bias stay in F16. Qwen2's biases are so much larger than what the input adds that e4m3, whose

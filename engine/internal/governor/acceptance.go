@@ -1,16 +1,9 @@
 package governor
 
-import "math"
+import (
+	"math"
 
-// Proposer is where a draft comes from.
-type Proposer uint8
-
-// The proposers. Lookup and Prediction copy text, from the sequence itself and from what its caller expects.
-const (
-	None Proposer = iota
-	Model
-	Lookup
-	Prediction
+	"hunch/proposer"
 )
 
 // evidence is a moving mean of verdicts on drafted tokens, and the number of verdicts that it is worth.
@@ -31,8 +24,8 @@ const (
 	priorWeight = 8
 	// leastWeight is what a guess counts for, and what unrenewed evidence fades to.
 	leastWeight = 6
-	// fading is the share of its weight that evidence on the draft model keeps in a step.
-	fading = 0.98
+	// fading is the share of its weight that evidence on the drafter keeps in a step.
+	fading = 0.99
 )
 
 // Both of these are to be divided by the root of a mean's weight.
@@ -63,12 +56,12 @@ func matchClass(length int) int {
 // record is the evidence on every proposer.
 type record struct {
 	model  evidence
-	copies [2][len(matchClasses)]evidence
+	copies [proposer.Origins - proposer.Lookup][len(matchClasses)]evidence
 }
 
 func (r *record) copied(m Match, position int) *evidence {
 	// If the drafts before a position are accepted, the match has grown by them.
-	return &r.copies[m.Proposer-Lookup][matchClass(m.Length+position)]
+	return &r.copies[m.Origin-proposer.Lookup][matchClass(m.Length+position)]
 }
 
 func guesses() (r record) {
@@ -84,7 +77,7 @@ func guesses() (r record) {
 // History is what a governor has learned about one sequence. The zero value is a new sequence's.
 type History struct {
 	record
-	// unheard counts the steps since the last verdict on the draft model.
+	// unheard counts the steps since the last verdict on the drafter.
 	unheard int
 	// probing is the number of rejections that will end its probe, and 0 without one.
 	probing int
@@ -98,7 +91,7 @@ func blend(own, shared *evidence) float64 {
 	return (own.rate*own.weight + shared.rate*priorWeight) / (own.weight + priorWeight)
 }
 
-// modelRate is the chance that a token of the draft model is accepted, given that those before it were.
+// modelRate is the chance that a token of the drafter is accepted, given that those before it were.
 func (g *Governor) modelRate(h *History) float64 {
 	return g.shared.model.rate + g.diversity.slope()*g.deviation(h)
 }
@@ -113,7 +106,7 @@ func (g *Governor) copyRate(c *Candidate, position int) float64 {
 	return blend(c.History.copied(c.Match, position), g.shared.copied(c.Match, position))
 }
 
-// fade makes old verdicts on the draft model count for less, because no new ones come while it is not used.
+// fade makes old verdicts on the drafter count for less, because no new ones come while it is not used.
 func (g *Governor) fade(candidates []Candidate) {
 	g.shared.model.weight = max(g.shared.model.weight*fading, leastWeight)
 	g.recent.weight *= fading
@@ -123,8 +116,8 @@ func (g *Governor) fade(candidates []Candidate) {
 	}
 }
 
-// Verified takes the verdict on a draft of the draft model.
-func (g *Governor) Verified(h *History, drafted, accepted int) {
+// verified takes the verdict on a draft of the drafter.
+func (g *Governor) verified(h *History, drafted, accepted int) {
 	judged := min(accepted+1, drafted)
 	g.continueProbe(h, accepted == drafted)
 	g.diversity.add(g.deviation(h), float64(accepted)/float64(judged)-g.shared.model.rate, judged)
@@ -138,26 +131,12 @@ func (g *Governor) Verified(h *History, drafted, accepted int) {
 	h.unheard = 0
 }
 
-// Compared takes how many of a step's tokens agreed with what followed a match, up to the first that did not. That is
+// compared takes how many of a step's tokens agreed with what followed a match, up to the first that did not. That is
 // known whether or not the match was drafted, so lookup needs no probes.
-func (g *Governor) Compared(h *History, m Match, tokens, agreed int) {
+func (g *Governor) compared(h *History, m Match, tokens, agreed int) {
 	for position := range min(agreed+1, tokens) {
 		hit := min(agreed-position, 1)
 		h.copied(m, position).add(hit, 1, ownMemory)
 		g.shared.copied(m, position).add(hit, 1, sharedMemory)
 	}
-}
-
-// Finished takes the length of an output that was free to end by itself.
-func (g *Governor) Finished(tokens int) {
-	const memory = 16
-	g.typicalOutput += (float64(tokens) - g.typicalOutput) / memory
-}
-
-// remaining is the number of tokens that a sequence is likely still to give.
-func (g *Governor) remaining(c *Candidate) float64 {
-	if c.Endless {
-		return float64(c.Left)
-	}
-	return min(float64(c.Left), max(g.typicalOutput, float64(c.Produced)))
 }

@@ -15,6 +15,8 @@ func (p *Pass) Add(context, rows int) {
 	p.rows, p.keys, p.pairs = p.rows+rows, p.keys+keys, p.pairs+keys*float64(rows)
 }
 
+func (p Pass) plus(o Pass) Pass { return Pass{p.rows + o.rows, p.keys + o.keys, p.pairs + o.pairs} }
+
 // Curve prices a model's passes, in seconds. The price of rows is a table and no formula, because a device's has
 // flats, knees and steps wherever its kernels put them. Attention is linear in keys and pairs.
 type Curve struct {

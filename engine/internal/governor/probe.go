@@ -1,9 +1,13 @@
 package governor
 
-import "slices"
+import (
+	"slices"
+
+	"hunch/proposer"
+)
 
 const (
-	// probeShare of all time may be wasted on finding out whether the draft model has become worth using.
+	// probeShare of all time may be wasted on finding out whether the drafter has become worth using.
 	probeShare = 0.005
 	// savedSteps bounds, in plain steps, the credit that is left after a probe.
 	savedSteps = 1
@@ -13,11 +17,11 @@ const (
 	auditShare, auditSteps = 0.002, 32
 )
 
-// probe gives one sequence a draft of one token, if the draft model is idle and the credit covers what that is
+// probe gives one sequence a draft of one token, if the drafter is idle and the credit covers what that is
 // expected to waste. So probes are frequent near the point where drafting breaks even, and rare far from it. A probe
-// goes on, in debt if need be, while its tokens are accepted: a draft model that has become good shows it at once.
+// goes on, in debt if need be, while its tokens are accepted: a drafter that has become good shows it at once.
 func (g *Governor) probe(candidates []Candidate) {
-	drafting := slices.ContainsFunc(g.choices, func(c Choice) bool { return c.Proposer == Model })
+	drafting := slices.ContainsFunc(g.choices, func(c Choice) bool { return c.Origin == proposer.Model })
 	if drafting || g.shared.model.weight >= freshWeight {
 		return
 	}
@@ -31,7 +35,7 @@ func (g *Governor) probe(candidates []Candidate) {
 			pick = i
 			break
 		}
-		// Everyone's turn comes, and sooner where the draft model has less to read.
+		// Everyone's turn comes, and sooner where the drafter has less to read.
 		if u := float64(c.History.unheard) / (g.draft.rowsPrice(1) + g.draft.catchUp(c.Context, c.Lag)); u > urgency {
 			pick, urgency = i, u
 		}
@@ -43,13 +47,13 @@ func (g *Governor) probe(candidates []Candidate) {
 	if c.History.probing == 0 && g.credit < g.probeWaste(c, c.Lag) {
 		return
 	}
-	g.credit = min(g.credit-g.probeWaste(c, min(c.Lag, g.CatchUpRows(c.Context))), savedSteps*g.search.plain)
+	g.credit = min(g.credit-g.probeWaste(c, min(c.Lag, g.catchUpRows(c.Context))), savedSteps*g.search.plain)
 	c.History.probing = max(c.History.probing, 1)
-	g.choices[pick] = Choice{Proposer: Model, Length: 1}
+	g.choices[pick] = Choice{Origin: proposer.Model, Length: 1}
 }
 
 // continueProbe takes a verdict. An acceptance where few were expected is too good a sign to drop at the next
-// rejection, which even a good draft model gives a third of the time.
+// rejection, which even a good drafter gives a third of the time.
 func (g *Governor) continueProbe(h *History, accepted bool) {
 	const unexpected, patience = 0.25, 3
 	switch {

@@ -1,6 +1,10 @@
 package governor
 
-import "container/heap"
+import (
+	"container/heap"
+
+	"hunch/proposer"
+)
 
 const (
 	// hurdle is the speed-up that drafts must promise. It covers the host's work, which is not timed, and the luck of
@@ -13,6 +17,9 @@ const (
 	rowsEach, searchRows = 3, 128
 )
 
+// MostDrafts bounds the drafted tokens that a governor chooses for a step of so many sequences.
+func MostDrafts(sequences int) int { return max(rowsEach*sequences, searchRows) }
+
 // offer is one more drafted token for a candidate.
 type offer struct {
 	candidate, position int
@@ -21,46 +28,77 @@ type offer struct {
 	gain float64
 	// favour raises or lowers the candidate's place in the order, and not the gain.
 	favour float64
-	// upkeep is what a step costs in which the candidate waits for this offer's turn: the draft model still has to read
-	// all its tokens. Only a first offer of the draft model has any.
+	// upkeep is what a step costs in which the candidate waits for this offer's turn: the drafter still has to read
+	// all its tokens. Only a first offer of the drafter has any.
 	upkeep float64
 }
 
 // search maximises expected tokens over expected time.
 //
 // For any number of rows the likeliest offers are the best to fill them with, so only prefixes of the offers in that
-// order need pricing. Every prefix is priced, because a curve's steps make local optima. The draft model adds a pass
+// order need pricing. Every prefix is priced, because a curve's steps make local optima. The drafter adds a pass
 // for each token of its longest draft, so that is tried at every depth.
 type search struct {
 	*Governor
 	candidates []Candidate
 	room       int
-	// pass is the step without drafts, and plain its price.
+	// pass is the step without drafts, and plain the price of its decodes alone.
 	pass  Pass
 	plain float64
+	// besidePrompts is set if pass has their rows too.
+	besidePrompts bool
 
 	next   offers
 	ranked []offer
-	// passRows[i] is the size of the draft model's pass i.
+	// passRows[i] is the size of the drafter's pass i.
 	passRows []int
 
-	// best are the offers that give the highest speed so far, in rows rows.
-	best  []offer
-	speed float64
-	rows  int
+	// best are the offers that are worth the most so far, in rows rows. speed is the most tokens a second that the
+	// decodes alone can reach.
+	best         []offer
+	rows         int
+	speed, saved float64
 }
 
-func (s *search) begin(g *Governor, candidates []Candidate, room int) {
-	s.Governor, s.candidates, s.pass = g, candidates, Pass{}
-	s.room = min(room, max(rowsEach*len(candidates), searchRows))
-	for _, c := range candidates {
-		s.pass.Add(c.Context, 1)
+func (s *search) run(g *Governor, step Step) {
+	s.Governor, s.candidates, s.pass, s.besidePrompts = g, step.Candidates, Pass{}, false
+	s.room = min(step.Rows, MostDrafts(len(s.candidates)))
+	for i := range s.candidates {
+		s.pass.Add(s.candidates[i].Context, 1)
 	}
 	s.plain = g.target.price(s.pass)
-	s.best, s.rows, s.speed = s.best[:0], 0, hurdle*float64(len(candidates))/s.plain
+	s.speed = hurdle * float64(len(s.candidates)) / s.plain
+	if s.tryBoth(); step.Prompts.rows > 0 {
+		s.pass, s.besidePrompts, s.saved = s.pass.plus(step.Prompts), true, (hurdle-1)*s.plain
+		s.tryBoth()
+	}
 }
 
-// try searches with lookup alone, or with the draft model for the sequences whose match is not confident.
+func (s *search) tryBoth() {
+	s.best, s.rows = s.best[:0], 0
+	if s.try(false); s.draft != nil {
+		s.try(true)
+	}
+}
+
+// improves reports whether a step is the best so far. It gains some tokens and takes some seconds more than pass.
+//
+// A prompt's time is spent whatever is drafted, so it must not flatter the drafts beside it. They pay only if they cost
+// less than the same tokens would in a step of decodes alone.
+func (s *search) improves(tokens, seconds float64) bool {
+	if s.besidePrompts {
+		saved := tokens/s.speed - seconds
+		better := saved > s.saved
+		s.saved = max(s.saved, saved)
+		return better
+	}
+	speed := (float64(len(s.candidates)) + tokens) / (s.plain + seconds)
+	better := speed > s.speed
+	s.speed = max(s.speed, speed)
+	return better
+}
+
+// try searches with lookup alone, or with the drafter for the sequences whose match is not confident.
 func (s *search) try(withModel bool) {
 	s.next = s.next[:0]
 	for i := range s.candidates {
@@ -83,19 +121,20 @@ func (s *search) firstOffer(i int, withModel bool) offer {
 	if c.Match.Drafts > 0 {
 		copied.gain = s.copyRate(c, 0)
 	}
-	if !withModel || c.ModelLength == 0 {
+	// A first token does not wait for a catch-up.
+	if !withModel || c.ModelLength == 0 || s.besidePrompts && c.Lag > coldLag {
 		return copied
 	}
 	sequences := len(s.candidates)
 	gain := s.modelGain(c, float64(sequences)/s.plain)
-	// A match is free, so it may be less likely by what a pass of the draft model costs.
+	// A match is free, so it may be less likely by what a pass of the drafter costs.
 	if c.Match.Drafts > 0 && copied.gain >= gain-s.draft.rowsPrice(sequences)/s.plain {
 		return copied
 	}
 	return offer{candidate: i, model: true, gain: gain, upkeep: s.instalment(c) + s.draft.row.value}
 }
 
-// rank lists the offers from the likeliest down, and returns the length of the draft model's longest draft.
+// rank lists the offers from the likeliest down, and returns the length of the drafter's longest draft.
 func (s *search) rank() (deepest int) {
 	s.ranked = s.ranked[:0]
 	heap.Init(&s.next)
@@ -121,12 +160,12 @@ func (s *search) rank() (deepest int) {
 	return deepest
 }
 
-// scan prices every prefix of the ranked offers that stay within a depth of the draft model.
+// scan prices every prefix of the ranked offers that stay within a depth of the drafter.
 func (s *search) scan(depth int) {
 	s.passRows = append(s.passRows[:0], make([]int, depth)...)
-	rows, tokens := s.pass.rows, float64(len(s.candidates))
-	// others is the price of everything but the target's rows.
-	others, bestEnd := s.plain-s.target.rowsPrice(rows), 0
+	rows, tokens := s.pass.rows, 0.0
+	// others is what the drafts add to the step, less the price of all the target's rows.
+	others, bestEnd := -s.target.rowsPrice(rows), 0
 	// The offers after the prefix and before waiting are like its last, so their turn will come.
 	waiting := 0
 	for i, o := range s.ranked {
@@ -143,8 +182,8 @@ func (s *search) scan(depth int) {
 		}
 		rows, tokens = rows+1, tokens+o.gain
 		others += float64(c.Context)*s.target.pair.value + s.target.rowHeat(rows)
-		if seconds := others + s.target.rowsPrice(rows); tokens > s.speed*seconds {
-			s.speed, s.rows, bestEnd = tokens/seconds, rows-s.pass.rows, i+1
+		if s.improves(tokens, others+s.target.rowsPrice(rows)) {
+			s.rows, bestEnd = rows-s.pass.rows, i+1
 		}
 	}
 	if bestEnd == 0 {
@@ -158,11 +197,11 @@ func (s *search) scan(depth int) {
 	}
 }
 
-// joinDraftPass returns what a candidate adds to the price of the draft model's pass for a position.
+// joinDraftPass returns what a candidate adds to the price of the drafter's pass for a position.
 func (s *search) joinDraftPass(c *Candidate, position int) float64 {
 	before, rows := s.passRows[position], 1
 	if position == 0 {
-		rows = min(c.Lag, SteadyLag)
+		rows = min(c.Lag, proposer.SteadyLag)
 	}
 	s.passRows[position] += rows
 	attention := float64(c.Context) * (s.draft.key.value + float64(rows)*s.draft.pair.value)
@@ -171,9 +210,9 @@ func (s *search) joinDraftPass(c *Candidate, position int) float64 {
 
 func (s *search) fill(choices []Choice) {
 	for _, o := range s.best {
-		choice := Choice{Proposer: Model, Length: o.position + 1}
+		choice := Choice{Origin: proposer.Model, Length: o.position + 1}
 		if !o.model {
-			choice.Proposer = s.candidates[o.candidate].Match.Proposer
+			choice.Origin = s.candidates[o.candidate].Match.Origin
 		}
 		choices[o.candidate] = choice
 	}

@@ -12,13 +12,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"hunch/proposer"
 )
 
 // A transcript in testdata is a story, a command a line, with "#" before comments:
 //
 //	join NAME count=1 context=200 left=100000 model=0.7 match=0 copy=0 chance=0
 //	                             chance=1 draws the verdicts at random; otherwise they are evenly spaced
-//	set NAME model=0.1           the draft model's true acceptance; copy is a match's, and match its length
+//	set NAME model=0.1           the drafter's true acceptance; copy is a match's, and match its length
 //	leave NAME
 //	machine pace=1 rows=1        factors on all true times, and on those of the target's passes over one row each
 //	run STEPS
@@ -86,12 +88,12 @@ type member struct {
 	random *rand.Rand
 }
 
-func (m *member) accepts(proposer string) bool {
+func (m *member) accepts(kind string) bool {
 	if m.settings["chance"] > 0 {
-		return m.random.Float64() < m.settings[proposer]
+		return m.random.Float64() < m.settings[kind]
 	}
-	whole, part := math.Modf(m.luck[proposer] + m.settings[proposer])
-	m.luck[proposer] = part
+	whole, part := math.Modf(m.luck[kind] + m.settings[kind])
+	m.luck[kind] = part
 	return whole > 0
 }
 
@@ -169,8 +171,8 @@ func (w *world) join(group string, words []string) {
 		"count": 1, "context": 200, "left": 1e5, "model": 0.7, "match": 0, "copy": 0, "chance": 0,
 	}, words)
 	for i := range int(s["count"]) {
-		c := Candidate{History: &History{}, Produced: 1, Endless: true, ModelLength: 16}
-		c.Context, c.Lag, c.Left = int(s["context"]), int(s["context"]), int(s["left"])
+		c := Candidate{History: &History{}, Produced: 1, ModelLength: 16}
+		c.Context, c.Lag, c.Remaining = int(s["context"]), int(s["context"]), int(s["left"])
 		phase := math.Mod(0.618*float64(i+1), 1)
 		luck := map[string]float64{"model": phase, "copy": phase}
 		w.members = append(w.members, &member{c, group, maps.Clone(s), luck, w.random})
@@ -181,24 +183,27 @@ func (w *world) step() {
 	var candidates []Candidate
 	for _, m := range w.members {
 		if m.Match = (Match{}); m.settings["match"] > 0 {
-			m.Match = Match{Lookup, int(m.settings["match"]), 16}
+			m.Match = Match{proposer.Lookup, int(m.settings["match"]), 16}
 		}
 		candidates = append(candidates, m.Candidate)
 	}
 	var target, plain Pass
 	var draft []Pass
+	var results []Result
 	tokens := 0
-	for i, choice := range w.governor.Choose(candidates, 2048) {
+	choices, _ := w.governor.Choose(Step{Candidates: candidates, Rows: 2048})
+	for i, choice := range choices {
 		m := w.members[i]
 		target.Add(m.Context, 1+choice.Length)
 		plain.Add(m.Context, 1)
-		for pass, rows := 0, m.Lag; choice.Proposer == Model && pass < choice.Length; pass, rows = pass+1, 1 {
+		for pass, rows := 0, m.Lag; choice.Origin == proposer.Model && pass < choice.Length; pass, rows = pass+1, 1 {
 			if pass == len(draft) {
 				draft = append(draft, Pass{})
 			}
 			draft[pass].Add(m.Context-rows, rows)
 		}
-		tokens += w.verify(m, choice)
+		results = append(results, m.verify(choice))
+		tokens += results[i].Emitted
 		w.count(m.group, choice)
 	}
 	scoring, drafting := w.machine["pace"]*trueTarget(target), 0.0
@@ -208,35 +213,34 @@ func (w *world) step() {
 	for _, p := range draft {
 		drafting += w.machine["pace"] * trueDraft(p)
 	}
-	w.governor.Timed(target, milliseconds(scoring), draft, milliseconds(drafting))
+	w.governor.Learn(results, milliseconds(scoring), milliseconds(drafting))
 	w.tally["all"]["gain"] += w.machine["pace"] * trueTarget(plain) * float64(tokens) / float64(len(w.members))
 	w.tally["all"]["steps"] += scoring + drafting
 }
 
-// verify returns the number of tokens that a member gains. Its context stays as it is, so that costs do too.
-func (w *world) verify(m *member, choice Choice) int {
-	run := func(proposer string, most int) (length int) {
-		for length < most && m.accepts(proposer) {
+// verify leaves a member's context as it is, so that costs stay too.
+func (m *member) verify(choice Choice) Result {
+	run := func(kind string, most int) (length int) {
+		for length < most && m.accepts(kind) {
 			length++
 		}
 		return length
 	}
+	r := Result{History: m.History, Match: m.Match, Cached: m.Context, Known: 1, Drafted: choice.Length}
 	var accepted, agreed int
-	if choice.Proposer == Model {
+	if choice.Origin == proposer.Model {
 		accepted = run("model", choice.Length)
 		agreed = run("copy", accepted+1)
-		w.governor.Verified(m.History, choice.Length, accepted)
+		r.DrafterCached, r.DrafterKnown = m.Context-m.Lag, m.Lag
 		m.Lag = 1 + accepted/choice.Length
 	} else {
 		agreed = run("copy", choice.Length+1)
 		accepted = min(agreed, choice.Length)
 		m.Lag = min(m.Lag+accepted+1, m.Context)
 	}
-	if m.Match.Length > 0 {
-		w.governor.Compared(m.History, m.Match, accepted+1, agreed)
-	}
-	m.Produced += accepted + 1
-	return accepted + 1
+	r.Accepted, r.Emitted, r.Agreed = accepted, accepted+1, agreed
+	m.Produced += r.Emitted
+	return r
 }
 
 func (w *world) count(group string, c Choice) {
@@ -247,7 +251,7 @@ func (w *world) count(group string, c Choice) {
 	tally["steps"]++
 	tally["length"] += float64(c.Length)
 	for key, holds := range map[string]bool{
-		"drafting": c.Length > 0, "model": c.Proposer == Model, "lookup": c.Proposer == Lookup,
+		"drafting": c.Length > 0, "model": c.Origin == proposer.Model, "lookup": c.Origin == proposer.Lookup,
 		"load": c.Reason == Load, "low_acceptance": c.Reason == LowAcceptance, "too_short": c.Reason == Length,
 	} {
 		if tally[key] += 0; holds {

@@ -50,7 +50,7 @@ func (s Sweep) requests() (total int) {
 
 // Run adds its setup and runs to r.
 func (s Sweep) Run(ctx context.Context, r result.Result, out *Output) error {
-	r.Axis, s.Data.Count = s.Axis, 0
+	r.Axis, s.Data.Count, s.Engine.Speculation.RoomForFixed = s.Axis, 0, true
 	for _, p := range s.Points {
 		s.Data.Count = max(s.Data.Count, p.Requests)
 	}

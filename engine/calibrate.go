@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"hunch/engine/internal/governor"
+	"hunch/engine/internal/memory"
+	"hunch/internal/device"
+	"hunch/internal/model"
+	"hunch/internal/tokens"
+	"hunch/proposer"
+	"hunch/sampler"
+)
+
+// calibrate times the target and the drafter on this device, for a governor's first prices.
+func (l *loop) calibrate(plan *memory.Plan) (*governor.Governor, error) {
+	target, err := l.calibrateTarget(plan)
+	var draft *governor.Curve
+	if err == nil && plan.Needs != nil {
+		draft, err = l.calibrateDrafter(plan)
+	}
+	return governor.New(target, draft), err
+}
+
+func (l *loop) calibrateTarget(plan *memory.Plan) (*governor.Curve, error) {
+	blocks := device.FirstBlocks(plan.ScratchBlocks())
+	positions := min(len(blocks)*plan.Block.Tokens, plan.Target.Context)
+	bench := newBench(l.device.Info(), plan.MaxNumBatchedTokens, positions, true)
+	return l.fit(bench, func(context, rows int) {
+		l.scorer.Begin()
+		l.scorer.Add(device.Sequence{Start: context, Count: rows, Blocks: blocks}, min(rows, l.scorer.LogitRows()))
+		l.scorer.Score()
+	})
+}
+
+// calibrateDrafter times drafts of one token, for made-up jobs. Rows are sequences, as in a step, for as long as there
+// can be more of those; but attention is timed on one.
+func (l *loop) calibrateDrafter(plan *memory.Plan) (*governor.Curve, error) {
+	needs, s := plan.Needs, &l.speculation
+	sequences := min(plan.Sequences(), plan.DraftLogitRows)
+	// The tables of all jobs together must stay within the limit.
+	blocks := device.FirstBlocks(min(plan.Blocks, plan.Limits.Blocks-sequences+1))
+	maxRows, positions, blockTokens := plan.MaxNumBatchedTokens, len(blocks)*plan.Block.DraftTokens, plan.Block.DraftTokens
+	if needs.TokenBytes == 0 {
+		maxRows, positions = sequences, sequences+l.device.Info().LongContext
+	}
+	positions = min(positions, cmp.Or(needs.Context, positions))
+	greedy, err := sampler.NewRules(sampler.Settings{TopP: 1}, sampler.Adjustments{Repetition: 1})
+	if err != nil {
+		return nil, err
+	}
+	source, zeros := greedy.Source(sampler.Seed{}), make([]int32, positions)
+	add := func(start, count int) {
+		job := proposer.Job{Text: tokens.Text{Prompt: zeros[:start+count]}, Source: &source, Drafts: 1}
+		job.Sequence = device.Sequence{Start: start, Count: count, Slot: l.slots.Put(job.Text, start, count)}
+		if slot := l.slots.Reserve(1); s.logitRows != nil {
+			job.LogitRows = s.logitRows[slot:][:1]
+		}
+		if blockTokens > 0 {
+			job.Blocks = blocks[:device.BlocksFor(start+count, blockTokens)]
+		}
+		s.jobs = append(s.jobs, job)
+	}
+	return l.fit(newBench(l.device.Info(), maxRows, positions, needs.GraphCalls > 0), func(context, rows int) {
+		l.slots.Reset()
+		s.jobs = s.jobs[:0]
+		for ; rows > 1 && len(s.jobs) < sequences-1 && (context == 0 || blockTokens == 0); rows-- {
+			add(context, 1)
+		}
+		add(context, rows)
+		l.slots.Upload()
+		s.propose()
+	})
+}
+
+// newBench is for passes of up to maxRows that stay within some positions, and may be padded to the size of a graph.
+func newBench(info device.Info, maxRows, positions int, graphs bool) governor.Bench {
+	pad := func(live int) int { return live }
+	timed := min(maxRows, info.GraphRows, positions)
+	bench := governor.Bench{Pad: pad, Throttles: info.Throttles, Context: min(info.LongContext, positions-timed)}
+	if graphs && info.PaysForPadding {
+		bench.Rows = model.Buckets(info, timed)
+		bench.Pad = func(live int) int { return model.Bucket(live, info.GraphRows) }
+		return bench
+	}
+	for rows := 1; rows <= timed; rows += max(1, rows/3) {
+		bench.Rows = append(bench.Rows, rows)
+	}
+	return bench
+}
+
+// fit fits a curve to the device's time for what pass enqueues.
+func (l *loop) fit(bench governor.Bench, pass func(context, rows int)) (curve *governor.Curve, err error) {
+	bench.Time = func(context, rows int) time.Duration {
+		l.device.Mark()
+		pass(context, rows)
+		l.device.Mark()
+		var lap [1]time.Duration
+		if err == nil {
+			err = errors.Join(l.device.Sync(), l.device.Laps(lap[:]))
+		}
+		return lap[0]
+	}
+	curve = governor.Calibrate(bench)
+	return curve, err
+}

@@ -1,0 +1,94 @@
+// Package reply turns the tokens of one output into its text, and says where it ends.
+package reply
+
+import (
+	"slices"
+
+	"hunch/internal/tokenizer"
+)
+
+// Options are a request's wishes for its outputs.
+type Options struct {
+	// Tokenizer is nil where outputs have no text. There are then no stop strings.
+	Tokenizer         *tokenizer.Tokenizer
+	KeepSpecialTokens bool
+
+	EndTokens []int32
+	// Stop lists strings that are not empty. None counts before an output has more than MinTokens.
+	Stop        []string
+	MinTokens   int
+	IncludeStop bool
+}
+
+// Rules never change, so all the choices of a request share them.
+type Rules struct {
+	options Options // with EndTokens ascending
+	stops   []stopString
+}
+
+// NewRules takes time and memory in proportion to the options.
+func NewRules(o Options) *Rules {
+	r := &Rules{options: o}
+	r.options.EndTokens = slices.Sorted(slices.Values(o.EndTokens))
+	for _, stop := range o.Stop {
+		r.stops = append(r.stops, newStopString(stop))
+	}
+	return r
+}
+
+// Endless reports whether only its length can end an output.
+func (r *Rules) Endless() bool { return len(r.options.EndTokens)+len(r.stops) == 0 }
+
+// End says why an output has ended. It is 0 until then.
+type End uint8
+
+// The ends.
+const (
+	Stopped End = iota + 1 // by an end token or a stop string
+	Cut                    // at its length
+)
+
+// Reply is one output.
+type Reply struct {
+	rules        *Rules
+	tokens, most int
+	end          End
+	decoder      *tokenizer.Decoder // nil without a tokenizer
+	text         stopFilter
+}
+
+// Begin starts an output of up to so many tokens.
+func (r *Rules) Begin(maxTokens int) *Reply {
+	o := r.options
+	reply := &Reply{rules: r, most: maxTokens}
+	reply.text = stopFilter{stops: r.stops, matched: make([]int32, len(r.stops)), include: o.IncludeStop}
+	if o.Tokenizer != nil {
+		reply.decoder = o.Tokenizer.NewDecoder(!o.KeepSpecialTokens)
+	}
+	return reply
+}
+
+// Push is the only way into an output that has not ended. It takes one token, drafted or not, so no rule about the end
+// can depend on how many tokens a step gave.
+func (r *Reply) Push(token int32) End {
+	r.tokens++
+	_, isEnd := slices.BinarySearch(r.rules.options.EndTokens, token)
+	if isEnd {
+		r.end = Stopped
+	} else if r.tokens == r.most {
+		r.end = Cut
+	}
+	if r.decoder == nil {
+		return r.end
+	}
+	r.text.muted = r.tokens <= r.rules.options.MinTokens
+	// An end token is left out of the text as a stop string is.
+	stopped := (!isEnd || r.text.include) && r.text.write(r.decoder.Next(token))
+	if stopped || r.end != 0 && r.text.write(r.decoder.Flush()) {
+		r.end = Stopped
+	}
+	return r.end
+}
+
+// Text returns the new text that is certain, or all of it if no more will follow. It is valid until the next Push.
+func (r *Reply) Text(last bool) []byte { return r.text.take(last) }
