@@ -41,6 +41,10 @@ func (l *logprobs) add(more logprobs) {
 // of the hidden state, so the final norm makes that token's logit 1 / sqrt(1/128 + epsilon), and the rest are 0.
 func parrotOdds(pieces int) (said, other float64) {
 	logit := 1 / math.Sqrt(1.0/128+1e-5)
+	if modeltest.DeviceName() != "cpu" {
+		// A GPU keeps the norm's output in half precision, whose values from 8 to 16 are 1/128 apart.
+		logit = math.Round(128*logit) / 128
+	}
 	total := math.Log(math.Exp(logit) + float64(modeltest.Vocabulary+pieces-1))
 	return logit - total, -total
 }
