@@ -95,6 +95,27 @@ func TestThePlanForAnAbsentH100IsWithinThreePercentOfItsStart(t *testing.T) {
 	}
 }
 
+// With the governor a step of 256 requests has up to 768 drafts, where a fixed length of 16 would fill its 2,048 rows.
+func TestOnlyLogitsThatAStepCanReachArePlanned(t *testing.T) {
+	o, card := mainJob().adaptively(16), PlanOptions{GPUMemory: 81559 << 20}
+	governed := must(PlanMemory(t.Context(), o, card))(t)
+	o.Speculation.RoomForFixed = true
+	const rows = (2048 - 256 - 768) + (2048 - 768) // the target's and the draft model's
+	if saved := must(PlanMemory(t.Context(), o, card))(t).Working - governed.Working; saved < rows*128256*4 {
+		t.Errorf("%d bytes are saved", saved)
+	}
+}
+
+func TestFewSequencesKeepThePrefixCache(t *testing.T) {
+	o := tiny(t)
+	o.Device = "cpu"
+	many := must(PlanMemory(t.Context(), o, PlanOptions{}))(t)
+	o.MaxNumSeqs = 2
+	if few := must(PlanMemory(t.Context(), o, PlanOptions{}))(t); few.CacheTokens < many.CacheTokens*9/10 {
+		t.Errorf("the cache holds %d tokens, and %d with more sequences", few.CacheTokens, many.CacheTokens)
+	}
+}
+
 func TestARefusalNamesTwoFlagsWhereOneIsNotEnough(t *testing.T) {
 	o, card := mainJob(), PlanOptions{GPUMemory: 48 << 30}
 	_, err := PlanMemory(t.Context(), o, card)

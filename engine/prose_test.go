@@ -69,6 +69,7 @@ func simulateProse(t testing.TB, easy float64) *rig {
 	return r
 }
 
+// The load is sustained: each place serves 16 requests in turn.
 func TestAdaptiveNeverLosesWhereAcceptanceComesInRuns(t *testing.T) {
 	for _, easy := range []float64{0.35, 0.65, 0.8} {
 		governed, other := simulateProse(t, easy), simulateProse(t, easy)
@@ -84,6 +85,21 @@ func TestAdaptiveNeverLosesWhereAcceptanceComesInRuns(t *testing.T) {
 			if got.speed < 0.98*plain.speed || got.speed < 0.95*best {
 				t.Error("that is too slow")
 			}
+			requireNoStall(t, l, got, plain)
+		}
+	}
+}
+
+// A burst ends with its hardest request, which waits for the others' drafts and gains little from its own. So its wall
+// time can grow, but its readers must not wait longer on average.
+func TestABurstOfUnlikeRequestsIsNoSlowerToRead(t *testing.T) {
+	for _, easy := range []float64{0.35, 0.65, 0.8} {
+		governed, other := simulateProse(t, easy), simulateProse(t, easy)
+		for _, atOnce := range []int{10, 20, 32, 48} {
+			l := load{in: 128, out: 512, atOnce: atOnce, requests: atOnce}
+			got, plain := governed.run(t, l, adaptive), other.run(t, l, off)
+			t.Logf("%.0f%% easy, %d at once: %.3f× off in wall time, %.3f× in TPOT",
+				100*easy, atOnce, got.speed/plain.speed, plain.tpot.Seconds()/got.tpot.Seconds())
 			requireNoStall(t, l, got, plain)
 		}
 	}
