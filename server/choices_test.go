@@ -11,21 +11,6 @@ import (
 	"hunch/server"
 )
 
-// byChoice sorts a reply, or the chunks of one, into an outcome for each choice, and returns the usage apart.
-func byChoice(replies ...reply) (outcomes []outcome, total usage) {
-	var own [][]reply
-	for _, r := range replies {
-		for _, c := range r.Choices {
-			own = append(own, make([][]reply, max(c.Index+1-len(own), 0))...)
-			own[c.Index] = append(own[c.Index], reply{Choices: []choice{c}})
-		}
-	}
-	for _, chunks := range own {
-		outcomes = append(outcomes, join(chunks...))
-	}
-	return outcomes, join(replies...).Usage
-}
-
 // choices returns the whole reply, which the streamed one must equal.
 func (s site) choices(t *testing.T, path string, body fields) ([]outcome, usage) {
 	t.Helper()

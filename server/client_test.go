@@ -1,51 +1,16 @@
 package server_test
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"hunch/engine"
-	"hunch/internal/model/modeltest"
 	"hunch/server"
 )
-
-// longContext takes the tiny model minutes to fill, so a request for all of it ends only if something ends it.
-const longContext = 100_000
-
-var endless = with(greedy, fields{"max_tokens": longContext - 1, "stream": true})
-
-func longModel(t *testing.T, sequences int) engine.Options {
-	t.Helper()
-	dir := modeltest.Write(t, "llama", modeltest.Options{Context: longContext})
-	return engine.Options{Model: dir, MaxNumSeqs: sequences, MaxNumBatchedTokens: 16}
-}
-
-// dial sends a request whose body is declared to have length bytes, and reads nothing.
-func (s site) dial(t *testing.T, body string, length int) net.Conn {
-	t.Helper()
-	conn, err := net.Dial("tcp", s.Listener.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close() })
-	const form = "POST %s HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n%s"
-	if _, err := fmt.Fprintf(conn, form, completions, length, body); err != nil {
-		t.Fatal(err)
-	}
-	return conn
-}
-
-func (s site) begin(t *testing.T, request fields) net.Conn {
-	t.Helper()
-	body := encode(t, request)
-	return s.dial(t, body, len(body))
-}
 
 func (s site) awaitAborted(t *testing.T, requests uint64) {
 	t.Helper()
@@ -103,20 +68,13 @@ func TestClientThatStopsReadingIsDropped(t *testing.T) {
 
 func TestClientThatStopsSendingIsDropped(t *testing.T) {
 	s := newSite(t, tinyModel(t), server.Options{ClientTimeout: 500 * time.Millisecond})
-	r, err := http.ReadResponse(bufio.NewReader(s.dial(t, `{"prompt":`, 100)), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer r.Body.Close()
-	response{r.StatusCode, r.Header, r.Body}.expectError(t, http.StatusRequestTimeout, "", "500ms")
+	responseOn(t, s.dial(t, `{"prompt":`, 100)).expectError(t, http.StatusRequestTimeout, "", "500ms")
 }
 
 func TestTimeInTheQueueIsNotTheClients(t *testing.T) {
 	const timeout = 500 * time.Millisecond
-	for _, http2 := range []bool{false, true} {
-		s := unstartedSite(t, longModel(t, 1), server.Options{ClientTimeout: timeout})
-		s.EnableHTTP2 = http2
-		s.StartTLS()
+	for protocol, start := range protocols {
+		s := startSite(t, longModel(t, 1), server.Options{ClientTimeout: timeout}, start)
 		ctx, cancel := context.WithCancel(t.Context())
 		if _, err := s.engine.Generate(ctx, engine.Request{Prompt: []int32{1}, IgnoreEOS: true}); err != nil {
 			t.Fatal(err)
@@ -124,7 +82,7 @@ func TestTimeInTheQueueIsNotTheClients(t *testing.T) {
 		queued := s.post(t, completions, with(greedy, fields{"stream": true}))
 		time.Sleep(timeout * 3 / 2)
 		cancel()
-		expect(t, fmt.Sprint("finish with HTTP/2 ", http2), join(queued.chunks(t)...).Finish, "length")
+		expect(t, "finish over "+protocol, join(queued.chunks(t)...).Finish, "length")
 	}
 }
 

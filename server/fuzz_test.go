@@ -2,8 +2,6 @@ package server_test
 
 import (
 	"net/http"
-	"net/http/httptest"
-	"strings"
 	"testing"
 
 	"hunch/engine"
@@ -15,16 +13,11 @@ import (
 func FuzzRequests(f *testing.F) {
 	dir := modeltest.Write(f, "llama", modeltest.Options{Layers: 1})
 	modeltest.WriteJSON(f, dir, "tokenizer_config.json", fields{"chat_template": toolTemplate})
-	e, err := engine.Open(f.Context(), engine.Options{
-		Model: dir, Device: "cpu", MaxModelLen: 96, MaxNumSeqs: 4, Speculation: engine.Speculation{Model: "ngram"},
-	})
-	if err != nil {
-		f.Fatal(err)
-	}
-	defer e.Close()
 	options := hermesServer
 	options.MaxChoices, options.RequestMetrics = 4, server.DetailedMetrics
-	handler := server.New(e, options)
+	s := newSite(f, engine.Options{
+		Model: dir, Device: "cpu", MaxModelLen: 96, MaxNumSeqs: 4, Speculation: engine.Speculation{Model: "ngram"},
+	}, options)
 
 	f.Add(`{"prompt":["a",[1,2]],"n":2,"echo":true,"stop":["b"],"max_tokens":3,"truncate_prompt_tokens":-1,"top_k":2}`)
 	f.Add(`{"prompt":[1],"stream":true,"stream_options":{"include_usage":true},"return_steps":true,"top_p":0.5}`)
@@ -37,10 +30,10 @@ func FuzzRequests(f *testing.F) {
 	f.Add(`{"tokens":[1,318]}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		for _, path := range []string{completions, chats, "/tokenize", "/detokenize"} {
-			reply := httptest.NewRecorder()
-			handler.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, path, strings.NewReader(body)))
-			if reply.Code >= http.StatusInternalServerError {
-				t.Errorf("%s: %s", path, reply.Body)
+			if r := s.post(t, path, body); r.status >= http.StatusInternalServerError {
+				t.Errorf("%s: %s", path, r.text(t, r.status, ""))
+			} else {
+				r.text(t, r.status, "") // which fails if a panic cuts it short
 			}
 		}
 	})

@@ -13,7 +13,7 @@ import (
 )
 
 func (s site) officialClient() openai.Client {
-	return openai.NewClient(option.WithBaseURL(s.URL+"/v1"), option.WithAPIKey("None"), option.WithMaxRetries(0))
+	return openai.NewClient(option.WithBaseURL(s.url+"/v1"), option.WithAPIKey("None"), option.WithMaxRetries(0))
 }
 
 func TestOfficialClient(t *testing.T) {

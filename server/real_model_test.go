@@ -33,7 +33,8 @@ func TestOfficialClientWithARealModel(t *testing.T) {
 			expect(t, "finish", reply.Choices[0].FinishReason, "stop")
 			expect(t, "usage", []int64{reply.Usage.PromptTokens, reply.Usage.CompletionTokens}, []int64{42, 8})
 		}
-		expect(t, "/metrics shows accepted drafts", s.metrics(t)["vllm:spec_decode_num_accepted_tokens_total"] > 0, true)
+		accepted := s.metrics(t)["vllm:spec_decode_num_accepted_tokens_total"]
+		expect(t, "/metrics shows accepted drafts", accepted > 0, true)
 	})
 	t.Run("tools", func(t *testing.T) { askForTheTide(t, client) })
 	t.Run("errors", func(t *testing.T) {
@@ -106,7 +107,8 @@ func askForTheTide(t *testing.T, client openai.Client) {
 	}
 
 	asked := replies[0].Choices[0].Message
-	request.Messages = append(request.Messages, asked.ToParam(), openai.ToolMessage("It is high.", asked.ToolCalls[0].ID))
+	result := openai.ToolMessage("It is high.", asked.ToolCalls[0].ID)
+	request.Messages = append(request.Messages, asked.ToParam(), result)
 	answer := askBothWays(t, client, request)[0]
 	expect(t, "the result reaches the prompt", answer.Usage.PromptTokens > replies[0].Usage.TotalTokens, true)
 }

@@ -12,29 +12,6 @@ import (
 	"hunch/server"
 )
 
-func (r response) expectError(t *testing.T, status int, param string, words ...string) {
-	t.Helper()
-	r.reply(t, status).expectError(t, status, param, words...)
-}
-
-func (r reply) expectError(t *testing.T, status int, param string, words ...string) {
-	t.Helper()
-	if r.Error == nil {
-		t.Fatalf("no error in %+v", r)
-	}
-	if got := r.Error.Param; (got == nil) != (param == "") || got != nil && *got != param {
-		t.Errorf("param is %s, want %q: %s", encode(t, got), param, r.Error.Message)
-	}
-	if r.Error.Code != status || !strings.HasSuffix(r.Error.Type, "Error") {
-		t.Errorf("code %d and type %q for status %d", r.Error.Code, r.Error.Type, status)
-	}
-	for _, word := range words {
-		if !strings.Contains(r.Error.Message, word) {
-			t.Errorf("%q is not in the message %q", word, r.Error.Message)
-		}
-	}
-}
-
 var routes = map[string]string{completions: `"prompt":"Q"`, chats: `"messages":[{"role":"user","content":"Q"}]`}
 
 func TestBadFieldsAreNamed(t *testing.T) {

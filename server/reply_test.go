@@ -3,7 +3,6 @@ package server_test
 import (
 	"fmt"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,27 +12,6 @@ import (
 	"hunch/internal/model/modeltest"
 	"hunch/server"
 )
-
-var greedy = fields{"prompt": "Q", "temperature": 0, "max_tokens": 24, "ignore_eos": true}
-
-func expect[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s:\n got %#v\nwant %#v", what, got, want)
-	}
-}
-
-// spell gives the tiny tokenizer's ids for text that has none of its merges, with ^ and $ for the special tokens.
-func spell(text string) []int32 {
-	ids := make([]int32, len(text))
-	for i, b := range []byte(text) {
-		ids[i] = int32(b)
-		if special, ok := map[byte]int32{'^': modeltest.StartID, '$': modeltest.EndID}[b]; ok {
-			ids[i] = special
-		}
-	}
-	return ids
-}
 
 func TestWireFormat(t *testing.T) {
 	s := newSite(t, tinyModel(t), server.Options{ModelNames: []string{"tiny", "alias"}})

@@ -93,12 +93,11 @@ func (e errand) run(t *testing.T, s site, count *tally, stream bool, patience ti
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	body := strings.NewReader(encode(t, with(e.body, fields{"stream": stream})))
-	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, s.URL+e.path, body)
 	var replies []reply
-	r, err := s.Client().Do(request)
+	r, err := s.do(ctx, http.MethodPost, e.path, body)
 	if err == nil {
-		defer r.Body.Close()
-		lines := bufio.NewScanner(r.Body)
+		defer r.body.Close()
+		lines := bufio.NewScanner(r.body)
 		for lines.Scan() {
 			if data := strings.TrimPrefix(lines.Text(), "data: "); strings.HasPrefix(data, "{") && ctx.Err() == nil {
 				replies = append(replies, decode[reply](t, data))
@@ -148,7 +147,7 @@ func TestSoak(t *testing.T) {
 
 func soak(t *testing.T, s site, errands []errand, duration time.Duration) {
 	// Connections are kept, or else reset: thousands that linger would use up the ports.
-	transport := s.Client().Transport.(*http.Transport)
+	transport := s.client.Transport.(*http.Transport)
 	transport.MaxIdleConnsPerHost = *soakClients
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -177,7 +176,7 @@ func soak(t *testing.T, s site, errands []errand, duration time.Duration) {
 	}
 	all.Wait()
 
-	s.Client().CloseIdleConnections()
+	s.client.CloseIdleConnections()
 	s.await(t, "every block is free and every goroutine has ended", func(stats engine.Stats) bool {
 		return stats.Running+stats.Waiting == 0 && stats.CacheUsage == 0 && runtime.NumGoroutine() <= goroutines
 	})
@@ -212,11 +211,6 @@ func TestThousandsOfOpenStreams(t *testing.T) {
 		blocker.Close()
 	}
 	for _, conn := range open {
-		r, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		expect(t, "text", join(response{r.StatusCode, r.Header, r.Body}.chunks(t)...).Text, strings.Join(sixWords, ""))
-		r.Body.Close()
+		expect(t, "text", join(responseOn(t, conn).chunks(t)...).Text, strings.Join(sixWords, ""))
 	}
 }

@@ -39,7 +39,10 @@ func TestTurns(t *testing.T) {
 		{thinker, "<think>cut short </thi", &Piece{Reasoning: "cut short </thi"}},
 		{thinker, "Write <think>a</think>.", nil},
 		{thinker, " <thi", nil},
-		{Options{Reasoning: true, Thinking: OpensThinking("assistant\n<think>\n")}, "a</think>b", &Piece{Reasoning: "a", Content: "b"}},
+		{
+			Options{Reasoning: true, Thinking: OpensThinking("assistant\n<think>\n")}, "a</think>b",
+			&Piece{Reasoning: "a", Content: "b"},
+		},
 		{Options{Reasoning: true, Thinking: OpensThinking("<think>\n\n</think>\n\n")}, "a</think>b", nil},
 
 		{hermes, "<tool_call>\n" + tide + "\n</tool_call>", &Piece{Calls: []Call{tideCall}}},
