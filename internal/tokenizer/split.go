@@ -42,7 +42,7 @@ func splitByPattern(pattern string) (splitter, error) {
 				goesOn, text = yield(text[:size]), text[size:]
 			}
 		}
-		runes := []rune(text)
+		runes := toRunes(text)
 		// Matching fails only on a time limit or a stack limit, and neither is set.
 		_ = re.FindRunesMatches(runes, 0, func(match regexp2.MatchView) bool {
 			start, length, _ := match.GroupRange(0)
@@ -53,6 +53,16 @@ func splitByPattern(pattern string) (splitter, error) {
 		cutAt(len(runes))
 		return goesOn
 	}, nil
+}
+
+// toRunes is []rune(text) in code that can be preempted. The runtime's own cannot, so on megabytes of text a garbage
+// collection would keep every other goroutine waiting for it.
+func toRunes(text string) []rune {
+	runes := make([]rune, 0, utf8.RuneCountInString(text))
+	for _, r := range text {
+		runes = append(runes, r)
+	}
+	return runes
 }
 
 // splitDigits cuts numbers from the text around them, and if individual is set also between their digits.
