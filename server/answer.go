@@ -16,47 +16,42 @@ type reader func(body []byte, requestID string) (job.Job, error)
 // answer returns the handler of a route that generates. The engine checks a job before any header is sent.
 func (s *server) answer(read reader) handler {
 	return func(c *client) error {
-		var places int64
-		defer func() { s.places.Release(places) }()
-		takePlaces := func(total int) error {
-			if !s.places.TryAcquire(int64(total) - places) {
-				return c.tooBusy("the server is at its limit of %d requests at once (--max-concurrent-requests)",
-					s.options.MaxConcurrentRequests)
-			}
-			places = int64(total)
-			return nil
+		t := s.newTicket()
+		defer t.release()
+		if err := t.holdChoices(1); err != nil {
+			_ = s.skipBody(c) // The refusal stands either way.
+			return err
 		}
 		ctx, cancel := context.WithCancel(c.request.Context())
 		defer cancel() // frees the cache of a client that was dropped
 
-		g, err := parseBody(s, c, func(body []byte) (*generation, error) {
-			// A full server parses nothing, and one that is too full for this job tokenizes nothing.
-			if err := takePlaces(1); err != nil {
-				return nil, err
-			}
-			j, err := read(body, c.request.Header.Get(requestIDHeader))
-			if err != nil {
-				return nil, err
-			}
-			if err := takePlaces(len(j.Inputs) * j.N); err != nil {
-				return nil, err
-			}
-			g, err := s.generate(ctx, j, c.arrived)
-			if refusal, ok := errors.AsType[*engine.RequestError](err); ok {
-				return nil, j.Reply.Refusal(refusal)
-			}
-			return g, err
-		})
+		g, err := parseBody(s, c, func(body []byte) (*generation, error) { return s.start(ctx, c, t, read, body) })
 		if err != nil {
 			return err
 		}
-		c.freeRoom()
+		c.room.release()
 		if g.stream {
 			s.sendEvents(c, g)
 			return nil
 		}
 		return sendWhole(c, g)
 	}
+}
+
+// start takes a body as far as the engine's queue. A server that is too full for its choices tokenizes nothing.
+func (s *server) start(ctx context.Context, c *client, t *ticket, read reader, body []byte) (*generation, error) {
+	j, err := read(body, c.request.Header.Get(requestIDHeader))
+	if err != nil {
+		return nil, err
+	}
+	if err := t.holdChoices(len(j.Inputs) * j.N); err != nil {
+		return nil, err
+	}
+	g, err := s.generate(ctx, j, t, c.arrived)
+	if refusal, ok := errors.AsType[*engine.RequestError](err); ok {
+		return nil, j.Reply.Refusal(refusal)
+	}
+	return g, err
 }
 
 func sendWhole(c *client, g *generation) error {

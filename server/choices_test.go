@@ -113,3 +113,28 @@ func TestTooManyAtOnce(t *testing.T) {
 		return s.post(t, completions, with(greedy, fields{"n": 3})).status == http.StatusOK
 	})
 }
+
+func TestTooManyTokensAtOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("sends 67 MB")
+	}
+	s := newSite(t, longModel(t, 1), server.Options{})
+	// The limit of 4,096 × 8,192 tokens holds 338 of these.
+	prompt := "[" + strings.Repeat("1,", 98_999) + "1]"
+	list := func(prompts int) string {
+		return `{"stream":true,"prompt":[` + strings.Repeat(prompt+",", prompts-1) + prompt + "]}"
+	}
+	s.post(t, completions, endless)
+	var holder response
+	for _, prompts := range []int{84, 84, 84, 84, 2} {
+		holder = s.post(t, completions, list(prompts))
+		expect(t, "status", holder.status, http.StatusOK)
+	}
+	s.post(t, completions, list(1)).expectError(t, http.StatusTooManyRequests, "", "33554432 tokens")
+	expect(t, "a short prompt", s.post(t, completions, endless).status, http.StatusOK)
+
+	holder.body.Close()
+	s.await(t, "there is room again", func(engine.Stats) bool {
+		return s.post(t, completions, list(1)).status == http.StatusOK
+	})
+}

@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"hunch/server/internal/wire"
 )
 
@@ -25,9 +23,8 @@ type client struct {
 	timeout time.Duration
 	arrived time.Time
 
-	// room, if set, is where the body holds roomTaken bytes.
-	room      *semaphore.Weighted
-	roomTaken int64
+	// room is what the body holds in its lane.
+	room claim
 	// status goes out with the first write, and is 0 from then on.
 	status int
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -64,6 +65,38 @@ func TestClientThatStopsReadingHoldsUpNobody(t *testing.T) {
 
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	stall(t, 500*time.Millisecond).awaitAborted(t, 1)
+}
+
+// timedWriter notes the most bytes that were written under one deadline, and any that had none.
+type timedWriter struct {
+	*httptest.ResponseRecorder
+	deadline             time.Time
+	since, most, untimed int
+}
+
+func (w *timedWriter) SetWriteDeadline(deadline time.Time) error {
+	w.deadline, w.since = deadline, 0
+	return nil
+}
+
+func (w *timedWriter) Write(data []byte) (int, error) {
+	if w.deadline.IsZero() {
+		w.untimed += len(data)
+	}
+	w.since += len(data)
+	w.most = max(w.most, w.since)
+	return w.ResponseRecorder.Write(data)
+}
+
+func TestTheTimeoutIsForEachPartOfAReply(t *testing.T) {
+	options := server.Options{ModelNames: []string{strings.Repeat("m", 1<<20)}}
+	handler := server.New(newSite(t, tinyModel(t), server.Options{}).engine, options)
+	body := encode(t, fields{"prompt": make([]int, 200), "n": 4, "prompt_logprobs": 20, "max_tokens": 1})
+	w := &timedWriter{ResponseRecorder: httptest.NewRecorder()}
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, completions, strings.NewReader(body)))
+
+	expect(t, "positions of the last choice", len(decode[reply](t, w.Body.String()).Choices[3].PromptLogprobs), 200)
+	expect(t, "the most bytes under one deadline, and those under none", []int{w.most, w.untimed}, []int{64 << 10, 0})
 }
 
 func TestClientThatStopsSendingIsDropped(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 // needs, since thousands may wait for minutes.
 type generation struct {
 	ctx        context.Context
+	metrics    *metrics.Metrics
 	reply      job.Reply
 	stream     bool
 	promptOnly bool
@@ -35,7 +36,7 @@ type news struct {
 }
 
 // generate starts every choice. They run until ctx ends.
-func (s *server) generate(ctx context.Context, j job.Job, arrived time.Time) (*generation, error) {
+func (s *server) generate(ctx context.Context, j job.Job, t *ticket, arrived time.Time) (*generation, error) {
 	prompts, reading, err := s.prepare(ctx, &j)
 	if err != nil {
 		return nil, err
@@ -44,12 +45,15 @@ func (s *server) generate(ctx context.Context, j job.Job, arrived time.Time) (*g
 	for i, prompt := range prompts {
 		tokens[i] = prompt.Tokens
 	}
+	if err := t.holdTokens(j.Request, tokens); err != nil {
+		return nil, err
+	}
 	outputs, err := s.engine.GenerateChoices(ctx, j.Request, tokens, j.N)
 	if err != nil {
 		return nil, err
 	}
 	g := &generation{
-		ctx: ctx, reply: j.Reply, stream: j.Stream, promptOnly: j.PromptOnly, n: j.N,
+		ctx: ctx, metrics: s.metrics, reply: j.Reply, stream: j.Stream, promptOnly: j.PromptOnly, n: j.N,
 		news: make(chan news), usages: make([]engine.Usage, len(outputs)),
 	}
 	if j.ShowPrompts {
@@ -92,6 +96,7 @@ func (g *generation) delivered(delta engine.Delta) engine.Delta {
 	if !g.promptOnly {
 		return delta
 	}
+	g.metrics.Withhold(len(delta.Tokens))
 	usage := engine.Usage{PromptTokens: delta.Usage.PromptTokens, CachedTokens: delta.Usage.CachedTokens}
 	return engine.Delta{Finish: engine.FinishLength, Usage: usage, PromptLogprobs: delta.PromptLogprobs}
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -66,7 +67,8 @@ type Options struct {
 	MaxBodyBytes int64
 	// MaxChoices bounds a request's prompts times its n, and MaxStopStrings its stop strings.
 	MaxChoices, MaxStopStrings int
-	// MaxConcurrentRequests bounds the choices that are running or waiting. Past it a request gets 429.
+	// MaxConcurrentRequests bounds the choices that are running or waiting. Their input is bounded too, at 8,192
+	// tokens times this number or its default, whichever is larger. Past either limit a request gets 429.
 	MaxConcurrentRequests int
 	// ClientTimeout bounds the wait for a client to send its body, and to take each 64 KiB of a reply. Time that the
 	// client spends waiting for the server does not count.
@@ -88,4 +90,11 @@ func (o Options) withDefaults(info engine.Info) Options {
 	o.MaxChoices = min(cmp.Or(o.MaxChoices, DefaultMaxChoices), o.MaxConcurrentRequests)
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, DefaultClientTimeout)
 	return o
+}
+
+// maxHeldTokens bounds the input of all open requests, by default at 128 MiB of ids. A lower limit of choices does not
+// lower it, because a server that takes few requests may well take long ones.
+func (o Options) maxHeldTokens() int64 {
+	const perChoice = 8192
+	return perChoice * int64(min(max(o.MaxConcurrentRequests, DefaultMaxConcurrentRequests), math.MaxInt32))
 }

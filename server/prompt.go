@@ -34,7 +34,9 @@ func (s *server) prepare(ctx context.Context, j *job.Job) (prompts []job.Prompt,
 			return nil, reading, err
 		}
 		if in.Chat != nil {
-			reading = turn.Options{Reasoning: s.options.SplitReasoning, Thinking: turn.OpensThinking(text), Calls: j.Calls}
+			reading = turn.Options{
+				Reasoning: s.options.SplitReasoning, Thinking: turn.OpensThinking(text), Calls: j.Calls,
+			}
 		}
 		prompt, err := s.prompt(ctx, in, text, s.tokensToKeep(j))
 		if err != nil {

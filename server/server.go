@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/semaphore"
-
 	"hunch/engine"
 	"hunch/internal/metrics"
 	"hunch/server/internal/job"
@@ -30,8 +28,8 @@ type server struct {
 	routes  map[string]route
 
 	lanes []lane
-	// places has a unit for each choice that may be running or waiting.
-	places *semaphore.Weighted
+	// These are shared by the jobs that are running or waiting.
+	choices, tokens *quota
 }
 
 // route is what a path does.
@@ -58,8 +56,8 @@ func New(e *engine.Engine, options Options) http.Handler {
 	}
 	s := &server{
 		engine: e, info: info, options: options, metrics: metrics.New(e, options.ModelNames[0]),
-		openai: openai.New(setup),
-		lanes:  newLanes(), places: semaphore.NewWeighted(int64(options.MaxConcurrentRequests)),
+		openai: openai.New(setup), lanes: newLanes(),
+		choices: newQuota(int64(options.MaxConcurrentRequests)), tokens: newQuota(options.maxHeldTokens()),
 	}
 	s.routes = map[string]route{
 		"/v1/completions":      {s.admitUser, methods{http.MethodPost: s.answer(s.openai.ReadCompletion)}},
@@ -84,13 +82,16 @@ func New(e *engine.Engine, options Options) http.Handler {
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := newClient(w, r, s.options.ClientTimeout)
 	defer c.limitWrites() // net/http sends the last bytes after the handler returns
-	defer c.freeRoom()
+	defer c.room.release()
 	if id := r.Header.Get(requestIDHeader); id != "" {
 		w.Header().Set(requestIDHeader, id)
 	}
 	if err := s.dispatch(c); err != nil {
-		c.freeRoom()
+		c.room.release()
 		failure := s.report(err)
+		if failure.Status == http.StatusTooManyRequests {
+			w.Header().Set("Retry-After", "1")
+		}
 		c.sendJSON(failure.Status, func(out *wire.Encoder) { openai.WriteError(out, failure) })
 	}
 }

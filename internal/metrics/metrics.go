@@ -24,6 +24,7 @@ type Source interface {
 type Metrics struct {
 	http.Handler
 	requests histograms
+	output   *output
 }
 
 // New labels the series with modelName.
@@ -34,10 +35,12 @@ func New(source Source, modelName string) *Metrics {
 	// A name can be a path, and a path need not be UTF-8 as a label must.
 	labels := prometheus.Labels{"model_name": strings.ToValidUTF8(modelName, "\uFFFD"), "engine": "0"}
 	labelled := prometheus.WrapRegistererWith(labels, registry)
-	labelled.MustRegister(collector{source})
+	given := new(output)
+	labelled.MustRegister(collector{source, given})
 	return &Metrics{
 		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		requests: newHistograms(labelled, source.Info().MaxModelLen),
+		output:   given,
 	}
 }
 
@@ -45,12 +48,16 @@ func New(source Source, modelName string) *Metrics {
 //
 // Series under vllm: have vLLM's names and meanings, for its dashboards and tools. Ours must go under hunch_, because
 // those tools match names by substring and add up what they find.
-type collector struct{ source Source }
+type collector struct {
+	source Source
+	output *output
+}
 
 func (c collector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, stats := scrape{out}, c.source.Stats()
+	stats.GenerationTokens = c.output.delivered(stats.GenerationTokens)
 	s.settings(c.source.Info())
 	s.load(stats)
 	s.finished(stats.Finished)

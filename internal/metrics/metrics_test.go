@@ -61,8 +61,11 @@ var idle = engine.Stats{
 	Speculation: engine.SpeculationStats{AcceptedPerPosition: make([]uint64, 3), Lengths: make([]uint64, 4)},
 }
 
+// modelName needs escaping, and is not UTF-8.
+const modelName = "a\"b\xff"
+
 func newMetrics(info engine.Info, stats engine.Stats) *metrics.Metrics {
-	return metrics.New(&script{info, []engine.Stats{stats}}, "a\"b\xff")
+	return metrics.New(&script{info, []engine.Stats{stats}}, modelName)
 }
 
 var histogramSeries = regexp.MustCompile(`^\S+_(bucket|sum|count)\b`)
