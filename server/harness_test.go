@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http/httptest"
 	"reflect"
+	"sync"
 	"testing"
 	"time"
 
@@ -56,6 +57,15 @@ func check(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// together runs a function on several goroutines, and waits for them.
+func together(count int, run func(i int)) {
+	var all sync.WaitGroup
+	for i := range count {
+		all.Go(func() { run(i) })
+	}
+	all.Wait()
 }
 
 // site is a real engine behind a real listener on loopback.

@@ -1,0 +1,161 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"hunch/engine"
+	"hunch/internal/model/modeltest"
+	"hunch/server"
+)
+
+// On a GPU other company in a batch changes the order of sums, so a reply may part from its reference at a near-tie:
+// a greedy token whose logit is this near the best. It is twice the bound of one logit in testdata/bounds.json.
+const nearTie = 2 * 0.08
+
+// errand is a request with the reply that it gets alone and without speculation.
+type errand struct {
+	path string
+	body fields
+	want []outcome
+	// likeliest has the reference's best tokens at each position, where near-ties are allowed.
+	likeliest []map[int32]fields
+}
+
+func newErrands(t *testing.T, model engine.Options) []errand {
+	reference, random := newSite(t, model, server.Options{}), rand.New(rand.NewPCG(1, 2))
+	extras := []fields{{"temperature": 0}, {"n": 2}, {"stop": "e"}, {"num_speculative_tokens": 1}, {"cache_salt": "s"}}
+	exact := modeltest.DeviceName() == "cpu"
+	if exact { // Under these the logits alone do not show a near-tie.
+		extras = append(extras, fields{"top_p": 0.8}, fields{"frequency_penalty": 0.7}, fields{"min_tokens": 1})
+	}
+	var errands []errand
+	for i := range 3 * len(extras) {
+		// Prompts share beginnings and repeat themselves, for the prefix cache and for lookup.
+		text := strings.Repeat("one two three ", 1+random.IntN(9)) + fmt.Sprint(i)
+		e := errand{path: completions, body: fields{"prompt": text}}
+		if i%3 == 0 {
+			e = errand{path: chats, body: fields{"messages": userSays(text)}}
+		}
+		e.body = with(with(e.body, extras[i%len(extras)]),
+			fields{"seed": i, "max_tokens": 1 + random.IntN(60), "return_token_ids": true})
+		if !exact {
+			e.body["temperature"] = 0
+		}
+		e.want, _ = byChoice(reference.post(t, e.path, e.body).reply(t, http.StatusOK))
+		if first := e.want[0]; !exact {
+			// A greedy request's choices are alike, so the first stands for all.
+			e.want = slices.Repeat(e.want[:1], len(e.want))
+			whole := slices.Concat(first.Prompt, first.Tokens)
+			scoring := fields{"prompt": whole, "max_tokens": 1, "prompt_logprobs": 20}
+			scored := reference.post(t, completions, scoring).reply(t, http.StatusOK)
+			e.likeliest = scored.Choices[0].PromptLogprobs[len(first.Prompt):]
+		}
+		errands = append(errands, e)
+	}
+	return errands
+}
+
+// partsAtNearTie reports whether the first token that differs from the reference's was nearly as likely.
+func (e errand) partsAtNearTie(got outcome) bool {
+	want := e.want[0].Tokens
+	for i := range min(len(got.Tokens), len(e.likeliest)) {
+		if got.Tokens[i] != want[i] {
+			own, listed := e.likeliest[i][got.Tokens[i]]["logprob"].(float64)
+			return listed && got.Finish != "" && e.likeliest[i][want[i]]["logprob"].(float64)-own <= nearTie
+		}
+	}
+	return false
+}
+
+// tally counts replies that were checked and the choices among them that met a near-tie, and the drafts of unseeded
+// requests that had a token accepted or rejected.
+type tally struct{ replies, nearTies, accepted, rejected atomic.Int64 }
+
+// fetch returns a reply or its chunks, or false if patience runs out first. Unlike caller.send it keeps nothing.
+func (c caller) fetch(t *testing.T, path string, body fields, patience time.Duration) (replies []reply, answered bool) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	r, err := c.do(ctx, http.MethodPost, path, strings.NewReader(encode(t, body)))
+	var text []byte
+	if err == nil {
+		defer r.body.Close()
+		text, err = io.ReadAll(r.body)
+	}
+	if ctx.Err() != nil {
+		return nil, false
+	}
+	expect(t, "the error", err, nil)
+	for line := range strings.Lines(string(text)) {
+		if data := strings.TrimPrefix(line, "data: "); strings.HasPrefix(data, "{") {
+			replies = append(replies, decode[reply](t, data))
+		}
+	}
+	return replies, true
+}
+
+// judge holds a reply to the reference's.
+func (e errand) judge(t *testing.T, got []outcome, count *tally) {
+	for i := range got {
+		if e.partsAtNearTie(got[i]) {
+			count.nearTies.Add(1)
+			got[i] = e.want[0]
+		}
+	}
+	expect(t, fmt.Sprint(e.body), got, e.want)
+}
+
+// unseeded is sampled and has no seed, so its drafts are verified by rejection sampling and not by matching.
+var unseeded = errand{path: chats, body: fields{
+	"messages": userSays("one two three one two three"), "temperature": 1, "top_k": 3, "max_tokens": 30,
+	"ignore_eos": true, "logprobs": true, "top_logprobs": 3, "return_steps": true,
+}}
+
+// judgeUnseeded has no reference, but whatever the draft proposed, each token must be within the target's top_k.
+func judgeUnseeded(t *testing.T, choices []outcome, count *tally) {
+	if len(choices) != 1 || len(choices[0].Logprobs.Content) != 30 || choices[0].Finish != "length" {
+		t.Errorf("an unseeded reply is not one of 30 tokens: %+v", choices)
+		return
+	}
+	for _, token := range choices[0].Logprobs.Content {
+		if token.Logprob < token.Top[2].Logprob {
+			t.Errorf("an unseeded reply has a token from outside top_k: %+v", token)
+		}
+	}
+	for _, step := range choices[0].Steps {
+		if step["accepted"] != 0.0 {
+			count.accepted.Add(1)
+		}
+		if step["accepted"] != step["drafted"] {
+			count.rejected.Add(1)
+		}
+	}
+}
+
+// runErrand sends a random one, and in one case of four may leave early.
+func runErrand(t *testing.T, s site, errands []errand, random *rand.Rand, count *tally) {
+	e, judge := unseeded, judgeUnseeded
+	if random.IntN(4) > 0 {
+		e = errands[random.IntN(len(errands))]
+		judge = e.judge
+	}
+	patience, impatient := 2*time.Minute, random.IntN(4) == 0
+	if impatient {
+		patience = time.Duration(random.IntN(200)) * time.Millisecond
+	}
+	if replies, ok := s.fetch(t, e.path, with(e.body, fields{"stream": random.IntN(2) == 0}), patience); ok {
+		got, _ := byChoice(replies...)
+		judge(t, got, count)
+		count.replies.Add(1)
+	} else if !impatient {
+		t.Errorf("%v got no reply", e.body)
+	}
+}
