@@ -42,8 +42,9 @@ func (l *loop) calibrateDrafter(plan *memory.Plan) (*governor.Curve, error) {
 	sequences := min(plan.Sequences(), plan.DraftLogitRows)
 	// The tables of all jobs together must stay within the limit.
 	blocks := device.FirstBlocks(min(plan.Blocks, plan.Limits.Blocks-sequences+1))
-	maxRows, positions, blockTokens := plan.MaxNumBatchedTokens, len(blocks)*plan.Block.DraftTokens, plan.Block.DraftTokens
-	if needs.TokenBytes == 0 {
+	blockTokens := plan.Block.DraftTokens
+	maxRows, positions := plan.MaxNumBatchedTokens, len(blocks)*blockTokens
+	if blockTokens == 0 {
 		maxRows, positions = sequences, sequences+l.device.Info().LongContext
 	}
 	positions = min(positions, cmp.Or(needs.Context, positions))

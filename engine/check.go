@@ -10,7 +10,7 @@ import (
 )
 
 // maxChoices bounds the streams of one call, which take some 400 bytes each while they wait.
-const maxChoices = 1 << 16
+const maxChoices = 1 << 20
 
 // check refuses a request before anything is made for it. Only its sampling settings are left, to [sampler.NewRules].
 func (e *Engine) check(r Request, prompts [][]int32, n int) error {

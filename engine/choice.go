@@ -89,6 +89,9 @@ func (c *choice) send() {
 
 // release frees what a choice that has ended holds, without waiting for the rest of its job.
 func (c *choice) release() {
+	if c.output != nil {
+		*c.output = output{} // the buffers of the last step still point into it
+	}
 	c.sequence.Owner, c.sequence, c.output = nil, nil, nil
 	if c.prompt.open--; c.prompt.open == 0 {
 		*c.prompt = prompt{}

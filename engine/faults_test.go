@@ -18,7 +18,9 @@ func TestAPanicFailsOneRequest(t *testing.T) {
 		"in its text": func(e *Engine, j *job) {
 			j.replies = reply.NewRules(reply.Options{Tokenizer: e.text.tokenizer, Stop: []string{""}})
 		},
-		"in its lookup": func(_ *Engine, j *job) { j.choices[0].prompt.index = proposer.NewIndex(make([]int32, 999), 2, 4) },
+		"in its lookup": func(_ *Engine, j *job) {
+			j.choices[0].prompt.index = proposer.NewIndex(make([]int32, 999), 2, 4)
+		},
 	} {
 		for _, o := range []Options{o, o.adaptively(4)} {
 			e := mustOpen(t, o)

@@ -111,8 +111,8 @@ type Speculation struct {
 	// from 0 up, that make the engine fastest; beside a draft model it also uses lookup. "fixed" drafts the full length
 	// with Model alone, wherever there is room.
 	Policy string
-	// RoomForFixed makes an engine with the adaptive policy reserve logits for as many drafts as the fixed one makes, so
-	// that [Engine.Tune] can compare the two under any load. Otherwise a step has room for three drafts a request.
+	// RoomForFixed makes an engine with the adaptive policy reserve logits for as many drafts as the fixed one makes,
+	// so that [Engine.Tune] can compare the two under any load. Otherwise a step has room for three drafts a request.
 	RoomForFixed bool
 	// LookupMin is the shortest match that lookup takes, and LookupMax the longest n-gram that it indexes. A match that
 	// is found is followed back further than that.

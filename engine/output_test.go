@@ -175,9 +175,11 @@ func TestOnlyDeliveredTokensAreCounted(t *testing.T) {
 		for _, got := range generate(t, e, byToken, byString) {
 			var sum Step
 			for _, s := range got.Steps {
-				sum = Step{Tokens: sum.Tokens + s.Tokens, Drafted: sum.Drafted + s.Drafted, Accepted: sum.Accepted + s.Accepted}
+				sum.Tokens += s.Tokens
+				sum.Drafted, sum.Accepted = sum.Drafted+s.Drafted, sum.Accepted+s.Accepted
 			}
-			if u := got.Usage; u.CompletionTokens != length || u.DraftTokens != accepted || u.AcceptedTokens != accepted ||
+			u := got.Usage
+			if u.CompletionTokens != length || u.DraftTokens != accepted || u.AcceptedTokens != accepted ||
 				sum != (Step{Tokens: length, Drafted: accepted, Accepted: accepted}) {
 				t.Errorf("%d tokens should count %d drafts: %+v", length, accepted, got)
 			}

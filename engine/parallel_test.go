@@ -209,7 +209,8 @@ func TestTheCacheFitsTheFullestGPU(t *testing.T) {
 		t.Fatalf("on equal GPUs the ranks took %v, with the error %v", used, err)
 	}
 	uneven, used, err := onCards(total*3/4, 0)
-	if err != nil || used[2] > total/4-memory.MinGraphBytes || used[2] < total/4-2*memory.MinGraphBytes || used[1] != used[2] {
+	if left := total/4 - used[2]; err != nil || left < memory.MinGraphBytes || left > 2*memory.MinGraphBytes ||
+		used[1] != used[2] {
 		t.Errorf("with %d blocks in place of %d the ranks took %v, with the error %v",
 			uneven.NumBlocks, even.NumBlocks, used, err)
 	}

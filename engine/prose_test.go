@@ -8,8 +8,8 @@ import (
 	"hunch/proposer"
 )
 
-// prose is a card whose text is unlike the coin that the governor assumes. It has easy passages, where nearly every draft
-// is right, and hard ones; and some requests are mostly easy, and others mostly hard.
+// prose is a card whose text is unlike the coin that the governor assumes. It has easy passages, where nearly every
+// draft is right, and hard ones; and some requests are mostly easy, and others mostly hard.
 //
 // Every token is 0, and a wrong draft is 1. The engine verifies them as it would any.
 type prose struct {

@@ -178,6 +178,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	want, j := generate(t, mustOpen(t, base), requests...), newJudge(t, base)
 	proposers := []string{
 		"", "ngram", base.Model, tinyDraft(t),
+		modeltest.WriteSpeculator(t, false, modeltest.Options{}),
 		modeltest.Write(t, "qwen2", modeltest.Options{Layers: 5}), // a poor draft, whose tokens are the larger
 	}
 	settings := rapid.Custom(func(t *rapid.T) Options {

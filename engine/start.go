@@ -72,7 +72,8 @@ func (e *Engine) newLoop(dev device.Device, r resources, plan *memory.Plan) *loo
 	}
 	l.watchdog = e.newWatchdog(l.stepTimeout)
 	l.speculation = speculation{
-		options: s, enabled: e.SpeculationEnabled, scheduler: l.scheduler, policy: &governor.Fixed{}, drafter: r.drafter,
+		options: s, enabled: e.SpeculationEnabled, scheduler: l.scheduler,
+		policy: &governor.Fixed{}, drafter: r.drafter,
 	}
 	if r.draftLogits.Buffer != nil {
 		l.speculation.logitRows = make([]int32, tokens.SlotsFor(o.MaxNumBatchedTokens))
@@ -82,10 +83,10 @@ func (e *Engine) newLoop(dev device.Device, r resources, plan *memory.Plan) *loo
 
 // warmUp takes real steps, under both verification rules, and leaves no trace of them.
 func (e *Engine) warmUp(l *loop) error {
-	const tokens = 3 // the second step is the first with a draft
+	const length = 3 // the second step is the first with a draft
 	for _, temperature := range []float64{0, 1} {
 		j, err := e.newJob(Request{
-			MaxTokens: min(tokens, e.info.MaxModelLen-1), IgnoreEOS: true,
+			MaxTokens: min(length, e.info.MaxModelLen-1), IgnoreEOS: true,
 			Temperature: &temperature, TopK: new(e.info.Vocabulary / 2), TopP: new(0.9),
 			PresencePenalty: temperature, Logprobs: new(1),
 		}, [][]int32{{0}}, 1)

@@ -22,7 +22,8 @@ func readDraftModel(dir string, target Target) (Design, error) {
 		return nil, err
 	}
 	if err := tokenizer.Compare(target.Tokenizer, own); err != nil {
-		return nil, fmt.Errorf("its tokenizer is not that of --model: %w; choose a draft of the same family, or ngram", err)
+		return nil, fmt.Errorf("its tokenizer is not that of --model: %w; choose a draft of the same family, or ngram",
+			err)
 	}
 	return draftModelDesign{config}, nil
 }

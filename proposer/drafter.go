@@ -43,7 +43,7 @@ func Read(dir string, target Target) (Design, error) {
 type Design interface {
 	Needs(dev device.Device, s Settings) Needs
 	// Load allocates the footprint that Needs gave for the same settings, and fills it.
-	Load(ctx context.Context, dev device.Device, s Settings, weights model.Source, progress model.Progress) (Drafter, error)
+	Load(context.Context, device.Device, Settings, model.Source, model.Progress) (Drafter, error)
 }
 
 // Settings are the engine's options, as far as they concern a drafter.
@@ -69,8 +69,8 @@ type Needs struct {
 	ReadsState bool
 	// Context is the most tokens that it can attend over, and Longest its longest draft. 0 is no bound.
 	Context, Longest int
-	// Vocabulary is the width of the logits that it draws drafts from. If it is 0, drafts come with no distribution, and
-	// are verified as a copier's are.
+	// Vocabulary is the width of the logits that it draws drafts from. If it is 0, drafts come with no distribution,
+	// and are verified as a copier's are.
 	Vocabulary int
 }
 
@@ -82,7 +82,8 @@ type Drafter interface {
 	// Bind gives it what is allocated after the weights. It may overwrite the arena.
 	Bind(b Binding) error
 	// Propose enqueues the work of one step, before the target's pass. It must not wait for the device, so each pass
-	// reads the draft before from its slot. It may change jobs.
+	// reads the draft before from its slot. It may change jobs. Start-up times it with made-up ones, which share
+	// blocks.
 	Propose(jobs []Job)
 }
 

@@ -14,8 +14,8 @@ import (
 	"hunch/proposer"
 )
 
-// This file is a whole kind of drafter. Its checkpoint is a folder with a file named parrot, and it drafts the last token
-// again, up to three times.
+// This file is a whole kind of drafter. Its checkpoint is a folder with a file named parrot, and it drafts the last
+// token again, up to three times.
 func init() {
 	proposer.Register(func(dir string, _ proposer.Target) (proposer.Design, error) {
 		if found, err := filepath.Glob(filepath.Join(dir, "parrot")); found == nil {
@@ -81,7 +81,8 @@ func TestAToyDrafterRunsThroughTheEngine(t *testing.T) {
 			}
 		}
 		// Whether the governor finds it worth using depends on this machine, but it always tries.
-		if m := stats.Speculation.Model; m.Drafts == 0 || policy == "fixed" && min(m.AcceptedTokens, m.RejectedDrafts) == 0 {
+		m := stats.Speculation.Model
+		if m.Drafts == 0 || policy == "fixed" && min(m.AcceptedTokens, m.RejectedDrafts) == 0 {
 			t.Errorf("%s: %+v", policy, m)
 		}
 	}

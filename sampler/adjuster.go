@@ -30,7 +30,8 @@ type Rows struct {
 }
 
 func NewAdjuster(dev device.Device, slots device.Buffer, logits device.Logits) *Adjuster {
-	return &Adjuster{device: dev, op: device.Adjust{Tokens: slots, Logits: logits}, places: make([]int32, logits.Drawable)}
+	op := device.Adjust{Tokens: slots, Logits: logits}
+	return &Adjuster{device: dev, op: op, places: make([]int32, logits.Drawable)}
 }
 
 // Add puts rows in the next Flush, unless their source leaves logits as they are.

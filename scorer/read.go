@@ -21,7 +21,9 @@ func (s *Scorer) Read(ctx context.Context, text []int32, take func(Rows) error) 
 		}, count)
 		s.slots.Upload()
 		s.Score()
-		rows := Rows{Logits: host[:count*width], Width: width, Drawable: s.logits.Drawable, Following: text[start+1:][:count]}
+		rows := Rows{
+			Logits: host[:count*width], Width: width, Drawable: s.logits.Drawable, Following: text[start+1:][:count],
+		}
 		if err := cmp.Or(s.device.Read(device.Bytes(rows.Logits), s.logits.Buffer, 0), ctx.Err()); err != nil {
 			return err
 		}

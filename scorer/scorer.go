@@ -23,7 +23,9 @@ type Scorer struct {
 }
 
 // New returns a scorer for a target that is bound to the slots. ranks is where the device leaves log-probabilities.
-func New(dev device.Device, target *model.Model, slots *tokens.Slots, logits device.Logits, ranks device.Buffer) *Scorer {
+func New(
+	dev device.Device, target *model.Model, slots *tokens.Slots, logits device.Logits, ranks device.Buffer,
+) *Scorer {
 	s := &Scorer{device: dev, model: target, slots: slots, logits: logits}
 	s.ranker.op = device.Rank{Logits: logits, Tokens: slots.Buffer, Out: ranks}
 	return s

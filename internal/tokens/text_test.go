@@ -15,7 +15,8 @@ func TestATextReadsAsItsPartsJoined(t *testing.T) {
 			}
 			for room := range len(whole) + 1 {
 				got := make([]int32, room)
-				if got = got[:text.Copy(got, position)]; !slices.Equal(got, whole[position:min(position+room, text.Len())]) {
+				got = got[:text.Copy(got, position)]
+				if !slices.Equal(got, whole[position:min(position+room, text.Len())]) {
 					t.Errorf("%v gives %v for %d tokens from %d", text, got, room, position)
 				}
 			}

@@ -16,8 +16,8 @@ const (
 	// contextBytes is the most that opening a GPU takes. A device cannot tell that from what other processes hold, so
 	// whatever is in use at the start counts as ours up to this much.
 	contextBytes = 1 << 30
-	// MinGraphBytes is the least that is left for graphs, which hold the arena's address and so are recorded after it is
-	// sized. It also covers what the driver allocates at first use.
+	// MinGraphBytes is the least that is left for graphs, which hold the arena's address and so are recorded after it
+	// is sized. It also covers what the driver allocates at first use.
 	MinGraphBytes = 256 << 20
 	// MinLogitRows lets a prompt whose log-probabilities are wanted share each read of the head among several rows.
 	MinLogitRows = 32
@@ -118,7 +118,8 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 	if job.Drafter != nil {
 		p.Needs = new(job.Drafter.Needs(dev, job.DrafterSettings()))
 		p.DraftLogitRows = min(p.Drafts, sequences*cmp.Or(p.Needs.Longest, job.DraftTokens))
-		p.DraftWeights, draftTokenBytes = p.add(p.Needs.Footprint, p.Needs.Vocabulary, p.DraftLogitRows), p.Needs.TokenBytes
+		p.DraftWeights = p.add(p.Needs.Footprint, p.Needs.Vocabulary, p.DraftLogitRows)
+		draftTokenBytes = p.Needs.TokenBytes
 	}
 	p.Block = layBlocks(job.Target.CacheShape(job.Cache).TokenBytes(), draftTokenBytes, job.BlockSize)
 

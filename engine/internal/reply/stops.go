@@ -2,8 +2,8 @@ package reply
 
 import "slices"
 
-// stopString is the Knuth-Morris-Pratt automaton of a text, so that the cost of following an output byte by byte depends
-// on the length of neither. Its state is the length of the longest prefix of the text that ends what was fed.
+// stopString is the Knuth-Morris-Pratt automaton of a text, so that the cost of following an output byte by byte
+// depends on the length of neither. Its state is the length of the longest prefix of the text that ends what was fed.
 type stopString struct {
 	text string
 	// border[i] is the length of the longest proper prefix of text[:i+1] that also ends it.

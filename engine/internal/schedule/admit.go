@@ -107,7 +107,8 @@ func (s *Scheduler) fits(seq *Sequence, shared int) bool {
 	if s.full = room < 0; s.full {
 		return false
 	}
-	s.futures = append(s.futures[:0], future{s.remaining(seq, caution) - 1, blocks*size - seq.length(), blocks - shared})
+	own := future{s.remaining(seq, caution) - 1, blocks*size - seq.length(), blocks - shared}
+	s.futures = append(s.futures[:0], own)
 	for _, other := range s.running {
 		slack := other.target.capacity() - other.length()
 		s.futures = append(s.futures, future{s.remaining(other, caution) - 1, slack, other.ownBlocks(s.pool)})
@@ -123,7 +124,8 @@ func peakGrowth(futures []future, blockTokens int) (peak int) {
 	for _, f := range futures {
 		freed += f.own
 	}
-	// Use peaks just before an end. By the end of f, the futures up to it have each grown by f.steps and the rest are gone.
+	// Use peaks just before an end. By the end of f, the futures up to it have each grown by f.steps and the rest are
+	// gone.
 	slack, final := 0, 0
 	for i, f := range futures {
 		freed, slack = freed-f.own, slack+f.slack

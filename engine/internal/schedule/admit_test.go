@@ -55,7 +55,8 @@ func TestOutputsOfKnownLengthAreNeverPreempted(t *testing.T) {
 		s, options := plain(8, rapid.IntRange(10, 30).Draw(t, "blocks")), RequestOptions{Endless: true}
 		for left := 20; left > 0 || !s.Idle(); left-- {
 			if left > 0 {
-				s.ask(options, 0, rapid.IntRange(1, 60).Draw(t, "prompt"), 100-rapid.IntRange(0, 99).Draw(t, "output"), 1)
+				output := 100 - rapid.IntRange(0, 99).Draw(t, "output")
+				s.ask(options, 0, rapid.IntRange(1, 60).Draw(t, "prompt"), output, 1)
 			}
 			if p := s.step(); p.Preempted > 0 {
 				t.Fatalf("%+v", p)

@@ -6,7 +6,8 @@ import (
 )
 
 const (
-	// forecastMemory outputs give a quartile to about 3% of the distribution, and are soon replaced when traffic changes.
+	// forecastMemory outputs give a quartile to about 3% of the distribution, and are soon replaced when traffic
+	// changes.
 	forecastMemory = 256
 	// chatReply is the length that a reply is taken to stay within, while nothing better is known.
 	chatReply = 512

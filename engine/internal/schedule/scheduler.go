@@ -17,7 +17,8 @@ import (
 
 // Config is what a scheduler divides.
 type Config struct {
-	// Sequences run at once, and one pass has up to TokenBudget rows, which is no fewer. Up to Drafts of them are drafts.
+	// Sequences run at once, and one pass has up to TokenBudget rows, which is no fewer. Up to Drafts of them are
+	// drafts.
 	Sequences, TokenBudget, Drafts int
 	// The arena has Blocks, each of BlockTokens of the target's or DraftBlockTokens of the drafter's.
 	Blocks, BlockTokens, DraftBlockTokens int

@@ -139,7 +139,7 @@ func checkPlan(t *rapid.T, s *Scheduler, p *Plan) {
 	}
 	c := s.config
 	if rows == 0 || max(rows, drafterRows) > c.TokenBudget || drafts > c.Drafts || len(s.running) > c.Sequences {
-		t.Fatalf("%d rows, %d drafts and %d of the drafter's rows for %d sequences", rows, drafts, drafterRows, len(p.Work))
+		t.Fatalf("%d rows, %d drafts and %d drafter's rows for %d sequences", rows, drafts, drafterRows, len(p.Work))
 	}
 	checkBlocks(t, s)
 }
