@@ -45,8 +45,9 @@ func newErrands(t *testing.T, model engine.Options) []errand {
 		if i%3 == 0 {
 			e = errand{path: chats, body: fields{"messages": userSays(text)}}
 		}
+		// Some outputs are long enough to pass what admission expects of them, and so to cause preemptions.
 		e.body = with(with(e.body, extras[i%len(extras)]),
-			fields{"seed": i, "max_tokens": 1 + random.IntN(60), "return_token_ids": true})
+			fields{"seed": i, "max_tokens": 1 + random.IntN(120), "return_token_ids": true})
 		if !exact {
 			e.body["temperature"] = 0
 		}
