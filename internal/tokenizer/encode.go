@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"context"
 	"math"
-	"slices"
 )
 
 // Encode returns the ids of a text. addSpecial adds what the tokenizer puts around a text, such as Llama 3's BOS; it
@@ -63,6 +62,7 @@ type encoding struct {
 func (e *encoding) goesOn() bool { return len(e.ids) <= e.limit && e.ctx.Err() == nil }
 
 func (e *encoding) addToken(id int32) bool {
+	e.reserve(1)
 	e.ids = append(e.ids, id)
 	return e.goesOn()
 }
@@ -78,12 +78,22 @@ func (e *encoding) addWord(word string) bool {
 }
 
 func (e *encoding) addSymbols(symbols []symbol) bool {
-	// append grows a long slice by a quarter, which would leave four times its size as garbage.
-	if len(e.ids)+len(symbols) > cap(e.ids) {
-		e.ids = slices.Grow(e.ids, len(e.ids)+len(symbols))
-	}
+	e.reserve(len(symbols))
 	for _, s := range symbols {
 		e.ids = append(e.ids, s.id)
 	}
 	return e.goesOn()
+}
+
+// reserve makes room for more ids. On millions of them, append would leave four times their size as garbage, and its
+// copy could not be preempted: a garbage collection would keep every other goroutine waiting for it.
+func (e *encoding) reserve(more int) {
+	if len(e.ids)+more <= cap(e.ids) {
+		return
+	}
+	grown := make([]int32, len(e.ids), 2*len(e.ids)+more)
+	for i, id := range e.ids { //nolint:staticcheck // copy cannot be preempted either.
+		grown[i] = id
+	}
+	e.ids = grown
 }
