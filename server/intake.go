@@ -17,9 +17,10 @@ const (
 	shortBody = 16 << 10
 	// roomBytes bounds the bodies that one lane holds, from their arrival until they are parsed.
 	roomBytes = 32 << 20
-	// parsingBytes bounds those that it parses at once, unless a single one is larger. Parsing, rendering and
-	// tokenizing take about ten bytes of memory for each.
+	// parsingBytes bounds those that it parses at once, unless a single one is larger.
 	parsingBytes = 8 << 20
+	// bytesPerByte is about the memory that parsing, rendering and tokenizing take for each byte of a body.
+	bytesPerByte = 10
 )
 
 // laneSizes are the largest bodies of each lane. The last leaves space to count one byte more.
@@ -60,7 +61,9 @@ func parseBody[T any](s *server, c *client, parse func(body []byte) (T, error)) 
 		return none, err
 	}
 	defer parsers.Release(1)
-	limitGarbage(int64(len(body)))
+	if len(body) > shortBody {
+		limitGarbage(bytesPerByte * len(body))
+	}
 	return parse(body)
 }
 
@@ -97,7 +100,9 @@ func (s *server) receive(c *client) ([]byte, error) {
 // skipBody reads a body that is refused unseen: most clients look for a reply only when they have sent everything.
 func (s *server) skipBody(c *client) error {
 	size, err := io.Copy(io.Discard, http.MaxBytesReader(c.writer, c.request.Body, s.options.MaxBodyBytes))
-	limitGarbage(size)
+	if size > shortBody {
+		limitGarbage(0)
+	}
 	return err
 }
 
