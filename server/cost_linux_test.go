@@ -60,6 +60,7 @@ func costModel(b *testing.B) string {
 	for id := modeltest.Vocabulary; id < costVocabulary; id++ {
 		words[strconv.Itoa(id)] = fields{"content": fmt.Sprint("#", id)}
 	}
+	words["999"] = fields{"content": strings.Repeat("-", 128)} // Real vocabularies have tokens this long.
 	modeltest.WriteJSON(b, dir, "tokenizer_config.json",
 		fields{"chat_template": toolTemplate, "added_tokens_decoder": words})
 	return dir
@@ -148,19 +149,26 @@ func choicesWithPromptLogprobs(b *testing.B, setup meteredSetup, scale int) {
 	measure(b, setup, func(c caller) { c.post(b, completions, body).expectWhole(b) })
 }
 
-// clientsThatLeft also times a valid request that comes after them, and is large enough to share their lane.
+// clientsThatLeft also times valid requests that come after them, and are large enough to share their lane.
 func clientsThatLeft(b *testing.B, setup meteredSetup, scale int) {
-	// Truncation needs the whole text tokenized, so only the client's leaving ends that work.
+	// Truncation needs the whole text tokenized, which takes seconds, so only the client's leaving ends that work.
 	abandoned := encode(b, fields{"prompt": prose(fullBody), "truncate_prompt_tokens": 1})
 	valid := encode(b, fields{"prompt": prose(300_000)}) + strings.Repeat(" ", 4<<20)
 	var wait time.Duration
 	measure(b, setup, func(c caller) {
-		together(10*scale, func(int) { c.dial(b, abandoned, len(abandoned)).Close() })
-		start := time.Now()
-		c.post(b, "/tokenize", valid).expectWhole(b)
-		wait = max(wait, time.Since(start))
+		together(10*scale, func(int) {
+			defer c.dial(b, abandoned, len(abandoned)).Close()
+			time.Sleep(500 * time.Millisecond) // for the work to begin
+		})
+		for range 5 {
+			start := time.Now()
+			c.post(b, "/tokenize", valid).expectWhole(b)
+			wait = max(wait, time.Since(start))
+		}
 	})
-	b.ReportMetric(wait.Seconds(), "wait-s")
+	if b.ReportMetric(wait.Seconds(), "wait-s"); wait > time.Second {
+		b.Errorf("a valid request took %v, over the bar of a second", wait.Round(time.Millisecond))
+	}
 }
 
 // slowReader takes 45 MB, or ten times that, at under 16 MB a second, with a timeout of one second.
@@ -193,7 +201,7 @@ const (
 )
 
 var bulkyBodies = []bulkyBody{
-	{"detokenize", "/detokenize", `{"tokens":[`, "0,", "0]}", "", ""},
+	{"detokenize", "/detokenize", `{"tokens":[`, "0,999,", "0]}", "", ""},
 	{"tools", chats, `{"tools":[`, toolPart, lastTool, "tools", "JSON values"},
 	{"messages", chats, `{"messages":[`, "0,", "0]}", "messages", "JSON values"},
 	{
