@@ -110,7 +110,8 @@ func (s scrape) speculation(stats engine.SpeculationStats) {
 	const prefix = "vllm:spec_decode_"
 	s.counter(prefix+"num_drafts_total", "Drafts: one request's run of drafted tokens in one step.", stats.Drafts, nil)
 	s.counter(prefix+"num_draft_tokens_total", "Tokens drafted.", stats.DraftTokens, nil)
-	s.counter(prefix+"num_accepted_tokens_total", "Drafted tokens that passed verification.", stats.AcceptedTokens, nil)
+	s.counter(prefix+"num_accepted_tokens_total", "Drafted tokens that passed verification and reached the output.",
+		stats.AcceptedTokens, nil)
 	for position, count := range stats.AcceptedPerPosition {
 		s.counter(prefix+"num_accepted_tokens_per_pos_total", "Accepted tokens by their position in the draft.", count,
 			prometheus.Labels{"position": strconv.Itoa(position)})
