@@ -1,4 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
+# Its cache holds findings by content but names files by path, so two checkouts that share one see each other's.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.build/golangci-lint-cache
 PREFIX ?= /usr/local
 SOAK ?= 30m
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-arm64
