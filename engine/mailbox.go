@@ -16,6 +16,8 @@ type mailbox struct {
 	abandoned   chan struct{}
 	abandonOnce sync.Once
 	tuning      atomic.Pointer[Tuning] // nil once the loop has taken it
+	// resetPrefixes is set until the loop has emptied the prefix cache.
+	resetPrefixes atomic.Bool
 
 	mu sync.Mutex
 	// open maps each job that has not ended to what stops the watch on its context.

@@ -60,3 +60,27 @@ func TestAPromptThatIsAllCachedStillYields(t *testing.T) {
 		t.Errorf("%+v", got[0].Usage)
 	}
 }
+
+func TestAResetForgetsPrefixesAlsoOfRunningRequests(t *testing.T) {
+	o := tiny(t)
+	o.BlockSize = 16
+	r, steps := greedy(randomPrompt(0, 49), 8), 0
+	var e *Engine
+	o.OnStep = func(StepReport) {
+		// The fourth request is half-way through its eight steps.
+		if steps++; steps == 3*8+4 {
+			e.ResetPrefixCache()
+		}
+	}
+	e = mustOpen(t, o)
+	judge, want := newJudge(t, o), generate(t, e, r)
+	for i, cached := range []int{48, 0, 48, 0, 48} {
+		if i == 1 {
+			e.ResetPrefixCache()
+		}
+		got := generate(t, e, r)
+		if judge.requireEqual(t, []Request{r}, got, want); got[0].Usage.CachedTokens != cached {
+			t.Errorf("request %d found %d tokens, want %d", i+2, got[0].Usage.CachedTokens, cached)
+		}
+	}
+}

@@ -132,6 +132,19 @@ func (p *pool) name(id int32, key prefixKey) {
 	}
 }
 
+// forget takes away every key. A block that is held stays its holders', and is free once they release it.
+func (p *pool) forget() {
+	for id := range int32(p.size) {
+		b := &p.blocks[id]
+		if b.keyed && b.references == 0 {
+			p.unlink(id)
+			p.free = append(p.free, id)
+		}
+		b.keyed = false
+	}
+	clear(p.byKey)
+}
+
 func (p *pool) count(b *block, change int) {
 	if p.held += change; b.draft {
 		p.lent += change

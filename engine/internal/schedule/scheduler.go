@@ -57,6 +57,9 @@ func (s *Scheduler) SetSequences(sequences int) {
 	s.config.Sequences = min(sequences, s.config.TokenBudget)
 }
 
+// ForgetPrefixes keeps every block that has been computed so far from being found again. Running sequences go on.
+func (s *Scheduler) ForgetPrefixes() { s.pool.forget() }
+
 // Load counts the sequences that hold blocks, and those that are new or were sent back.
 func (s *Scheduler) Load() (running, waiting int) { return len(s.running), s.waiting }
 

@@ -43,6 +43,9 @@ func TestSchedulerKeepsItsInvariants(t *testing.T) {
 			if w.step(); steps > 10000 {
 				t.Fatal("the sequences do not end")
 			}
+			if w.between(0, 60) == 30 {
+				w.ForgetPrefixes()
+			}
 			if all := w.Sequences(); len(all) > 0 && w.between(0, 40) == 20 {
 				w.Remove(all[w.between(0, len(all)-1)])
 			}
@@ -161,6 +164,15 @@ func checkBlocks(t *rapid.T, s *Scheduler) {
 	}
 	if s.pool.available() != s.config.Blocks-len(references) || s.pool.lent != len(lent) {
 		t.Fatalf("%d blocks are held and %d lent: %+v", len(references), len(lent), s.pool)
+	}
+	cached := 0
+	for _, id := range s.pool.byKey {
+		if references[id] == 0 {
+			cached++
+		}
+	}
+	if len(s.pool.free)+cached != s.pool.available() {
+		t.Fatalf("%d blocks are cached: %+v", cached, s.pool)
 	}
 }
 
