@@ -62,8 +62,9 @@ func (e *Engine) newJob(r Request, prompts [][]int32, n int) (*job, error) {
 	j := &job{
 		open: len(prompts) * n, sampling: sampling, trace: r.Trace,
 		replies: reply.NewRules(reply.Options{
-			Tokenizer: e.text.tokenizer, KeepSpecialTokens: r.KeepSpecialTokens,
+			Tokenizer: e.text.tokenizer, KeepSpecialTokens: r.KeepSpecialTokens, KeepTokens: r.KeepTokens,
 			EndTokens: endTokens, Stop: r.Stop, MinTokens: r.MinTokens, IncludeStop: r.IncludeStop,
+			ThinkingOpen: r.ThinkingOpen, ThinkingClose: r.ThinkingClose,
 		}),
 		outputTop: valueOr(r.Logprobs, unwanted), promptTop: valueOr(r.PromptLogprobs, unwanted),
 		longestDraft: min(valueOr(r.SpeculativeTokens, longest), longest),

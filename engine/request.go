@@ -41,12 +41,18 @@ type Request struct {
 	Stop []string
 	// IncludeStop keeps the stop string in the text.
 	IncludeStop bool
+	// ThinkingOpen and ThinkingClose are the tags around the thinking that may open the output. Stop strings count only
+	// in the answer, which begins after the white space that follows it. If only ThinkingClose is set, the prompt has
+	// opened the thinking.
+	ThinkingOpen, ThinkingClose string
 	// StopTokens end the output as the model's end tokens do.
 	StopTokens []int32
 	// IgnoreEOS goes on past the model's end tokens.
 	IgnoreEOS bool
 	// KeepSpecialTokens spells out special tokens in the text.
 	KeepSpecialTokens bool
+	// KeepTokens lists special tokens that are spelt out in any case, such as the tags of a tool call.
+	KeepTokens []int32
 
 	// Logprobs, if set, fills [Delta.Logprobs], with this many alternatives for each token, up to
 	// [Options.MaxLogprobs]. PromptLogprobs does so for the prompt, which is then read without the prefix cache.

@@ -41,6 +41,9 @@ type stopFilter struct {
 	taken, held int
 }
 
+// pass adds text that is not searched. It must come before all that is.
+func (f *stopFilter) pass(text string) { f.text = append(f.text, text...) }
+
 // write adds text, and reports whether that completed a stop string. If so, nothing more may be written.
 func (f *stopFilter) write(text string) (stopped bool) {
 	f.text, f.taken = slices.Delete(f.text, 0, f.taken), 0
