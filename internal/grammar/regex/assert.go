@@ -1,0 +1,160 @@
+package regex
+
+import (
+	"slices"
+
+	"hunch/internal/grammar"
+)
+
+// Assertions are built from right to left. Each is then a condition on the whole rest of the text, which may depend
+// on the character before it.
+
+// place is all that an assertion can know about what precedes it.
+type place int
+
+const (
+	atStart place = iota
+	afterLineBreak
+	afterWord
+	afterOther
+	places
+)
+
+// rest is the texts that may follow up to the end, at each kind of place. Places that do not differ share a pointer.
+type rest [places]*texts
+
+func always(t *texts) rest { return rest{t, t, t, t} }
+
+func combine(x, y rest, op func(x, y *texts) *texts) (z rest) {
+	for i := range places {
+		for j := range i {
+			if x[j] == x[i] && y[j] == y[i] {
+				z[i] = z[j]
+			}
+		}
+		if z[i] == nil {
+			z[i] = op(x[i], y[i])
+		}
+	}
+	return z
+}
+
+func either(x, y rest) rest {
+	return combine(x, y, func(x, y *texts) *texts { return union(x, y) })
+}
+
+// before is a node followed by the rest.
+func (b *builder) before(n *node, next rest) rest {
+	if !b.parser.spend(int(places)+len(n.parts), n.offset) {
+		return always(noText)
+	}
+	switch {
+	case n.asserts == 0:
+		return b.plainBefore(n, next)
+	case n.kind == sequence:
+		return b.sequenceBefore(n.parts, next)
+	case n.kind == repeat:
+		return b.repeatBefore(n, next)
+	case n.kind == choice:
+		return b.choiceBefore(n.parts, next)
+	case n.kind == notAhead:
+		return combine(next, b.before(n.parts[0], always(b.everything())), without)
+	}
+	return combine(next, b.condition(n), b.both)
+}
+
+func (b *builder) condition(n *node) rest {
+	startingWith := func(ranges []rune) *texts { return concat(b.char(ranges), b.everything()) }
+	switch n.kind {
+	case textStart:
+		return rest{b.everything(), noText, noText, noText}
+	case lineStart:
+		return rest{b.everything(), b.everything(), noText, noText}
+	case textEnd:
+		return always(emptyText)
+	case lineEnd:
+		return always(union(emptyText, startingWith(b.parser.dialect.lineBreaks)))
+	case ahead:
+		return b.before(n.parts[0], always(b.everything()))
+	}
+	word, other := startingWith(wordChars), union(emptyText, startingWith(complement(wordChars)))
+	if n.kind == noWordBorder {
+		word, other = other, word
+	}
+	return rest{word, word, other, word}
+}
+
+func (b *builder) plainBefore(n *node, next rest) rest {
+	t := b.plain(n)
+	if next == always(next[atStart]) {
+		return always(concat(t, next[atStart]))
+	}
+	var moved *texts
+	if next[afterLineBreak] == next[afterOther] && next[afterWord] == next[afterOther] {
+		moved = concat(b.nonEmpty(n), next[afterOther])
+	} else {
+		endingIn := func(ranges []rune) *texts { return concat(b.everything(), b.char(ranges)) }
+		line, word := endingIn(b.parser.dialect.lineBreaks), endingIn(wordChars)
+		others := complement(slices.Sorted(slices.Values(slices.Concat(b.parser.dialect.lineBreaks, wordChars))))
+		moved = union(
+			concat(b.both(t, line), next[afterLineBreak]),
+			concat(b.both(t, word), next[afterWord]),
+			concat(b.both(t, endingIn(others)), next[afterOther]))
+	}
+	if t.hasEmpty {
+		return either(always(moved), next)
+	}
+	return always(moved)
+}
+
+// sequenceBefore takes each run of plain parts at once, so that the rule is no deeper than it has assertions.
+func (b *builder) sequenceBefore(parts []*node, next rest) rest {
+	for end := len(parts); end > 0; {
+		start := end - 1
+		for start > 0 && parts[start].asserts == 0 && parts[start-1].asserts == 0 {
+			start--
+		}
+		next, end = b.before(groupNode(sequence, parts[start:end]...), next), start
+	}
+	return next
+}
+
+// choiceBefore joins by halves, so that many alternatives make a shallow rule.
+func (b *builder) choiceBefore(parts []*node, next rest) rest {
+	half := len(parts) / 2
+	left, right := groupNode(choice, parts[:half]...), groupNode(choice, parts[half:]...)
+	return either(b.before(left, next), b.before(right, next))
+}
+
+func (b *builder) repeatBefore(n *node, next rest) rest {
+	body, optional := n.parts[0], n.most-n.least
+	switch {
+	case body.width == 1 && body.asserts&lookingBack == 0 && next == always(next[0]) && next[0].width != varying:
+		return always(b.guardedRun(n, next[0]))
+	case max(n.least, n.most) > maxCopies, n.most == grammar.Unbounded && body.asserts&^anchors != 0:
+		b.parser.fail(n.offset, `a lookahead, \b or anchor cannot be enforced inside this repeat: `+
+			"move it out, or give the repeat a count of at most %d", maxCopies)
+		return next
+	case n.most == grammar.Unbounded:
+		// Of the turns that take a character, only the first can pass ^ and only the last $.
+		middle := &node{kind: repeat, parts: n.parts, most: grammar.Unbounded}
+		next, optional = b.plainBefore(middle, either(next, b.before(body, next))), 1
+	}
+	after := next
+	for range optional {
+		next = either(after, b.before(body, next))
+	}
+	for range n.least {
+		next = b.before(body, next)
+	}
+	return next
+}
+
+// guardedRun is a repeat of one character with lookaheads, such as ((?!end).)*, before a rest of known width. That
+// width tells which places of a text are the repeat's, and at none of them may the body fail.
+func (b *builder) guardedRun(n *node, next *texts) *texts {
+	char := b.char(anyChar)
+	passing := b.before(n.parts[0], always(b.everything()))[atStart]
+	failing := without(char.times(int(next.width)+1, grammar.Unbounded), passing)
+	return without(concat(char.times(n.least, n.most), next), concat(b.everything(), failing))
+}
