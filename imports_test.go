@@ -34,7 +34,7 @@ var layers = [][]string{
 }
 
 // testSupport packages may import anything, and only tests and each other may import them.
-var testSupport = []string{"internal/device/conformance", "internal/model/modeltest"}
+var testSupport = []string{"internal/device/conformance", "internal/model/modeltest", "internal/grammar/grammartest"}
 
 // onlyImportedBy narrows the layers: the step's parts and the back ends are reached through the engine.
 var onlyImportedBy = map[string][]string{

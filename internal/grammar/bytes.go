@@ -50,3 +50,17 @@ func (s *byteSet) all() iter.Seq[byte] {
 		}
 	}
 }
+
+func bytesOf(text string) (s byteSet) {
+	for i := range len(text) {
+		s.add(text[i])
+	}
+	return s
+}
+
+func (s *byteSet) covers(o *byteSet) bool { return o[0]&^s[0]|o[1]&^s[1]|o[2]&^s[2]|o[3]&^s[3] == 0 }
+func (s *byteSet) meets(o *byteSet) bool  { return o[0]&s[0]|o[1]&s[1]|o[2]&s[2]|o[3]&s[3] != 0 }
+
+func (s *byteSet) count() int {
+	return bits.OnesCount64(s[0]) + bits.OnesCount64(s[1]) + bits.OnesCount64(s[2]) + bits.OnesCount64(s[3])
+}

@@ -1,0 +1,106 @@
+package grammar
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Cache compiles formats for one vocabulary, and keeps them with all that their users have found out. When that
+// passes its size it starts again with nothing, since any one grammar is quick to rebuild. It is safe for concurrent
+// use.
+type Cache struct {
+	vocabulary *Vocabulary
+	limit      int64
+	// bytes have been allocated in this generation.
+	bytes, generation atomic.Int64
+
+	mu       sync.Mutex
+	grammars map[key]func() (*Grammar, error)
+}
+
+// NewCache returns one that holds about so many bytes.
+func NewCache(v *Vocabulary, bytes int64) *Cache {
+	return &Cache{vocabulary: v, limit: bytes, grammars: map[key]func() (*Grammar, error){}}
+}
+
+// Vocabulary returns the one that masks are made for.
+func (c *Cache) Vocabulary() *Vocabulary { return c.vocabulary }
+
+// Grammar is a compiled format. Its users take turns.
+type Grammar struct {
+	cache *Cache
+	start *node
+
+	mu         sync.Mutex
+	automaton  automaton
+	generation int64
+}
+
+// Compile returns a format's grammar. Those who ask for the same one at once share the work.
+func (c *Cache) Compile(f *Format) (*Grammar, error) {
+	c.mu.Lock()
+	compile := c.grammars[f.key]
+	if compile == nil {
+		compile = sync.OnceValues(func() (*Grammar, error) { return c.compile(f) })
+		c.grammars[f.key] = compile
+	}
+	c.mu.Unlock()
+
+	var g *Grammar
+	defer func() {
+		if g == nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			delete(c.grammars, f.key)
+		}
+	}()
+	g, err := compile()
+	return g, err
+}
+
+func (c *Cache) compile(f *Format) (*Grammar, error) {
+	rule, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	g := &Grammar{cache: c, generation: c.generation.Load(), automaton: automaton{vocabulary: c.vocabulary}}
+	a := &g.automaton
+	a.init()
+	if g.start, err = a.compile(rule, c.vocabulary.isSpecial); err != nil {
+		return nil, err
+	}
+	if g.start == a.nothing {
+		return nil, errNoText
+	}
+	interned := a.interned
+	a.forget()
+	a.interned = interned
+	c.count(a)
+	return g, nil
+}
+
+// count takes what an automaton has allocated.
+func (c *Cache) count(a *automaton) {
+	grown := int64(a.grown)
+	if a.grown = 0; grown == 0 || c.bytes.Add(grown) <= c.limit {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.grammars)
+	c.bytes.Store(0)
+	c.generation.Add(1)
+}
+
+// use runs an operation on the automaton, and returns what is left of the steps that it may take.
+func (g *Grammar) use(steps int, operation func(*automaton)) (left int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := &g.automaton
+	if now := g.cache.generation.Load(); g.generation != now {
+		g.generation = now
+		a.forget()
+	}
+	defer g.cache.count(a)
+	return a.within(steps, func() { operation(a) })
+}

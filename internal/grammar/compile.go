@@ -1,0 +1,198 @@
+package grammar
+
+import (
+	"errors"
+	"fmt"
+	"math"
+)
+
+// The limits of a grammar. A step takes some 50 ns.
+const (
+	maxDepth     = 10_000
+	maxNodes     = 250_000
+	compileSteps = 4_000_000
+)
+
+var (
+	errTooDeep = fmt.Errorf("the grammar's rules are nested more than %d deep: flatten it", maxDepth)
+	errTooBig  = fmt.Errorf("the grammar has more than %d parts: shorten it, or share what repeats", maxNodes)
+	errCompile = errors.New("the grammar takes too long to compile: shorten it, or simplify the patterns that one " +
+		"text has to fit at once")
+	errUndefined = errors.New("the grammar uses a rule that is not defined")
+	errIrregular = errors.New("the grammar intersects or subtracts a recursive rule, which cannot be enforced")
+	errNoText    = errors.New("no text fits the grammar: look for bounds that exclude each other, or a recursion " +
+		"with no way out")
+)
+
+// compiler turns rules into nodes.
+type compiler struct {
+	*pool
+	// isSpecial reports whether the vocabulary has a special token with a spelling.
+	isSpecial func(string) bool
+	done      map[*Rule]compiled
+	// open has the forward rules that are being compiled. Each gets a node if it is used inside itself.
+	open      map[*Rule]*node
+	recursive []*node
+	depth     int
+	err       error
+}
+
+type compiled struct {
+	*node
+	// recursive is set if it leads to a forward node.
+	recursive bool
+}
+
+// compile returns p.nothing for a rule that has no text.
+func (p *pool) compile(r *Rule, isSpecial func(string) bool) (start *node, err error) {
+	c := compiler{pool: p, isSpecial: isSpecial, done: map[*Rule]compiled{}, open: map[*Rule]*node{}}
+	left := p.within(compileSteps, func() {
+		var pending []*node
+		p.pending = &pending
+		start = c.of(r).node
+		if p.pending = nil; len(c.recursive) > 0 {
+			c.settle(pending)
+			p.unwind(c.recursive)
+		}
+	})
+	switch {
+	case c.err != nil:
+		return nil, c.err
+	case left < 0:
+		return nil, errCompile
+	case start.dead():
+		return p.nothing, nil
+	}
+	return start, nil
+}
+
+func (c *compiler) fail(err error) {
+	c.err = err
+	panic(exhausted{})
+}
+
+func (c *compiler) of(r *Rule) compiled {
+	if r.op == opText {
+		c.spend(1 + len(r.text)/256)
+		return compiled{node: c.text(r.text)}
+	}
+	result, done := c.done[r]
+	if done {
+		return result
+	}
+	if c.depth++; c.depth > maxDepth {
+		c.fail(errTooDeep)
+	}
+	if result = c.anew(r); len(c.interned) > maxNodes {
+		c.fail(errTooBig)
+	}
+	c.depth--
+	c.done[r] = result
+	return result
+}
+
+func (c *compiler) anew(r *Rule) (result compiled) {
+	if r.op == opForward {
+		return c.forward(r)
+	}
+	c.spend(1 + len(r.parts))
+	parts := make([]*node, len(r.parts))
+	for i, part := range r.parts {
+		operand := c.of(part)
+		parts[i], result.recursive = operand.node, result.recursive || operand.recursive
+	}
+	if result.recursive && (r.op == opBoth || r.op == opWithout) {
+		c.fail(errIrregular)
+	}
+	result.node = c.join(r, parts)
+	return result
+}
+
+func (c *compiler) join(r *Rule, parts []*node) *node {
+	switch r.op {
+	case opChoice:
+		height := len(c.stack)
+		for _, part := range parts {
+			c.offer(part)
+		}
+		return c.choice(height)
+	case opSequence:
+		n := c.empty
+		for i := len(parts) - 1; i >= 0; i-- {
+			n = c.pair(parts[i], n)
+		}
+		return n
+	case opTag:
+		if c.isSpecial(r.text) {
+			return c.text(specialMark + r.text)
+		}
+		return c.text(r.text)
+	case opRepeat:
+		// No output is long enough to tell larger counts apart.
+		return c.repeat(parts[0], int32(min(max(r.min, 0), math.MaxInt32)), int32(min(r.max, math.MaxInt32)))
+	case opBoth:
+		return c.checked(c.both(parts[0], parts[1]))
+	case opWithout:
+		return c.checked(c.without(parts[0], parts[1]))
+	case opMachine:
+		return c.checked(c.running(r.machine, 0, bytesOf(r.machine.Alphabet)))
+	}
+	return c.intern(&node{op: opBytes, first: r.bytes})
+}
+
+func (c *compiler) forward(r *Rule) compiled {
+	if len(r.parts) == 0 {
+		c.fail(errUndefined)
+	}
+	if _, inside := c.open[r]; inside {
+		c.open[r] = c.add(&node{op: opForward})
+		return compiled{c.open[r], true}
+	}
+	c.open[r] = nil
+	body := c.of(r.parts[0])
+	n := c.open[r]
+	if delete(c.open, r); n == nil {
+		return body
+	}
+	n.a, c.recursive = body.node, append(c.recursive, n)
+	return compiled{n, true}
+}
+
+// settle finds the properties of nodes that lead to each other. They only grow, from those of a node with no text.
+func (c *compiler) settle(nodes []*node) {
+	for changed := true; changed; {
+		changed = false
+		for _, n := range nodes {
+			c.spend(1 + len(n.parts)/8)
+			nullable, first := n.nullable, n.first
+			n.describe()
+			changed = changed || n.nullable != nullable || n.first != first
+		}
+	}
+}
+
+// IsEmpty reports whether no text fits a rule.
+func IsEmpty(r *Rule) (bool, error) {
+	var p pool
+	p.init()
+	start, err := p.compile(r, func(string) bool { return false })
+	return start == p.nothing, err
+}
+
+// Matches reports whether a text fits a rule. A tag is its text.
+func Matches(r *Rule, text string) (bool, error) {
+	var p pool
+	p.init()
+	n, err := p.compile(r, func(string) bool { return false })
+	if err != nil {
+		return false, err
+	}
+	if p.within(compileSteps, func() {
+		for i := 0; i < len(text) && n != p.nothing; i++ {
+			n, _ = p.derive(n, text[i], true)
+		}
+	}) < 0 {
+		return false, errCostly
+	}
+	return n.nullable, nil
+}
