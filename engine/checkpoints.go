@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"hunch/engine/internal/memory"
@@ -25,19 +27,21 @@ type checkpoints struct {
 	// drawable is the number of ids that may be drawn. The rest of the logits are padding.
 	drawable int
 	text     text
+	defaults defaults
 	design   proposer.Design // nil without a drafter
 }
 
 func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) {
 	c.target = checkpoint{flag: "--model", name: o.Model, revision: o.Revision}
 	if c.target.dir, err = c.target.resolve(ctx, o, true); err == nil {
-		c.config, err = model.ReadConfig(c.target.dir)
+		c.config, err = readConfig(c.target.dir, o)
 	}
 	if err != nil {
 		return c, c.target.blame(err)
 	}
-	if c.drawable, c.config.WideKeys = c.config.Vocabulary, o.wideKeys(); o.IgnoreGenerationConfig {
-		c.config.Sampling = model.Config{}.Sampling
+	c.drawable, c.config.WideKeys = c.config.Vocabulary, o.wideKeys()
+	if c.defaults, err = readDefaults(c.config, o); err != nil {
+		return c, err
 	}
 	if c.config, err = c.config.Share(0, o.rankCount()); err != nil {
 		return c, fmt.Errorf("--tensor-parallel-size %d: %w", o.rankCount(), err)
@@ -47,15 +51,33 @@ func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) 
 			return c, err
 		}
 		c.drawable = min(c.drawable, c.text.tokenizer.VocabSize())
+		if id, ok := c.text.tokenizer.EOS(); ok {
+			c.defaults.endTokens = append(c.defaults.endTokens, id)
+		}
 	}
 	if !o.Speculation.drafter() {
 		return c, nil
 	}
-	c.draft = checkpoint{flag: "--speculative-model", name: o.Speculation.Model}
+	c.draft = checkpoint{flag: "--speculative-model", name: o.Speculation.Model, revision: o.Speculation.Revision}
 	if c.draft.dir, err = c.draft.resolve(ctx, o, true); err == nil {
 		c.design, err = proposer.Read(c.draft.dir, proposer.Target{Config: c.config, Tokenizer: c.text.tokenizer})
 	}
 	return c, c.draft.blame(err)
+}
+
+// readConfig warns of overrides that change nothing, as a misspelt key does.
+func readConfig(dir string, o Options) (model.Config, error) {
+	config, err := o.overrides().ReadConfig(dir)
+	if len(o.ConfigOverrides) == 0 {
+		return config, err
+	} else if err != nil {
+		return config, fmt.Errorf("with --hf-overrides %s: %w", o.ConfigOverrides, err)
+	}
+	plain, err := model.Overrides{GenerationDir: o.GenerationConfig}.ReadConfig(dir)
+	if err == nil && reflect.DeepEqual(plain, config) {
+		o.Logger.Warn().Msg("--hf-overrides has no effect: it changes no setting that this model reads")
+	}
+	return config, nil
 }
 
 func (c checkpoint) resolve(ctx context.Context, o Options, skipWeights bool) (string, error) {
@@ -65,8 +87,8 @@ func (c checkpoint) resolve(ctx context.Context, o Options, skipWeights bool) (s
 
 // readText loads the checkpoint's tokenizer and chat template, or those that the options put in their place.
 func (c checkpoint) readText(ctx context.Context, o Options) (t text, err error) {
-	if o.Tokenizer != "" && o.Tokenizer != c.name {
-		c = checkpoint{flag: "--tokenizer", name: o.Tokenizer}
+	if name := cmp.Or(o.Tokenizer, c.name); name != c.name || o.TokenizerRevision != "" {
+		c = checkpoint{flag: "--tokenizer", name: name, revision: o.TokenizerRevision}
 		if c.dir, err = c.resolve(ctx, o, true); err != nil {
 			return t, c.blame(err)
 		}

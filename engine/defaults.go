@@ -2,43 +2,86 @@ package engine
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
-
-	"github.com/rs/zerolog"
 
 	"hunch/internal/model"
 	"hunch/sampler"
 )
 
-// defaults are what a checkpoint says about requests.
+// defaults are what a checkpoint, and the options over it, say about requests.
 type defaults struct {
 	sampling   sampler.Settings
 	repetition float64
-	maxTokens  int // 0: the rest of the context
-	endTokens  []int32
+	// maxTokens is for a request that gives no length, and outputLimit for all. 0 is the rest of the context.
+	maxTokens, outputLimit int
+	endTokens              []int32
 }
 
-func newDefaults(config model.Config, t text, log zerolog.Logger) defaults {
-	off, given := sampler.Settings{Temperature: 1, TopP: 1}, config.Sampling
-	d := defaults{
-		sampling:  override(off, given.Temperature, given.TopK, given.TopP, given.MinP),
-		maxTokens: max(valueOr(given.MaxNewTokens, 0), 0),
-		endTokens: slices.Clone(config.EndIDs),
-	}
-	if _, err := d.sampling.Filter(); err != nil {
-		log.Warn().Err(err).Msg("the sampling defaults of generation_config.json are not applied")
-		d.sampling = off
-	}
-	if d.repetition = valueOr(given.RepetitionPenalty, 1); d.repetition <= 0 {
-		log.Warn().Float64("repetition_penalty", d.repetition).Msg("generation_config.json's penalty is not applied")
-		d.repetition = 1
-	}
-	if t.tokenizer != nil {
-		if id, ok := t.tokenizer.EOS(); ok {
-			d.endTokens = append(d.endTokens, id)
+var unfiltered = sampler.Settings{Temperature: 1, TopP: 1}
+
+// readDefaults passes over a checkpoint's settings that are out of range, and refuses those that the options give.
+func readDefaults(config model.Config, o Options) (defaults, error) {
+	d := defaults{sampling: unfiltered, repetition: 1, endTokens: slices.Clone(config.EndIDs)}
+	switch {
+	case o.GenerationConfig != "":
+		_, err := os.Stat(filepath.Join(o.GenerationConfig, "generation_config.json"))
+		if err = cmp.Or(err, d.take(config.Sampling)); err != nil {
+			return d, fmt.Errorf("--generation-config must be auto, vllm or a folder with valid settings: %w", err)
+		}
+		d.outputLimit = d.maxTokens
+	case !o.IgnoreGenerationConfig:
+		if err := d.take(config.Sampling); err != nil {
+			o.Logger.Warn().Err(err).Msg("some sampling defaults of generation_config.json are not applied")
 		}
 	}
-	return d
+	if err := d.takeOverrides(o.GenerationOverrides); err != nil {
+		return d, fmt.Errorf("--override-generation-config: %w", err)
+	}
+	return d, nil
+}
+
+// take applies those of the filters, the penalty and the length that are in range.
+func (d *defaults) take(given model.Sampling) error {
+	sampling := override(d.sampling, given.Temperature, given.TopK, given.TopP, given.MinP)
+	_, err := sampling.Filter()
+	if err == nil {
+		d.sampling = sampling
+	}
+	if penalty := valueOr(given.RepetitionPenalty, d.repetition); penalty > 0 {
+		d.repetition = penalty
+	} else {
+		err = errors.Join(err, fmt.Errorf("repetition_penalty is %v: it must be above 0", penalty))
+	}
+	if length := valueOr(given.MaxNewTokens, d.maxTokens); length >= 0 {
+		d.maxTokens = length
+	} else {
+		err = errors.Join(err, fmt.Errorf("max_new_tokens is %d: it must be above 0", length))
+	}
+	return err
+}
+
+func (d *defaults) takeOverrides(text json.RawMessage) error {
+	if len(text) == 0 {
+		return nil
+	}
+	// A key that is absent keeps its value, and one that is null turns its setting off.
+	var own model.Sampling
+	s := d.sampling
+	merged := model.Sampling{
+		Temperature: &s.Temperature, TopK: &s.TopK, TopP: &s.TopP, MinP: &s.MinP,
+		RepetitionPenalty: new(d.repetition), MaxNewTokens: new(d.maxTokens),
+	}
+	if err := cmp.Or(json.Unmarshal(text, &own), json.Unmarshal(text, &merged)); err != nil {
+		return fmt.Errorf(`it must be a JSON object like {"temperature": 0.6} (%w)`, err)
+	}
+	d.sampling, d.repetition, d.maxTokens = unfiltered, 1, 0
+	d.outputLimit = valueOr(own.MaxNewTokens, d.outputLimit)
+	return d.take(merged)
 }
 
 func override(s sampler.Settings, temperature *float64, topK *int, topP, minP *float64) sampler.Settings {
@@ -60,7 +103,7 @@ func valueOr[T any](value *T, absent T) T {
 // maxTokens is the length at which an output ends, for a prompt that has passed the check.
 func (e *Engine) maxTokens(r Request, prompt []int32) int {
 	room := e.info.MaxModelLen - len(prompt)
-	return min(cmp.Or(r.MaxTokens, e.defaults.maxTokens, room), room)
+	return min(cmp.Or(r.MaxTokens, e.defaults.maxTokens, room), cmp.Or(e.defaults.outputLimit, room), room)
 }
 
 func (e *Engine) endTokens(r Request) []int32 {

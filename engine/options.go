@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"hunch/internal/device"
+	"hunch/internal/model"
 )
 
 // What the zero values of [Options] and [Speculation] stand for.
@@ -42,10 +44,18 @@ type Options struct {
 	DownloadDir string
 	// Tokenizer is a checkpoint whose tokenizer and chat template replace Model's.
 	Tokenizer string
+	// TokenizerRevision is a branch, tag or commit of Tokenizer, or of Model if that is empty.
+	TokenizerRevision string
 	// ChatTemplate is a Jinja template that replaces the checkpoint's, as a file's path or as its own text.
 	ChatTemplate string
 	// IgnoreGenerationConfig leaves out the sampling defaults of generation_config.json. Its end tokens still hold.
 	IgnoreGenerationConfig bool
+	// GenerationConfig is a folder whose generation_config.json replaces Model's, and GenerationOverrides a JSON object
+	// of sampling defaults that win over any file's. A max_new_tokens in either also bounds requests that ask for more.
+	GenerationConfig    string
+	GenerationOverrides json.RawMessage
+	// ConfigOverrides is a JSON object whose keys replace those of Model's config.json. A draft model keeps its own.
+	ConfigOverrides json.RawMessage
 	// Device is "auto" (the default), "cuda" or "cpu".
 	Device string
 	// TensorParallelSize is the number of ranks that the model is divided among. The default is 1. With CUDA, rank i
@@ -76,6 +86,8 @@ type Options struct {
 	BlockSize int
 	// NumBlocks overrides the number of cache blocks, which the model shares with its draft model.
 	NumBlocks int
+	// CacheBytes, if set, bounds the cache of each rank, which otherwise takes all that GPUMemoryUtilization leaves.
+	CacheBytes int64
 	// NoPrefixCaching keeps requests from using what others computed for the same beginning.
 	NoPrefixCaching bool
 
@@ -103,6 +115,8 @@ type Speculation struct {
 	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, or else the folder or name of a draft
 	// model or of an MLP speculator.
 	Model string
+	// Revision is a branch, tag or commit of Model. The default is main.
+	Revision string
 	// Tokens is the most that are drafted for one request in one step.
 	Tokens int
 	// MaxModelLen is the length from which a request goes on without drafts. The default is the draft's own context.
@@ -143,6 +157,10 @@ func (s Speculation) lookup() bool {
 func (o Options) dummy() bool { return o.LoadFormat == "dummy" }
 
 func (o Options) wideKeys() bool { return o.KVCacheDType == "fp8_values" }
+
+func (o Options) overrides() model.Overrides {
+	return model.Overrides{Config: o.ConfigOverrides, GenerationDir: o.GenerationConfig}
+}
 
 func (o Options) cacheType() device.DType {
 	if o.KVCacheDType == "auto" {
@@ -207,6 +225,8 @@ func (o Options) check() error {
 		return fmt.Errorf("--gpu-memory-utilization is %v: it must be above 0 and at most 1", o.GPUMemoryUtilization)
 	case o.MaxLogprobs < 0 || o.MaxLogprobs > maxLogprobs:
 		return fmt.Errorf("--max-logprobs is %d: it must be from 1 to %d", o.MaxLogprobs, maxLogprobs)
+	case o.CacheBytes < 0:
+		return fmt.Errorf("--kv-cache-memory-bytes is %d: it must be above 0", o.CacheBytes)
 	case o.StepTimeout < 0:
 		return fmt.Errorf("--step-timeout is %v: it must be above 0", o.StepTimeout)
 	case o.MaxModelLen == 1:

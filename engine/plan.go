@@ -83,6 +83,6 @@ func (o Options) memoryJob(c checkpoints) memory.Job {
 		Governed: s.adaptive() && !s.RoomForFixed, Cache: o.cacheType(), PrefixCaching: !o.NoPrefixCaching,
 		MaxModelLen: o.MaxModelLen, MaxNumSeqs: o.MaxNumSeqs, MaxNumBatchedTokens: o.MaxNumBatchedTokens,
 		MaxLogprobs: o.MaxLogprobs, BlockSize: o.BlockSize, NumBlocks: o.NumBlocks,
-		GPUMemoryUtilization: o.GPUMemoryUtilization,
+		GPUMemoryUtilization: o.GPUMemoryUtilization, MaxCacheBytes: o.CacheBytes,
 	}
 }

@@ -34,7 +34,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 		return nil, err
 	}
 
-	e.text, e.defaults = c.text, newDefaults(c.config, c.text, o.Logger)
+	e.text, e.defaults = c.text, c.defaults
 	e.info = o.describe(dev, c, plan)
 	l := e.newLoop(dev, r, plan)
 	if err := e.warmUp(l); err != nil {

@@ -119,9 +119,12 @@ var declaredTypes = map[string]device.DType{"float32": device.F32, "float16": de
 
 // ReadConfig reads config.json and, where they exist, generation_config.json and a quantiser's own file. It refuses,
 // by name, any setting that would change the answer and is not supported.
-func ReadConfig(dir string) (Config, error) {
+func ReadConfig(dir string) (Config, error) { return Overrides{}.ReadConfig(dir) }
+
+// ReadConfig is [ReadConfig] of the folder as the overrides change it.
+func (o Overrides) ReadConfig(dir string) (Config, error) {
 	path := filepath.Join(dir, "config.json")
-	file, text, err := readCommonFields(path)
+	file, text, err := o.readCommonFields(path)
 	if err != nil {
 		return Config{}, err
 	}
@@ -140,7 +143,8 @@ func ReadConfig(dir string) (Config, error) {
 		Sampling
 		EndIDs tokenIDs `json:"eos_token_id"`
 	}
-	if _, err := readJSON(filepath.Join(dir, "generation_config.json"), &generation); err != nil {
+	generationPath := filepath.Join(cmp.Or(o.GenerationDir, dir), "generation_config.json")
+	if _, err := readJSON(generationPath, &generation); err != nil {
 		return Config{}, err
 	}
 	c.Sampling = generation.Sampling
@@ -153,14 +157,17 @@ func ReadConfig(dir string) (Config, error) {
 	return c, nil
 }
 
-func readCommonFields(path string) (file commonFields, text json.RawMessage, err error) {
+func (o Overrides) readCommonFields(path string) (file commonFields, text json.RawMessage, err error) {
 	if found, err := readJSON(path, &text); err != nil {
 		return file, nil, err
 	} else if !found {
 		return file, nil, cmp.Or(checkpoint.RefuseGGUF(filepath.Dir(path)),
 			fmt.Errorf("%s is missing: name a folder that holds a Hugging Face checkpoint", path))
 	}
-	if err := decode(text, &file); err != nil {
+	if text, err = o.apply(text); err == nil {
+		err = decode(text, &file)
+	}
+	if err != nil {
 		return file, nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return file, text, nil

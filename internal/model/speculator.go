@@ -31,14 +31,14 @@ const speculatorType = "mlp_speculator"
 
 // IsSpeculator reports whether a folder is for [ReadSpeculatorConfig], and not for [ReadConfig].
 func IsSpeculator(dir string) bool {
-	file, _, err := readCommonFields(filepath.Join(dir, "config.json"))
+	file, _, err := Overrides{}.readCommonFields(filepath.Join(dir, "config.json"))
 	return err == nil && file.ModelType == speculatorType
 }
 
 // ReadSpeculatorConfig reads the config.json of a speculator.
 func ReadSpeculatorConfig(dir string) (c SpeculatorConfig, err error) {
 	path := filepath.Join(dir, "config.json")
-	common, text, err := readCommonFields(path)
+	common, text, err := Overrides{}.readCommonFields(path)
 	if err != nil {
 		return c, err
 	}

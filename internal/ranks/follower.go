@@ -132,7 +132,7 @@ func (f *follower) load(seat Seat) (err error) {
 	if err := f.expect(loadKind, &l); err != nil {
 		return err
 	}
-	config, err := model.ReadConfig(l.Dir)
+	config, err := l.Overrides.ReadConfig(l.Dir)
 	if err != nil {
 		return err
 	}

@@ -137,7 +137,8 @@ func (g *Group) Join() (device.Device, error) {
 
 // Load says what a follower puts on its device, before the cache.
 type Load struct {
-	Dir string
+	Dir       string
+	Overrides model.Overrides
 	// Dummy asks for the random weights of Seed, in place of the folder's.
 	Dummy bool
 	Seed  uint64

@@ -56,6 +56,8 @@ type Job struct {
 
 	MaxModelLen, MaxNumSeqs, MaxNumBatchedTokens, MaxLogprobs, BlockSize, NumBlocks int
 	GPUMemoryUtilization                                                            float64
+	// MaxCacheBytes, if not 0, bounds an arena whose NumBlocks is not given.
+	MaxCacheBytes int64
 }
 
 // Sequences is the most that run at once.
@@ -162,7 +164,7 @@ func (p *Plan) leastBlocks() int { return max(device.BlocksFor(p.MaxModelLen, p.
 // sequence: a context that was not asked for shrinks to it.
 func (p *Plan) sizeArena(taken int64) error {
 	room, needed, useful := p.Allowance-taken-p.Graphs, p.leastBlocks(), p.Limits.Blocks
-	fit := int(room / p.Block.Bytes)
+	fit, asked := int(room/p.Block.Bytes), int(p.MaxCacheBytes/p.Block.Bytes)
 	if fit = min(fit, cmp.Or(p.followerBlocks, fit)); p.PrefixCaching {
 		useful = useful / p.Sequences() * max(p.Sequences(), cachedSequences)
 	}
@@ -170,10 +172,15 @@ func (p *Plan) sizeArena(taken int64) error {
 	case p.NumBlocks > 0 && p.NumBlocks < needed:
 		return fmt.Errorf("--num-gpu-blocks-override %d holds %d tokens: raise it to %d, or lower --max-model-len %d",
 			p.NumBlocks, p.NumBlocks*p.Block.Tokens, needed, p.MaxModelLen)
+	case p.NumBlocks == 0 && p.MaxCacheBytes > 0 && asked < needed:
+		return fmt.Errorf("--kv-cache-memory-bytes %d holds %d tokens: raise it to %d, or lower --max-model-len",
+			p.MaxCacheBytes, asked*p.Block.Tokens, int64(needed)*p.Block.Bytes)
 	case fit < max(needed, p.NumBlocks):
 		return p.refusal(taken, max(needed, p.NumBlocks), fit)
 	case p.NumBlocks > 0:
 		p.Blocks = p.NumBlocks
+	case p.MaxCacheBytes > 0:
+		p.Blocks = min(fit, useful, asked)
 	case p.dev.Info().OwnMemory:
 		p.Blocks = min(fit, useful)
 	default:
