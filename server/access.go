@@ -11,7 +11,26 @@ import (
 	"hunch/server/internal/wire"
 )
 
-func admitAnyone(*client) error { return nil }
+// audience is who may call a route.
+type audience int
+
+const (
+	users audience = iota
+	admins
+	// probes need no key, and come too often to be recorded.
+	probes
+)
+
+func (s *server) admit(c *client, a audience) error {
+	switch a {
+	case probes:
+		return nil
+	case admins:
+		return s.admitAdmin(c)
+	default:
+		return s.admitUser(c)
+	}
+}
 
 func (s *server) admitUser(c *client) error {
 	if len(s.options.APIKeys) == 0 {
@@ -43,7 +62,7 @@ func (s *server) withCORS() http.Handler {
 		ExposedHeaders: []string{requestIDHeader},
 	}).Handler(s)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == speculationPath {
+		if _, route := s.find(r.URL.Path); route.audience == admins {
 			s.ServeHTTP(w, r)
 		} else {
 			open.ServeHTTP(w, r)

@@ -12,7 +12,7 @@ const authorization = "Authorization"
 func TestAPIKeys(t *testing.T) {
 	s := newSite(t, tinyModel(t), server.Options{APIKeys: []string{"first", "second", ""}})
 	for _, path := range []string{
-		completions, chats, "/v1/models", "/tokenize", "/detokenize", "/version", "/v1/%6dodels",
+		completions, chats, "/v1/models", "/tokenize", "/detokenize", "/version", "/v1/%6dodels", "/v1/models/any",
 	} {
 		for _, wrong := range []string{"", "Bearer", "Bearer firs", "Bearer first2", "Basic first", "first"} {
 			s.send(t, http.MethodPost, path, greedy, authorization, wrong).

@@ -9,8 +9,6 @@ import (
 	"hunch/server/internal/wire"
 )
 
-const speculationPath = "/admin/speculation"
-
 // admitAdmin wants the admin key if there is one, and else a user on this machine.
 func (s *server) admitAdmin(c *client) error {
 	if s.options.AdminAPIKey != "" {
@@ -71,4 +69,12 @@ func readSwitch(body []byte) (enabled bool, err error) {
 	}
 	enabled = wire.Required[bool](o, "enabled")
 	return enabled, o.Finish(nil)
+}
+
+// resetPrefixCache answers as vLLM does, whose reset can fail while requests run.
+func (s *server) resetPrefixCache(c *client) error {
+	s.engine.ResetPrefixCache()
+	s.options.Logger.Info().Msg("the prefix cache was reset")
+	c.sendValue(map[string]bool{"success": true})
+	return nil
 }

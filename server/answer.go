@@ -30,7 +30,7 @@ func (s *server) answer(read reader) handler {
 			return err
 		}
 		c.room.release()
-		if g.stream {
+		if c.generation = g; g.stream {
 			s.sendEvents(c, g)
 			return nil
 		}
@@ -47,6 +47,7 @@ func (s *server) start(ctx context.Context, c *client, t *ticket, read reader, b
 	if err := t.holdChoices(len(j.Inputs) * j.N); err != nil {
 		return nil, err
 	}
+	c.settings = settings{j.N, j.MaxTokens, j.Temperature, j.TopP}
 	g, err := s.generate(ctx, j, t, c.arrived)
 	if refusal, ok := errors.AsType[*engine.RequestError](err); ok {
 		return nil, j.Reply.Refusal(refusal)
@@ -68,11 +69,13 @@ func (s *server) sendEvents(c *client, g *generation) {
 	out := c.startEvents()
 	for event, err := range g.events() {
 		if err != nil {
-			g.reply.Fail(out, s.report(err))
+			c.failure = s.report(err)
+			g.reply.Fail(out, c.failure)
 			_ = out.Flush() // Nobody is left to tell.
 			return
 		}
 		if g.reply.Event(out, event); out.Flush() != nil {
+			c.failure = &wire.Error{Status: statusClientLeft}
 			return
 		}
 	}

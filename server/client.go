@@ -25,8 +25,14 @@ type client struct {
 
 	// room is what the body holds in its lane.
 	room claim
-	// status goes out with the first write, and is 0 from then on.
+	// status goes out with the first write, unless it is 0. sent counts the bytes of the body.
 	status int
+	sent   int64
+
+	// These are for the record. generation is nil unless a job reached the engine.
+	failure    *wire.Error
+	generation *generation
+	settings   settings
 }
 
 func newClient(w http.ResponseWriter, r *http.Request, timeout time.Duration) *client {
@@ -57,10 +63,10 @@ func (c *client) readFailure(err error, limit int64) error {
 
 // Write sends data at once. The timeout starts anew with each part, so a slow reader gets a reply of any size.
 func (c *client) Write(data []byte) (written int, err error) {
-	if c.status != 0 {
+	if c.status != 0 && c.sent == 0 {
 		c.writer.WriteHeader(c.status)
-		c.status = 0
 	}
+	c.sent += int64(len(data))
 	for part := range slices.Chunk(data, writeBytes) {
 		c.limitWrites()
 		n, err := c.writer.Write(part)
@@ -88,7 +94,7 @@ func (c *client) sendJSON(status int, write func(*wire.Encoder)) {
 	out := wire.NewEncoder(c)
 	write(out)
 	out.Raw("\n")
-	if c.status != 0 {
+	if c.sent == 0 {
 		c.writer.Header().Set("Content-Length", strconv.Itoa(out.Pending()))
 	}
 	_ = out.Flush() // Nobody is left to tell.

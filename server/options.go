@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"go.opentelemetry.io/otel/trace"
 
 	"hunch/engine"
 	"hunch/server/internal/turn"
@@ -56,7 +57,7 @@ type Options struct {
 	// RequestMetrics adds figures of speculation to each reply.
 	RequestMetrics MetricsDetail
 
-	// APIKeys, if there are any, guard every route but /health and /metrics.
+	// APIKeys, if there are any, guard every route but /health, /ping and /metrics.
 	APIKeys []string
 	// AdminAPIKey, if set, is the one key of /admin, in place of APIKeys. Without it /admin answers only on loopback.
 	AdminAPIKey string
@@ -76,6 +77,10 @@ type Options struct {
 
 	// Logger gets switches, and failures that are not the request's fault. The zero value discards them.
 	Logger zerolog.Logger
+	// AccessLog adds a line for each request but the probes, with no prompt, output or key.
+	AccessLog bool
+	// TracerProvider, if set, gets a span for each such request.
+	TracerProvider trace.TracerProvider
 }
 
 func (o Options) withDefaults(info engine.Info) Options {

@@ -2,6 +2,8 @@ package server_test
 
 import (
 	"net/http"
+	"net/url"
+	"strings"
 	"testing"
 
 	"hunch/server"
@@ -52,4 +54,49 @@ func TestVersion(t *testing.T) {
 	body := s.send(t, http.MethodGet, "/version", "").text(t, http.StatusOK, "application/json")
 	got := decode[map[string]string](t, body)
 	expect(t, "there is a version", got["version"] != "", true)
+}
+
+func TestAModelsCard(t *testing.T) {
+	names := []string{"org/model", "/mnt/models"}
+	s := newSite(t, tinyModel(t), server.Options{ModelNames: names})
+	list := decode[struct{ Data []fields }](t, s.send(t, http.MethodGet, "/v1/models", "").text(t, http.StatusOK, ""))
+	for i, name := range names {
+		for _, written := range []string{name, url.PathEscape(name)} {
+			card := s.send(t, http.MethodGet, "/v1/models/"+written, "").text(t, http.StatusOK, "application/json")
+			expect(t, written, decode[fields](t, card), list.Data[i])
+		}
+	}
+	s.send(t, http.MethodGet, "/v1/models/org", "").expectError(t, http.StatusNotFound, "model", `use "org/model"`)
+}
+
+func TestPingIsHealth(t *testing.T) {
+	s := newSite(t, tinyModel(t), server.Options{APIKeys: []string{"key"}})
+	for _, status := range []int{http.StatusOK, http.StatusServiceUnavailable} {
+		s.send(t, http.MethodGet, "/ping", "").text(t, status, "")
+		s.send(t, http.MethodPost, "/ping", "").text(t, status, "")
+		check(t, s.engine.Close())
+	}
+}
+
+func TestResetPrefixCache(t *testing.T) {
+	const path, page = "/reset_prefix_cache", "https://app.example"
+	model := tinyModel(t)
+	model.BlockSize = 16
+	s := newSite(t, model, server.Options{AllowedOrigins: []string{"*"}})
+	cached := func() float64 {
+		body := s.post(t, completions, with(greedy, fields{"prompt": strings.Repeat("Q", 40)})).text(t, http.StatusOK, "")
+		return decode[fields](t, body)["usage"].(fields)["prompt_tokens_details"].(fields)["cached_tokens"].(float64)
+	}
+	expect(t, "at first", cached(), 0)
+	refused := s.send(t, http.MethodPost, path, "", "Origin", page)
+	refused.expectError(t, http.StatusForbidden, "", "--admin-api-key")
+	expect(t, "open to pages", refused.header.Get("Access-Control-Allow-Origin"), "")
+	s.send(t, http.MethodGet, path, "").expectError(t, http.StatusMethodNotAllowed, "")
+	expect(t, "after refusals", cached(), 32)
+	expect(t, "reply", s.post(t, path+"?reset_external=true", "").text(t, http.StatusOK, ""), `{"success":true}`+"\n")
+	expect(t, "after a reset, and again", []float64{cached(), cached()}, []float64{0, 32})
+
+	s = newSite(t, model, server.Options{APIKeys: []string{"user"}, AdminAPIKey: "admin"})
+	s.send(t, http.MethodPost, path, "", authorization, "Bearer user").expectError(t, http.StatusUnauthorized, "")
+	s.send(t, http.MethodPost, path, "", authorization, "Bearer admin").text(t, http.StatusOK, "")
 }

@@ -5,10 +5,9 @@
 package server
 
 import (
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"hunch/engine"
 	"hunch/internal/metrics"
@@ -24,6 +23,7 @@ type server struct {
 	info    engine.Info
 	options Options
 	metrics *metrics.Metrics
+	tracer  trace.Tracer // nil unless spans are wanted
 	openai  *openai.Dialect
 	routes  map[string]route
 
@@ -31,18 +31,6 @@ type server struct {
 	// These are shared by the jobs that are running or waiting.
 	choices, tokens *quota
 }
-
-// route is what a path does.
-type route struct {
-	admit   handler
-	methods methods
-}
-
-// A handler's error becomes the reply, so one that fails must not have written anything.
-type (
-	handler func(*client) error
-	methods map[string]handler
-)
 
 // New returns the handler of the API. Its limits hold for all requests to that one handler. Closing the engine remains
 // the caller's job.
@@ -59,19 +47,9 @@ func New(e *engine.Engine, options Options) http.Handler {
 		openai: openai.New(setup), lanes: newLanes(),
 		choices: newQuota(int64(options.MaxConcurrentRequests)), tokens: newQuota(options.maxHeldTokens()),
 	}
-	s.routes = map[string]route{
-		"/v1/completions":      {s.admitUser, methods{http.MethodPost: s.answer(s.openai.ReadCompletion)}},
-		"/v1/chat/completions": {s.admitUser, methods{http.MethodPost: s.answer(s.openai.ReadChat)}},
-		"/v1/models":           {s.admitUser, methods{http.MethodGet: s.models}},
-		"/tokenize":            {s.admitUser, methods{http.MethodPost: s.tokenize}},
-		"/detokenize":          {s.admitUser, methods{http.MethodPost: s.detokenize}},
-		"/version":             {s.admitUser, methods{http.MethodGet: version}},
-		"/health":              {admitAnyone, methods{http.MethodGet: s.health}},
-		"/metrics":             {admitAnyone, methods{http.MethodGet: s.scrape}},
-
-		speculationPath: {s.admitAdmin, methods{
-			http.MethodGet: s.showSpeculation, http.MethodPost: s.switchSpeculation,
-		}},
+	s.routes = s.newRoutes()
+	if options.TracerProvider != nil {
+		s.tracer = options.TracerProvider.Tracer("hunch/server")
 	}
 	if len(options.AllowedOrigins) == 0 {
 		return s
@@ -86,34 +64,15 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if id := r.Header.Get(requestIDHeader); id != "" {
 		w.Header().Set(requestIDHeader, id)
 	}
-	if err := s.dispatch(c); err != nil {
+	name, route := s.find(r.URL.Path)
+	if err := s.dispatch(c, route); err != nil {
 		c.room.release()
-		failure := s.report(err)
-		if failure.Status == http.StatusTooManyRequests {
+		if c.failure = s.report(err); c.failure.Status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 		}
-		c.sendJSON(failure.Status, func(out *wire.Encoder) { openai.WriteError(out, failure) })
+		c.sendJSON(c.failure.Status, func(out *wire.Encoder) { openai.WriteError(out, c.failure) })
 	}
-}
-
-// dispatch finds a route and its guard by one exact match, so no spelling of a path reaches one without the other.
-func (s *server) dispatch(c *client) error {
-	path, method := c.request.URL.Path, c.request.Method
-	route, found := s.routes[path]
-	if !found {
-		return wire.Errorf(http.StatusNotFound, "", "there is no route %.100q: the API's base URL ends in /v1", path)
+	if route.audience != probes {
+		s.record(c, name)
 	}
-	if err := route.admit(c); err != nil {
-		return err
-	}
-	if method == http.MethodHead {
-		method = http.MethodGet
-	}
-	handle, allowed := route.methods[method]
-	if !allowed {
-		others := strings.Join(slices.Sorted(maps.Keys(route.methods)), ", ")
-		c.writer.Header().Set("Allow", others)
-		return wire.Errorf(http.StatusMethodNotAllowed, "", "%s takes only %s", path, others)
-	}
-	return handle(c)
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"net/http"
 	"runtime/debug"
+	"strings"
 
 	"hunch/server/internal/wire"
 )
@@ -33,4 +34,12 @@ func version(c *client) error {
 func (s *server) models(c *client) error {
 	c.sendJSON(http.StatusOK, s.openai.WriteModels)
 	return nil
+}
+
+func (s *server) model(c *client) error {
+	card, err := s.openai.ModelCard(strings.TrimPrefix(c.request.URL.Path, modelPrefix))
+	if err == nil {
+		c.sendValue(card)
+	}
+	return err
 }

@@ -23,8 +23,9 @@ type Source interface {
 // Metrics is the handler of /metrics. It serves the source's series, the requests' and those of the process.
 type Metrics struct {
 	http.Handler
-	requests histograms
-	output   *output
+	requests  histograms
+	exchanges exchanges
+	output    *output
 }
 
 // New labels the series with modelName.
@@ -38,9 +39,10 @@ func New(source Source, modelName string) *Metrics {
 	given := new(output)
 	labelled.MustRegister(collector{source, given})
 	return &Metrics{
-		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		requests: newHistograms(labelled, source.Info().MaxModelLen),
-		output:   given,
+		Handler:   promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests:  newHistograms(labelled, source.Info().MaxModelLen),
+		exchanges: newExchanges(registry),
+		output:    given,
 	}
 }
 

@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -10,11 +11,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"hunch/engine"
+	"hunch/internal/metrics"
 )
 
 func everySeries(t *testing.T) string {
 	t.Helper()
-	_, text := scrape(t, newMetrics(engine.Info{MaxModelLen: 8, SyntheticAcceptance: new(0.5)}, busy), false)
+	m := newMetrics(engine.Info{MaxModelLen: 8, SyntheticAcceptance: new(0.5)}, busy)
+	m.Count(metrics.Exchange{Route: "/version", Method: http.MethodGet, Status: http.StatusOK})
+	_, text := scrape(t, m, false)
 	return text
 }
 
@@ -29,8 +33,8 @@ func TestDocsListEverySeries(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(found))
 	}
-	served := find(`(?m)^# TYPE ((?:vllm:|hunch_)\w+) (\w+)`, everySeries(t))
-	listed := find("(?m)^\\| `((?:vllm:|hunch_)\\w+)[^`]*` \\| (\\w+) ", string(page))
+	served := find(`(?m)^# TYPE ((?:vllm:|hunch_|http_)\w+) (\w+)`, everySeries(t))
+	listed := find("(?m)^\\| `((?:vllm:|hunch_|http_)\\w+)[^`]*` \\| (\\w+) ", string(page))
 	if len(served) == 0 || !slices.Equal(served, listed) {
 		t.Errorf("served:\n%s\nin docs/metrics.md:\n%s", strings.Join(served, "\n"), strings.Join(listed, "\n"))
 	}
