@@ -25,8 +25,11 @@ var (
 	settingFiles = []string{
 		configFile, "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
 	}
-	// legacyFiles matter only to old checkpoints. Other programs may leave them out of a cache.
-	legacyFiles = []string{"special_tokens_map.json", "quant_config.json", "quantize_config.json"}
+	// rareFiles matter to few checkpoints. Other programs and earlier releases may leave them out of a cache.
+	rareFiles = []string{
+		"special_tokens_map.json", "quant_config.json", "quantize_config.json",
+		"additional_chat_templates/tool_use.jinja",
+	}
 
 	commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 	blobHash   = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
@@ -76,7 +79,7 @@ func (l listing) weightsEntry() string {
 
 // small returns all that is needed besides the weights.
 func (l listing) small() []string {
-	names := append(l.settings(), l.among(legacyFiles...)...)
+	names := append(l.settings(), l.among(rareFiles...)...)
 	if name := l.weightsEntry(); strings.HasSuffix(name, indexSuffix) {
 		names = append(names, name)
 	}

@@ -213,6 +213,10 @@ func TestOlderFormatsAreFetchedOnlyWhereNewerOnesLack(t *testing.T) {
 	}{
 		{nil, []string{"1.bin", configFile, "merges.txt", torchIndex, "vocab.json"}},
 		{contents{torchFile: "all"}, []string{configFile, "merges.txt", torchFile, "vocab.json"}},
+		{
+			contents{torchFile: "all", "additional_chat_templates/tool_use.jinja": "T"},
+			[]string{"additional_chat_templates", configFile, "merges.txt", torchFile, "vocab.json"},
+		},
 		{checkpoint(), []string{configFile, weightsFile, "tokenizer.json", "tokenizer_config.json"}},
 	} {
 		h := newMockHub(t)
