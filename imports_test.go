@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/model", "internal/tokenizer", "internal/tokens", "internal/grammar"},
 	{"kernels"},
 	{"internal/checkpoint", "kernels/cpu", "kernels/cuda"},
-	{"internal/device"},
+	{"internal/device", "internal/textfile"},
 }
 
 // testSupport packages may import anything, and only tests and each other may import them.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,8 @@ import (
 	"github.com/mitchellh/go-homedir"
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
+
+	"hunch/internal/textfile"
 )
 
 // speculativeKeys gives the flag for each key of --speculative-config, except method.
@@ -135,7 +136,7 @@ func readConfigFile(path string) (config map[string]yaml.Node, err error) {
 	if path, err = homedir.Expand(path); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"hunch/engine"
+	"hunch/internal/textfile"
 )
 
 // defaultEvalTokens keeps the file of a comparison under 10 GB for Llama 3 and Qwen.
@@ -56,7 +56,7 @@ func (f *evalFlags) run(cmd *cobra.Command, args []string) error {
 	case f.maxTokens < 0:
 		return fmt.Errorf("--max-tokens is %d: give a positive value, or 0 for the whole text", f.maxTokens)
 	}
-	text, err := os.ReadFile(f.text)
+	text, err := textfile.Read(f.text)
 	if err != nil {
 		return fmt.Errorf("--text: %w", err)
 	}

@@ -35,6 +35,7 @@ func TestEval(t *testing.T) {
 	for want, flags := range map[string][]string{
 		"--text is missing":       {"--text", ""},
 		"no such file":            {"--text", text + ".gone"},
+		"the text is not UTF-8":   {"--text", writeFile(t, "caf\xe9 noir")},
 		"--max-tokens is -1":      {"--max-tokens", "-1"},
 		"is not a list of flags":  {"--against", "fp8"},
 		"--against: unknown flag": {"--against", "--port 1"},

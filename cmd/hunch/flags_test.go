@@ -178,6 +178,7 @@ func TestBadFilesNameTheLine(t *testing.T) {
 		"max-num-seqs: 1\nmax_num_seqs:": "given twice",
 		"config: other.yaml":             "no such setting",
 		"api-key:":                       "--api-key is empty",
+		"port: 1\n# caf\xe9\n":           "line 2: the text is not UTF-8",
 		"--port 1":                       "lines like",
 		"port: 1\n---\nhost: a":          "more than one",
 	} {

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"hunch/internal/textfile"
 )
 
 // Config is what a checkpoint says about its tokenizer outside tokenizer.json.
@@ -54,7 +55,7 @@ func ReadConfig(dir string) (Config, error) {
 }
 
 func readOptional(path string, fields any) error {
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -3,10 +3,11 @@ package tokenizer
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"hunch/internal/textfile"
 )
 
 // readGPT2 describes the tokenizer of vocab.json and merges.txt, which OPT ships, as a tokenizer.json would. Those
@@ -23,7 +24,7 @@ func readGPT2(dir string, config Config) (f file, err error) {
 	if err := readOptional(filepath.Join(dir, "added_tokens.json"), &added); err != nil {
 		return f, err
 	}
-	merges, err := os.ReadFile(filepath.Join(dir, "merges.txt"))
+	merges, err := textfile.Read(filepath.Join(dir, "merges.txt"))
 	if err != nil {
 		return f, fmt.Errorf("%w: add it from the original checkpoint", err)
 	}

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"hunch/internal/textfile"
 )
 
 // maxUnusedIDs bounds the gaps among ids, so that one absurd id cannot claim gigabytes.
@@ -66,7 +68,7 @@ func Load(dir string) (t *Tokenizer, err error) {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	path := filepath.Join(dir, "tokenizer.json")
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	switch {
 	case err == nil:
 		t, err = parse(data, config)

@@ -34,11 +34,18 @@ func TestWhatWouldGiveOtherIDsIsRefused(t *testing.T) {
 		{`"!":0`, `"!":1`, "both have the id 1"},
 		{`"merges":[`, `"merges":["no such",`, "merge 0"},
 		{`"merges":[`, `"merges":`, "damaged"},
+		{"Ã", "\xc3", "the text is not UTF-8"},
 	} {
 		_, err := loadEdited(t, "qwen", c.old, c.replacement)
 		if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), "tokenizer.json") {
 			t.Errorf("%s: got the error %v, want the file and %q", c.replacement, err, c.want)
 		}
+	}
+}
+
+func TestAByteOrderMarkIsDropped(t *testing.T) {
+	if _, err := loadEdited(t, "qwen", `{"version"`, "\ufeff"+`{"version"`); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -139,6 +139,7 @@ func TestUnusableFilesGetTheirLineAndCause(t *testing.T) {
 		"[" + good + "]\n[" + good + "]":                     "line 2: something follows",
 		good + "\n]":                                         "line 2: something follows",
 		"[" + strings.Repeat(good+",\n", 5000) + "{\"a\":}]": "line 5001: the record that begins here is not JSON",
+		good + "\n{\"prompt\": \"caf\xe9 noir\"}":            "line 2: the text is not UTF-8",
 		"prompt,category\n":                                  "line 1: the record that begins here is not JSON",
 		"\n\r\n":                                             "has no custom record",
 		"[]":                                                 "has no custom record",

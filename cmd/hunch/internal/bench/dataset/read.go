@@ -12,8 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"hunch/internal/textfile"
 )
 
 // record is what a benchmark keeps of an entry. Only ShareGPT has a reply.
@@ -77,8 +76,7 @@ func readRecords(path, kind string, yield func(record) bool) error {
 		return err
 	}
 	defer file.Close()
-	// Editors on Windows begin with a byte order mark, and PowerShell writes UTF-16.
-	lines := &lineCounter{from: transform.NewReader(file, unicode.BOMOverride(transform.Nop))}
+	lines := &lineCounter{from: textfile.NewReader(file)}
 	text := bufio.NewReader(lines)
 	isArray, err := skipTo(text, '[')
 	if err != nil && !errors.Is(err, io.EOF) {
