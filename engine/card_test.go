@@ -207,6 +207,9 @@ func (*card) ProjectResidual(device.ProjectResidual)     {}
 func (*card) Broadcast(device.Buffer, int64) {}
 func (*card) Abort(error)                    {}
 func (*card) Adjust(device.Adjust)           {}
+func (*card) Mask(device.Mask)               {}
+func (*card) Peek(device.Buffer, int)        {}
+func (*card) Peeked([]byte) error            { return nil }
 func (*card) Rank(device.Rank)               {}
 
 func (*card) ProjectRectified(device.ProjectRectified) {}

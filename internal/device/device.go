@@ -2,7 +2,10 @@
 // once against [Device], so a test without a GPU runs the same step that the GPU runs.
 package device
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Device is an ordered queue of work over memory that the back end owns.
 //
@@ -28,6 +31,7 @@ type Device interface {
 	// These carry per-step lists from the host, so they are never recorded. Each takes up to Limits.LogitRows rows.
 	Head(op Head)
 	Adjust(op Adjust)
+	Mask(op Mask)
 	Sample(op Sample)
 	Rank(op Rank)
 	Extend(op Extend)
@@ -53,6 +57,10 @@ type Memory interface {
 	Write(dst Buffer, offset int64, src []byte)
 	// Read waits for all enqueued work, then fills dst from src at a byte offset.
 	Read(dst []byte, src Buffer, offset int64) error
+	// Peek enqueues a copy of src's first bytes to the host, from 1 to MaxPeek of them. Peeked waits for that copy but
+	// for no later work, and fills dst, which is as long.
+	Peek(src Buffer, bytes int)
+	Peeked(dst []byte) error
 
 	// MatrixBytes is what a matrix of this shape, all its parts together, will occupy.
 	MatrixBytes(s MatrixShape) int64
@@ -60,6 +68,17 @@ type Memory interface {
 	NewMatrix(parts ...HostMatrix) (Matrix, error)
 	// NewGatedMatrix copies two matrices of one shape into the form that ProjectGated takes. Out doubles.
 	NewGatedMatrix(gate, up HostMatrix) (Matrix, error)
+}
+
+// MaxPeek is room for the token ids of any step.
+const MaxPeek = 16 << 20
+
+// CheckPeek refuses a size that Peek does not take.
+func CheckPeek(bytes int) error {
+	if bytes < 1 || bytes > MaxPeek {
+		return fmt.Errorf("a peek at %d bytes is not from 1 to %d", bytes, MaxPeek)
+	}
+	return nil
 }
 
 // Layers are the operations of a forward pass. Each works on the rows of the current batch and reads lengths,
@@ -120,7 +139,7 @@ type Info struct {
 type Limits struct {
 	Rows       int // Batch.Rows
 	Blocks     int // block table entries of a batch, all sequences together
-	LogitRows  int // rows of one Head, Adjust, Sample or Rank
+	LogitRows  int // rows of one Head, Adjust, Mask, Sample or Rank
 	Width      int // In or Out of any matrix; a head's Out does not count
 	Vocabulary int // Out of a head
 	QueryWidth int // query heads × head size

@@ -60,6 +60,33 @@ func (r AdjustRun) Check(rows, drawable, slots int) error {
 	return nil
 }
 
+// Mask makes Banned the logits of the ids that their row does not allow. A logit that is not finite stays so.
+type Mask struct {
+	Logits Logits
+	// Rows are distinct.
+	Rows []MaskRow
+}
+
+// MaskRow allows the ids for which bit id%32 of Allowed[id/32] is set. It has just the words for the drawable ids.
+type MaskRow struct {
+	Row     int32
+	Allowed []uint32
+}
+
+// Check reports whether the rows fit the logits.
+func (op Mask) Check() error {
+	if err := op.Logits.Check(); err != nil {
+		return err
+	}
+	for _, r := range op.Rows {
+		if r.Row < 0 || int(r.Row) >= op.Logits.Rows() || len(r.Allowed) != (op.Logits.Drawable+31)/32 {
+			return fmt.Errorf("a mask of %d words for row %d does not fit %d rows of %d drawable ids",
+				len(r.Allowed), r.Row, op.Logits.Rows(), op.Logits.Drawable)
+		}
+	}
+	return nil
+}
+
 // Rank reports log-probabilities: the log-softmax of a row's drawable logits, with no filter.
 type Rank struct {
 	Logits Logits

@@ -15,6 +15,8 @@ type Slots struct {
 	device device.Device
 	host   []int32
 	used   int
+	// peeked is the number of slots that are on their way to the host.
+	peeked int
 }
 
 // SlotsFor bounds the slots of a step whose passes have up to so many rows: those of the target's pass, those of the
@@ -55,3 +57,18 @@ func (s *Slots) Upload() { s.device.Write(s.Buffer, 0, device.Bytes(s.Host())) }
 
 // Download waits for the device, and copies from it.
 func (s *Slots) Download() error { return s.device.Read(device.Bytes(s.Host()), s.Buffer, 0) }
+
+// Peek enqueues a copy from the device, which AwaitPeek can have before later work has run.
+func (s *Slots) Peek() {
+	s.peeked = s.used
+	s.device.Peek(s.Buffer, 4*s.peeked)
+}
+
+// AwaitPeek does nothing unless a Peek is under way.
+func (s *Slots) AwaitPeek() error {
+	peeked := s.host[:s.peeked]
+	if s.peeked = 0; len(peeked) == 0 {
+		return nil
+	}
+	return s.device.Peeked(device.Bytes(peeked))
+}

@@ -41,6 +41,7 @@ type backend struct {
 	group   *group   // nil unless the device is one rank of several
 
 	marks     []time.Time
+	peeked    []byte
 	batch     batch
 	recording *graph // non-nil inside Record
 	err       error  // the first failure

@@ -72,6 +72,29 @@ func adjusted(logit float32, run device.AdjustRun, e device.Edit, banned bool) f
 	return x
 }
 
+func (d *backend) Mask(op device.Mask) {
+	if !d.enter("Mask") {
+		return
+	}
+	a := d.operation()
+	a.within("the number of Rows, under Limits.LogitRows,", len(op.Rows), d.limits.LogitRows)
+	all := a.logits("Logits", op.Logits)
+	if a.err == nil {
+		a.err = op.Check()
+	}
+	if !d.accept("Mask", a.err) {
+		return
+	}
+	d.pool.run(len(op.Rows), len(op.Rows)*all.drawable, func(_, i int) {
+		row, allowed := all.row(op.Rows[i].Row), op.Rows[i].Allowed
+		for id, logit := range row {
+			if allowed[id/32]&(1<<(id%32)) == 0 {
+				row[id] = device.Banned + 0*logit // NaN if the logit is not finite
+			}
+		}
+	})
+}
+
 func (d *backend) Rank(op device.Rank) {
 	if !d.enter("Rank") {
 		return

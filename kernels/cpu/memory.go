@@ -68,3 +68,22 @@ func (d *backend) Read(dst []byte, src device.Buffer, offset int64) error {
 	}
 	return d.err
 }
+
+func (d *backend) Peek(src device.Buffer, bytes int) {
+	if !d.enter("Peek") || !d.accept("Peek", device.CheckPeek(bytes)) {
+		return
+	}
+	a := arguments{device: d}
+	if data := a.window("the source", src, 0, bytes); d.accept("Peek", a.err) {
+		d.peeked = append(d.peeked[:0], data...)
+	}
+}
+
+func (d *backend) Peeked(dst []byte) error {
+	if d.enter("Peeked") && (len(dst) != len(d.peeked) || len(dst) == 0) {
+		d.accept("Peeked", fmt.Errorf("%d bytes were asked of a peek at %d", len(dst), len(d.peeked)))
+	}
+	copy(dst, d.peeked)
+	d.peeked = d.peeked[:0]
+	return d.err
+}

@@ -143,6 +143,8 @@ func TestRecordRefusesWhatAGraphCannotHold(t *testing.T) {
 		"Head":     func(f *fixture) { f.Head(f.head) },
 		"Sample":   func(f *fixture) { f.Sample(f.sample) },
 		"Adjust":   func(f *fixture) { f.Adjust(device.Adjust{}) },
+		"Mask":     func(f *fixture) { f.Mask(device.Mask{}) },
+		"Peek":     func(f *fixture) { f.Peek(f.head.Out, 4) },
 		"Rank":     func(f *fixture) { f.Rank(device.Rank{}) },
 		"Extend":   func(f *fixture) { f.Extend(f.extend) },
 		"Sync":     func(f *fixture) { _ = f.Sync() },

@@ -38,6 +38,7 @@ type gpu struct {
 	blas      blas
 	staging   staging
 	stopwatch stopwatch
+	peek      peek
 	group     *membership
 
 	limits      device.Limits
@@ -156,6 +157,7 @@ func (d *gpu) Sync() error {
 	if d.direct("Sync") {
 		d.enqueue("running kernels", d.stream.Synchronize)
 	}
+	d.peek.save()
 	d.staging.used = 0
 	d.fail(d.group.aborted())
 	return d.err
@@ -166,7 +168,7 @@ func (d *gpu) Close() error {
 		return nil
 	}
 	defer runtime.UnlockOSThread()
-	errs := []error{d.stream.Synchronize(), d.blas.close()}
+	errs := []error{d.stream.Synchronize(), d.blas.close(), d.peek.close()}
 	for _, g := range d.graphs {
 		errs = append(errs, g.destroy())
 	}

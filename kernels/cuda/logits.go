@@ -6,6 +6,7 @@ package cuda
 import "C"
 
 import (
+	"slices"
 	"unsafe"
 
 	"hunch/internal/device"
@@ -50,6 +51,26 @@ func (d *gpu) stageRuns(logits device.Logits, runs []device.AdjustRun, bytes int
 		used += copy(memory[used:], device.Bytes(r.Edits))
 	}
 	return address(first)
+}
+
+func (d *gpu) Mask(op device.Mask) {
+	if !d.direct("Mask") || d.fail(op.Check()) || !d.withinLogitRows(len(op.Rows)) {
+		return
+	}
+	words := ceilDiv(op.Logits.Drawable, 32)
+	rowBytes := C.sizeof_MaskRow + 4*words
+	// A launch takes as many rows as fit one piece of staging memory, with their masks behind them.
+	for rows := range slices.Chunk(op.Rows, max(pieceBytes/rowBytes, 1)) {
+		memory, first := stageList[byte](d, len(rows)*rowBytes)
+		staged := unsafe.Slice((*C.MaskRow)(unsafe.Pointer(&memory[0])), len(rows))
+		used := len(rows) * C.sizeof_MaskRow
+		for i, r := range rows {
+			staged[i] = C.MaskRow{logits: d.logitsRow(op.Logits, r.Row), allowed: address(first) + C.uint64_t(used)}
+			used += copy(memory[used:], device.Bytes(r.Allowed))
+		}
+		g := grid{x: len(rows), y: ceilDiv(words, C.ROW_THREADS), threads: C.ROW_THREADS}
+		launch(d, kernel{"logits", "mask"}, g, &C.MaskParams{rows: address(first), drawable: i32(op.Logits.Drawable)})
+	}
 }
 
 func (d *gpu) Rank(op device.Rank) {

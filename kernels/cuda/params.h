@@ -289,6 +289,16 @@ typedef struct {
   int32_t width, drawable;
 } AdjustParams;
 
+typedef struct {
+  DEVICE(float) logits;
+  DEVICE(const uint32_t) allowed;
+} MaskRow;
+
+typedef struct {
+  DEVICE(const MaskRow) rows;
+  int32_t drawable;
+} MaskParams;
+
 // device.Ranked.
 typedef struct {
   int32_t id, rank;

@@ -49,6 +49,7 @@ var families = []family{
 	{"Window", testWindow},
 	{"Graph", testGraph},
 	{"Adjust", testAdjust},
+	{"Mask", testMask},
 	{"Sample", testSample},
 	{"Rank", testRank},
 	{"Distribution", testDistribution},

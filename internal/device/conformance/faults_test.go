@@ -27,6 +27,7 @@ type faulty struct {
 	extend    func(*faulty, device.Extend)
 	head      func(*faulty, device.Head)
 	adjust    func(*faulty, device.Adjust)
+	mask      func(*faulty, device.Mask)
 	rank      func(*faulty, device.Rank)
 	sample    func(*faulty, device.Sample)
 }
@@ -79,6 +80,7 @@ func (f *faulty) ProjectRectified(op device.ProjectRectified) {
 func (f *faulty) Extend(op device.Extend) { hooked(f, f.extend, f.Device.Extend, op) }
 func (f *faulty) Head(op device.Head)     { hooked(f, f.head, f.Device.Head, op) }
 func (f *faulty) Adjust(op device.Adjust) { hooked(f, f.adjust, f.Device.Adjust, op) }
+func (f *faulty) Mask(op device.Mask)     { hooked(f, f.mask, f.Device.Mask, op) }
 func (f *faulty) Rank(op device.Rank)     { hooked(f, f.rank, f.Device.Rank, op) }
 func (f *faulty) Sample(op device.Sample) { hooked(f, f.sample, f.Device.Sample, op) }
 
@@ -243,6 +245,12 @@ var faults = []struct {
 			}
 		}
 		f.Device.Adjust(op)
+	}}},
+	{"the last word of a mask is ignored", "Mask", "want -1", faulty{mask: func(f *faulty, op device.Mask) {
+		for _, row := range op.Rows {
+			row.Allowed[len(row.Allowed)-1] = math.MaxUint32
+		}
+		f.Device.Mask(op)
 	}}},
 	{"the last id is not ranked", "Rank", "301 drawable", faulty{rank: func(f *faulty, op device.Rank) {
 		if op.Logits.Drawable > 100 {

@@ -48,6 +48,23 @@ func testMemory(s *suite) {
 			}
 		}
 	}
+	s.tryPeek(4, 1)
+	// So much is written meanwhile that a back end has to reuse its memory for transfers.
+	s.tryPeek(4099, pick(s, 10, 1))
+}
+
+// tryPeek checks that a peek sees the work before it, and none after.
+func (s *suite) tryPeek(size, laterWrites int) {
+	const laterBytes = 8 << 20
+	buffer, want, got := s.alloc(laterBytes), s.randomBytes(size), make([]byte, size)
+	s.dev.Write(buffer, 0, want)
+	s.dev.Peek(buffer, size)
+	for range laterWrites {
+		s.dev.Write(buffer, 0, make([]byte, laterBytes))
+	}
+	if s.must("Peeked", s.dev.Peeked(got)); !bytes.Equal(got, want) {
+		s.fail(fmt.Sprintf("Peek at %d bytes", size), "they are not those that were written before it")
+	}
 }
 
 // testMisuse checks that a failure is an error, and that it is kept.
