@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"server/internal/turn", "server/internal/wire", "internal/metrics"},
 	{"engine"},
 	{"engine/internal/memory"},
-	{"engine/internal/schedule", "engine/internal/governor", "engine/internal/reply"},
+	{"engine/internal/schedule", "engine/internal/governor", "engine/internal/reply", "engine/internal/constraint"},
 	{"proposer", "scorer"},
 	{"sampler", "internal/ranks", "internal/chat", "internal/hub"},
 	{"internal/grammar/schema", "internal/grammar/notation"},
@@ -57,9 +57,10 @@ var onlyImports = map[string][]string{
 	"server/internal/turn":   {"internal/grammar", "internal/grammar/schema", "internal/grammar/regex"},
 	"server/internal/wire":   {},
 
-	"engine/internal/schedule": {"proposer", "internal/tokens", "internal/device"},
-	"engine/internal/governor": {"proposer"},
-	"engine/internal/reply":    {"internal/tokenizer"},
+	"engine/internal/schedule":   {"proposer", "internal/tokens", "internal/device"},
+	"engine/internal/governor":   {"proposer"},
+	"engine/internal/reply":      {"internal/tokenizer"},
+	"engine/internal/constraint": {"internal/grammar"},
 
 	"kernels/cpu":  {"internal/device"},
 	"kernels/cuda": {"internal/device"},

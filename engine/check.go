@@ -104,9 +104,14 @@ func (e *Engine) checkLogprobs(field string, top *int) error {
 	return nil
 }
 
+// drawable is false for an end token that a checkpoint names, but its model can never write.
+func (e *Engine) drawable(id int32) bool { return id >= 0 && int(id) < e.info.Vocabulary }
+
 func (e *Engine) samplingRules(r Request, endTokens []int32) (*sampler.Rules, error) {
-	// A checkpoint may name end tokens that can never be drawn.
-	undrawable := func(id int32) bool { return id < 0 || int(id) >= e.info.Vocabulary }
+	undrawable := func(id int32) bool { return !e.drawable(id) }
+	if r.Format != nil {
+		r.MinTokens = 0 // Its masks hold back the end.
+	}
 	settings := override(e.defaults.sampling, r.Temperature, r.TopK, r.TopP, r.MinP)
 	rules, err := sampler.NewRules(settings, sampler.Adjustments{
 		Repetition: valueOr(r.RepetitionPenalty, e.defaults.repetition),

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"errors"
+	"math"
 
+	"hunch/engine/internal/constraint"
 	"hunch/engine/internal/governor"
 	"hunch/engine/internal/reply"
 	"hunch/engine/internal/schedule"
@@ -31,10 +33,11 @@ type choice struct {
 
 // output is the state of a choice that runs.
 type output struct {
-	source  sampler.Source
-	reply   *reply.Reply
-	copier  proposer.Copier // nil until it is first asked
-	history governor.History
+	source     sampler.Source
+	reply      *reply.Reply
+	constraint *constraint.Output // nil without a format
+	copier     proposer.Copier    // nil until it is first asked
+	history    governor.History
 
 	// usage.CompletionTokens have been sent, and these have not.
 	usage    Usage
@@ -54,6 +57,9 @@ func (c *choice) begin() {
 		source: p.sampling.Source(c.seed), reply: c.job.replies.Begin(p.maxTokens),
 		usage: Usage{PromptTokens: len(p.tokens)},
 	}
+	if rules := c.job.constraint; rules != nil {
+		c.constraint = rules.Begin()
+	}
 	c.stream.begin()
 }
 
@@ -61,13 +67,28 @@ func (c *choice) begin() {
 func (c *choice) push(tokens []int32) (pushed int) {
 	defer c.contain()
 	for ; pushed < len(tokens) && !c.ended(); pushed++ {
-		if tokens[pushed] == device.Invalid || c.prompt.spoiled {
-			c.failure = errNonFinite
+		longestStop, err := c.admit(tokens[pushed])
+		if c.failure = err; err != nil {
 			break
 		}
-		c.finish = [...]FinishReason{reply.Stopped: FinishStop, reply.Cut: FinishLength}[c.reply.Push(tokens[pushed])]
+		end := c.reply.Push(tokens[pushed], longestStop)
+		c.finish = [...]FinishReason{reply.Stopped: FinishStop, reply.Cut: FinishLength}[end]
 	}
 	return pushed
+}
+
+// admit checks the next token, and returns the length of the longest stop string that it may complete.
+func (c *choice) admit(token int32) (longestStop int, err error) {
+	switch {
+	case token == device.Invalid || c.prompt.spoiled:
+		return 0, errNonFinite
+	case c.constraint == nil:
+		return math.MaxInt, nil
+	}
+	if longestStop, err = c.constraint.Push(token); err != nil {
+		return 0, formatError(err)
+	}
+	return longestStop, nil
 }
 
 // send gives the reader what the output has gained.

@@ -108,6 +108,9 @@ func (u *Usage) count(p *part) {
 func (s *SpeculationStats) count(p *part) {
 	d := p.delivered
 	s.CatchUpTokens += uint64(max(p.Drafter.Count-proposer.SteadyLag, 0))
+	for len(s.Lengths) <= d.Drafted {
+		s.Lengths, s.AcceptedPerPosition = append(s.Lengths, 0), append(s.AcceptedPerPosition, 0)
+	}
 	if s.Lengths[d.Drafted]++; d.Drafted == 0 {
 		*s.Undrafted.of(p.undrafted())++
 		return
@@ -139,6 +142,7 @@ func (p *part) undrafted() governor.Reason {
 func (s *SpeculationStats) of(origin proposer.Origin) *ProposerStats {
 	return [...]*ProposerStats{
 		proposer.Model: &s.Model, proposer.Lookup: &s.Lookup, proposer.Prediction: &s.Prediction,
+		proposer.Grammar: &s.Grammar,
 	}[origin]
 }
 

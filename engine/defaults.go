@@ -106,8 +106,9 @@ func (e *Engine) maxTokens(r Request, prompt []int32) int {
 	return min(cmp.Or(r.MaxTokens, e.defaults.maxTokens, room), cmp.Or(e.defaults.outputLimit, room), room)
 }
 
+// endTokens lists the request's own first.
 func (e *Engine) endTokens(r Request) []int32 {
-	if r.IgnoreEOS {
+	if r.IgnoreEOS && r.Format == nil {
 		return r.StopTokens
 	}
 	return slices.Concat(r.StopTokens, e.defaults.endTokens)

@@ -112,7 +112,7 @@ func (r redrawing) Sample(op device.Sample) {
 	}
 }
 
-const samples = 3000
+const samples, manyOutputs = 3000, 150
 
 // sampling is a request with the expected count of each of its outputs.
 type sampling struct {
@@ -120,12 +120,12 @@ type sampling struct {
 	expected map[string]float64
 }
 
-// newSampling finds a prompt of some length after which a request has many outputs.
-func newSampling(t *testing.T, o Options, r Request, length int) sampling {
+// newSampling finds a prompt of some length after which a request has so many outputs.
+func newSampling(t *testing.T, o Options, r Request, length, outputs int) sampling {
 	r.MaxTokens, r.IgnoreEOS = sampledTokens, true
 	r.Temperature, r.TopK, r.TopP = new(sampledTemperature), new(sampledTopK), new(sampledTopP)
 	s, reference := sampling{r, map[string]float64{}}, newOracle(t, o)
-	for seed := 0; len(s.expected) < 150; seed++ {
+	for seed := 0; len(s.expected) < outputs; seed++ {
 		if seed == 100 {
 			t.Fatal("no prompt has enough outputs that can be told apart")
 		}
@@ -174,7 +174,7 @@ func poorlyDrafted(t *testing.T) Options {
 
 func TestSampledOutputHasTheTargetsDistribution(t *testing.T) {
 	o := poorlyDrafted(t)
-	s := newSampling(t, o, Request{}, 2)
+	s := newSampling(t, o, Request{}, 2, manyOutputs)
 	for name, seeded := range map[string]bool{"rejection": false, "matching": true} {
 		t.Run(name, func(t *testing.T) { s.require(t, mustOpen(t, o), seeded, generate) })
 	}
@@ -198,7 +198,7 @@ func TestPenalisedOutputKeepsItsDistributionThroughPreemption(t *testing.T) {
 	o := poorlyDrafted(t)
 	r := penalised(Request{AllowedTokens: spell("abcdefgh"), LogitBias: map[int32]float64{'a': 1}})
 	// The output crosses into a second block. Its first has room for drafts, and the pool for few second ones.
-	s := newSampling(t, o, r, 14)
+	s := newSampling(t, o, r, 14, manyOutputs)
 	o.BlockSize, o.NumBlocks = 16, 12
 	e := mustOpen(t, o)
 	s.require(t, e, false, func(t testing.TB, e *Engine, wave ...Request) []Delta {

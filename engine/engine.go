@@ -9,9 +9,11 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 
 	"hunch/internal/device"
+	"hunch/internal/grammar"
 	"hunch/internal/ranks"
 	"hunch/kernels"
 )
@@ -22,6 +24,7 @@ type Engine struct {
 	info     Info
 	text     text
 	defaults defaults
+	grammars func() *grammar.Cache
 	// Requests without a seed take the next one of seeds.
 	seeds     device.Noise
 	seedsUsed atomic.Uint64
@@ -54,7 +57,7 @@ func newEngine(options Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{options: options, mailbox: newMailbox(), stopped: make(chan struct{})}
-	e.seeds = device.Noise(rand.Uint64())
+	e.seeds, e.grammars = device.Noise(rand.Uint64()), sync.OnceValue(e.newGrammars)
 	if options.Seed != nil {
 		e.seeds = device.Noise(*options.Seed)
 	}

@@ -1,6 +1,78 @@
 package engine
 
-import "hunch/internal/grammar"
+import (
+	"errors"
+	"math"
+	"slices"
 
-// Format is a set of texts that an output can be held to. It never changes, so requests can share it.
+	"hunch/engine/internal/constraint"
+	"hunch/internal/grammar"
+	"hunch/internal/grammar/regex"
+)
+
+// Format is a set of texts that an output can be held to. It never changes, so requests can share it. It is read when
+// a request is checked, and then kept in a cache.
 type Format = grammar.Format
+
+// RegexFormat is the texts that a regular expression matches as a whole.
+func RegexFormat(pattern string) *Format {
+	read := func() (*grammar.Rule, error) { return regex.Parse(pattern, regex.Options{}) }
+	return grammar.NewFormat(read, "regex", pattern)
+}
+
+// ChoiceFormat is one of some texts.
+func ChoiceFormat(texts []string) *Format {
+	identity := slices.Concat([]string{"choice"}, texts)
+	return grammar.NewFormat(func() (*grammar.Rule, error) { return grammar.OneOf(identity[1:]) }, identity...)
+}
+
+// grammarCacheBytes holds the states and masks of some hundreds of ordinary schemas.
+const grammarCacheBytes = 128 << 20
+
+// newGrammars takes about 0.2 s, and so waits for the first request with a format.
+func (e *Engine) newGrammars() *grammar.Cache {
+	tokens, t := make([]grammar.Token, e.info.Vocabulary), e.text.tokenizer
+	for i := range tokens {
+		id := []int32{int32(i)}
+		tokens[i] = grammar.Token{Text: string(t.TokenBytes(id[0])), Special: t.DecodeContinuation(id, true) == ""}
+	}
+	return grammar.NewCache(grammar.NewVocabulary(tokens), grammarCacheBytes)
+}
+
+// constraintRules compiles a request's format, to refuse one that cannot be enforced. They are nil if it has none.
+func (e *Engine) constraintRules(r Request) (*constraint.Rules, error) {
+	switch {
+	case r.Format == nil:
+		return nil, nil
+	case e.text.tokenizer == nil:
+		return nil, refuseText("response_format")
+	case r.AllowedTokens != nil:
+		return nil, refuse("allowed_token_ids", "allowed_token_ids cannot be combined with structured output, since "+
+			"the two might leave no token: leave out one of them")
+	case e.info.SyntheticAcceptance != nil:
+		return nil, refuse("response_format", "response_format cannot be combined with synthetic acceptance, which "+
+			"accepts drafts that the format forbids")
+	}
+	rules := &constraint.Rules{Grammars: e.grammars(), Format: r.Format}
+	if _, err := rules.Grammars.Compile(r.Format); err != nil {
+		return nil, formatError(err)
+	}
+	for i, id := range e.endTokens(r) {
+		end := constraint.End{ID: id, From: r.MinTokens}
+		if r.IgnoreEOS && i >= len(r.StopTokens) {
+			end.From = math.MaxInt
+		}
+		if e.drawable(id) {
+			rules.Ends = append(rules.Ends, end)
+		}
+	}
+	return rules, nil
+}
+
+// formatError lays a failure at the request's door. A format that was put together from several names its own field.
+func formatError(err error) error {
+	if own, named := errors.AsType[*RequestError](err); named {
+		return own
+	}
+	return refuse("response_format", "response_format cannot be enforced: %v", err)
+}

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"slices"
 
+	"hunch/engine/internal/constraint"
 	"hunch/engine/internal/reply"
 	"hunch/engine/internal/schedule"
 	"hunch/proposer"
@@ -18,14 +19,18 @@ type job struct {
 	// open counts the choices that have not ended.
 	open int
 
-	sampling *sampler.Rules
-	replies  *reply.Rules
+	sampling   *sampler.Rules
+	replies    *reply.Rules
+	constraint *constraint.Rules // nil without a format
 	// These are numbers of alternatives, or unwanted.
 	outputTop, promptTop int
 	longestDraft         int
 	prediction           indexed
 	trace                bool
 }
+
+// forcedTokens is the longest draft of an engine with no proposer. Few forced stretches of JSON are longer.
+const forcedTokens = 8
 
 // unwanted stands for no log-probabilities at all.
 const unwanted = -1
@@ -58,9 +63,16 @@ func (e *Engine) newJob(r Request, prompts [][]int32, n int) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
+	constraint, err := e.constraintRules(r)
+	if err != nil {
+		return nil, err
+	}
 	longest := e.options.Speculation.Tokens
+	if constraint != nil && !e.options.Speculation.enabled() {
+		longest = forcedTokens
+	}
 	j := &job{
-		open: len(prompts) * n, sampling: sampling, trace: r.Trace,
+		open: len(prompts) * n, sampling: sampling, constraint: constraint, trace: r.Trace,
 		replies: reply.NewRules(reply.Options{
 			Tokenizer: e.text.tokenizer, KeepSpecialTokens: r.KeepSpecialTokens, KeepTokens: r.KeepTokens,
 			EndTokens: endTokens, Stop: r.Stop, MinTokens: r.MinTokens, IncludeStop: r.IncludeStop,

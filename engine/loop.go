@@ -27,6 +27,7 @@ type loop struct {
 	speculation speculation
 	scorer      *scorer.Scorer
 	sampler     *sampler.Sampler
+	masker      masker
 
 	slots *tokens.Slots
 	parts []part

@@ -90,8 +90,11 @@ func (r *oracle) shortfalls(request Request, output []int32, candidates ...int32
 	return gaps
 }
 
-// adjusted applies a request's bans, bias and penalties to a logit, from their definitions.
+// adjusted applies a request's format, bans, bias and penalties to a logit, from their definitions.
 func adjusted(r Request, output []int32, id int32, logit float64) float64 {
+	if formatBans(r, output, id) {
+		return math.Inf(-1)
+	}
 	ends := slices.Contains(r.StopTokens, id) || id == modeltest.EndID && !r.IgnoreEOS
 	if r.AllowedTokens != nil && !slices.Contains(r.AllowedTokens, id) || ends && len(output) < r.MinTokens {
 		return math.Inf(-1)

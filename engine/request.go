@@ -31,6 +31,10 @@ type Request struct {
 	LogitBias map[int32]float64
 	// AllowedTokens, unless it is nil, lists the only ids that may be drawn.
 	AllowedTokens []int32
+	// Format, unless it is nil, holds the output to a set of texts: one that ends with [FinishStop] is among them. An
+	// end token comes where the format allows nothing else, whatever MinTokens and IgnoreEOS say, and a stop string
+	// counts only in a stretch where the text could end at any byte. It cannot be combined with AllowedTokens.
+	Format *Format
 	// Seed makes the draws repeat, whatever else is running and however the output is drafted. On a GPU, rounding can
 	// still decide a near-tie either way.
 	Seed *int64

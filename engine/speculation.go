@@ -17,7 +17,7 @@ const indexedPerStep = 1 << 18
 // proposers, of which it knows only the two contracts.
 type speculation struct {
 	options   Speculation
-	enabled   func() bool // the operator's switch
+	enabled   func() bool // the operator's switch, which an engine with no proposer lacks
 	scheduler *schedule.Scheduler
 	// policy is the one that the engine was opened with, or the fixed one.
 	policy, opened governor.Policy
@@ -74,7 +74,7 @@ func (s *speculation) choose(plan *schedule.Plan, parts []part) {
 // barred says why nothing is drafted in a step of so many sequences, or is 0.
 func (s *speculation) barred(running int) governor.Reason {
 	switch crowd := s.options.DisableByBatchSize; {
-	case !s.enabled():
+	case s.options.enabled() && !s.enabled():
 		return governor.Switch
 	case crowd > 0 && running >= crowd:
 		return governor.Load
@@ -106,7 +106,7 @@ func (s *speculation) candidate(p *part, barred governor.Reason) governor.Candid
 
 // look finds what the copiers can offer, in drafts of up to a length.
 func (s *speculation) look(p *part, longest int) {
-	if !s.options.lookup() || p.copier == nil && s.indexed >= indexedPerStep {
+	if !s.options.lookup() && p.constraint == nil || p.copier == nil && s.indexed >= indexedPerStep {
 		return
 	}
 	defer p.contain()
@@ -117,12 +117,17 @@ func (s *speculation) look(p *part, longest int) {
 	p.match = governor.Match{Origin: found.Origin, Length: found.Length, Drafts: min(found.Reach, longest)}
 }
 
-func (s *speculation) newCopier(c *choice) proposer.Copier {
-	lookup := proposer.NewLookup(s.index(&c.prompt.indexed))
-	if len(c.job.prediction.tokens) == 0 {
-		return lookup
+func (s *speculation) newCopier(c *choice) (copier proposer.Copier) {
+	if s.options.lookup() {
+		copier = proposer.NewLookup(s.index(&c.prompt.indexed))
+		if len(c.job.prediction.tokens) > 0 {
+			copier = proposer.Longest(proposer.NewPrediction(s.index(&c.job.prediction), len(c.prompt.tokens)), copier)
+		}
 	}
-	return proposer.Longest(proposer.NewPrediction(s.index(&c.job.prediction), len(c.prompt.tokens)), lookup)
+	if c.constraint != nil {
+		return proposer.NewGuided(c.constraint, copier, c.job.longestDraft)
+	}
+	return copier
 }
 
 func (s *speculation) index(text *indexed) *proposer.Index {

@@ -172,10 +172,11 @@ func TestEveryPassRunsAndTheHostWaitsOnceAStep(t *testing.T) {
 func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	base := tiny(t)
 	base.Speculation.LookupMin = 1
-	requests := mixed(6, 30)
+	requests := mixed(8, 30)
+	requests[6], requests[7] = held(greedy(requests[1].Prompt, 30), chant), held(requests[7], record)
 	requests[3].Prompt, requests[4].Prompt = requests[5].Prompt, requests[5].Prompt[:33]
 	base.NoPrefixCaching = true
-	want, j := generate(t, mustOpen(t, base), requests...), newJudge(t, base)
+	want, j := generate(t, mustOpen(t, base), undrafted(requests)...), newJudge(t, base)
 	proposers := []string{
 		"", "ngram", base.Model, tinyDraft(t),
 		modeltest.WriteSpeculator(t, false, modeltest.Options{}),

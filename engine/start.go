@@ -55,11 +55,16 @@ func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 
 func (e *Engine) newLoop(dev device.Device, r resources, plan *memory.Plan) *loop {
 	o, s := e.options, e.options.Speculation
+	// With no proposer, only formats draft, into the rows of logits that absent sequences leave.
+	spareRows := 0
+	if !s.enabled() {
+		spareRows = plan.Limits.LogitRows
+	}
 	l := &loop{
 		device: dev, mailbox: e.mailbox, log: o.Logger, prefixCaching: !o.NoPrefixCaching,
 		stepTimeout: cmp.Or(o.StepTimeout, dev.Info().Patience),
 		scheduler: schedule.New(schedule.Config{
-			Sequences: plan.Sequences(), TokenBudget: o.MaxNumBatchedTokens, Drafts: plan.Drafts,
+			Sequences: plan.Sequences(), TokenBudget: o.MaxNumBatchedTokens, Drafts: plan.Drafts, ScoredRows: spareRows,
 			Blocks: plan.Blocks, BlockTokens: plan.Block.Tokens, DraftBlockTokens: plan.Block.DraftTokens,
 			Drafter: plan.Needs, DraftContext: cmp.Or(s.MaxModelLen, plan.Context),
 		}),

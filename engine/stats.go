@@ -86,6 +86,7 @@ type SpeculationStats struct {
 	// AcceptedTokens passed verification and reached the output.
 	AcceptedTokens uint64
 	// AcceptedPerPosition[i] counts the drafts whose token i was accepted. It has [Info.SpeculativeTokens] elements.
+	// With no proposer it grows, as Lengths does, to the longest draft that a [Format] has forced.
 	AcceptedPerPosition []uint64
 	// RejectedDrafts ended in a rejection.
 	RejectedDrafts uint64
@@ -96,8 +97,9 @@ type SpeculationStats struct {
 	Lengths []uint64
 	// Undrafted divides Lengths[0].
 	Undrafted UndraftedStats
-	// Model, Lookup and Prediction divide the drafts by where they came from.
-	Model, Lookup, Prediction ProposerStats
+	// Model, Lookup, Prediction and Grammar divide the drafts by where they came from. Grammar has those that begin
+	// with what a [Format] forces.
+	Model, Lookup, Prediction, Grammar ProposerStats
 	// CatchUpTokens counts what the draft model read beyond the two tokens that it may lack in steady use.
 	CatchUpTokens uint64
 }

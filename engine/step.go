@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hunch/engine/internal/schedule"
+	"hunch/internal/grammar"
 	"hunch/sampler"
 	"hunch/scorer"
 )
@@ -18,11 +19,15 @@ type part struct {
 	// draftSlot is the slot after the known tokens that the target reads.
 	draftSlot                int
 	outputRanks, promptRanks scorer.Ticket
+	// masks are those of its first scored rows, from firstLogitRow, if it has a format.
+	masks         []grammar.Mask
+	firstLogitRow int
 	// delivered is what the step gave the output.
 	delivered Step
 }
 
-// step adds tokens to every sequence that it can. The host waits for the device once, in verify.
+// step adds tokens to every sequence that it can. The device never waits for the host to learn a result before
+// the end of verify.
 func (l *loop) step() error {
 	plan := l.scheduler.Schedule()
 	parts := l.divide(plan)
@@ -33,7 +38,7 @@ func (l *loop) step() error {
 	l.device.Mark()
 	runs := l.score(parts)
 	l.device.Mark()
-	if err := l.verify(runs); err != nil {
+	if err := l.verify(parts, runs); err != nil {
 		return err
 	}
 	l.commit(parts, runs)
@@ -76,6 +81,7 @@ func (l *loop) propose(parts []part) {
 	}
 	l.slots.Upload()
 	l.speculation.propose()
+	l.peekDrafts(parts)
 }
 
 // score enqueues the target's pass. It returns a run for each part that yields, in order.
@@ -103,8 +109,12 @@ func (l *loop) score(parts []part) []sampler.Run {
 }
 
 // verify has every scored row yield a token, and waits for those and the drafts.
-func (l *loop) verify(runs []sampler.Run) error {
-	adjusted := l.sampler.Adjust(runs)
+func (l *loop) verify(parts []part, runs []sampler.Run) error {
+	masks, err := l.mask(parts, runs)
+	if err != nil {
+		return err
+	}
+	adjusted := l.sampler.Adjust(runs, masks)
 	l.sampler.Sample(runs)
 	l.scorer.Rank(adjusted)
 	l.device.Mark()
@@ -112,7 +122,7 @@ func (l *loop) verify(runs []sampler.Run) error {
 		return err
 	}
 	var laps [3]time.Duration
-	err := errors.Join(l.device.Laps(laps[:]), l.scorer.Download())
+	err = errors.Join(l.device.Laps(laps[:]), l.scorer.Download())
 	l.took = StepTimes{Propose: laps[0], Score: laps[1], Verify: laps[2]}
 	return err
 }

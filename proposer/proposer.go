@@ -10,6 +10,8 @@ const (
 	Model Origin = iota + 1
 	Lookup
 	Prediction
+	// Grammar is a draft that begins with what a format forces.
+	Grammar
 	// Origins is above them all.
 	Origins
 )

@@ -52,13 +52,18 @@ func New(dev device.Device, config Config) *Sampler {
 	}
 }
 
-// Adjust enqueues the runs' biases, penalties and bans, and reports whether that changes any logits.
-func (s *Sampler) Adjust(runs []Run) bool {
+// Adjust enqueues the runs' biases, penalties and bans, and the masks of those rows that have one. It reports whether
+// that changes any logits.
+func (s *Sampler) Adjust(runs []Run, masks []device.MaskRow) bool {
 	for i := range runs {
 		run := &runs[i]
 		s.adjuster.Add(run.Source, run.Text, Rows{First: run.Row, Count: run.Drafts + 1, DraftSlot: run.DraftSlot})
 	}
-	return s.adjuster.Flush()
+	adjusted := s.adjuster.Flush()
+	if len(masks) > 0 {
+		s.device.Mask(device.Mask{Logits: s.op.Logits, Rows: masks})
+	}
+	return adjusted || len(masks) > 0
 }
 
 // Sample enqueues the yield of every row.

@@ -1,6 +1,9 @@
 package grammar
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 // An output may take so many steps at once, and earns some back with each mask. So no mask takes much over 0.1 s, and
 // a grammar cannot hold up the other outputs of a batch for more than about a millisecond a token.
@@ -50,12 +53,12 @@ func (m *Matcher) use(s State, operation func(*automaton)) (done bool) {
 
 // After returns the state after a token, which need not be in the vocabulary.
 func (m *Matcher) After(s State, id int32) (next State) {
-	spellings := m.grammar.cache.vocabulary.spellings
-	if id < 0 || int(id) >= len(spellings) || spellings[id] == "" {
+	spelling := m.grammar.cache.vocabulary.spelling(id)
+	if spelling == "" {
 		return State{}
 	}
 	m.use(s, func(a *automaton) {
-		if n := a.after(s.node, spellings[id]); n != a.nothing {
+		if n := a.after(s.node, spelling); n != a.nothing {
 			next.node = n
 		}
 	})
@@ -71,6 +74,31 @@ func (m *Matcher) Mask(s State, mask Mask) {
 	}
 }
 
+// Loose reports whether the text is complete before and after each byte of a token, and how many bytes it surely adds
+// to what is shown.
+func (m *Matcher) Loose(s State, id int32) (bytes int, loose bool) {
+	spelling := m.grammar.cache.vocabulary.spelling(id)
+	if !s.Complete() {
+		return 0, false
+	}
+	m.use(s, func(a *automaton) {
+		n := s.node
+		for i := 0; i < len(spelling) && n.nullable; i++ {
+			n = a.after(n, spelling[i:i+1])
+		}
+		loose = n.nullable
+	})
+	if strings.HasPrefix(spelling, specialMark) {
+		return 0, loose
+	}
+	return len(spelling), loose
+}
+
+// Forces reports whether the text must go on, and with one certain byte.
+func (*Matcher) Forces(s State) bool { return !s.Refused() && s.node.forces() }
+
+func (n *node) forces() bool { return !n.nullable && n.first.count() == 1 }
+
 // forcedBytes bounds the text that Forced looks at.
 const forcedBytes = 128
 
@@ -79,7 +107,7 @@ const forcedBytes = 128
 func (m *Matcher) Forced(s State, tokens []int32, most int) []int32 {
 	text := make([]byte, 0, forcedBytes)
 	m.use(s, func(a *automaton) {
-		for n := s.node; len(text) < forcedBytes && !n.nullable && n.first.count() == 1; {
+		for n := s.node; len(text) < forcedBytes && n.forces(); {
 			text = append(text, n.first.lowest())
 			n = a.after(n, string(text[len(text)-1:]))
 		}

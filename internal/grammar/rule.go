@@ -1,5 +1,12 @@
 package grammar
 
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+)
+
 // Rule is a set of texts. Once its forward rules are defined it never changes, so grammars and goroutines can share
 // it. A rule that is used twice is compiled once.
 type Rule struct {
@@ -90,6 +97,20 @@ func Avoiding(tags ...string) *Rule {
 func Through(tag string, others ...string) *Rule {
 	earlier := Sequence(anything, Choice(Text(tag), anyText(others)), anything.parts[0], anything)
 	return Without(Sequence(anything, Text(tag)), earlier)
+}
+
+// OneOf is one of some texts that a user gave.
+func OneOf(texts []string) (*Rule, error) {
+	switch {
+	case len(texts) == 0:
+		return nil, errors.New("the list of choices is empty: give at least one")
+	case len(texts) > maxNodes:
+		return nil, errTooBig
+	}
+	if i := slices.IndexFunc(texts, func(text string) bool { return !utf8.ValidString(text) }); i >= 0 {
+		return nil, fmt.Errorf("choice %d is %q: it must be UTF-8", i, texts[i])
+	}
+	return anyText(texts), nil
 }
 
 func anyText(texts []string) *Rule {

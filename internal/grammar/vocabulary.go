@@ -22,6 +22,11 @@ type Mask []uint32
 // Has reports whether a token is allowed.
 func (m Mask) Has(id int32) bool { return m[id/32]&(1<<(id%32)) != 0 }
 
+// Empty reports whether none is.
+func (m Mask) Empty() bool {
+	return !slices.ContainsFunc(m, func(word uint32) bool { return word != 0 })
+}
+
 // Set allows or bans a token.
 func (m Mask) Set(id int32, allowed bool) {
 	if m[id/32] &^= 1 << (id % 32); allowed {
@@ -62,6 +67,14 @@ func NewVocabulary(tokens []Token) *Vocabulary {
 
 // NewMask returns one that allows nothing.
 func (v *Vocabulary) NewMask() Mask { return make(Mask, v.words) }
+
+// spelling takes any number, and is empty unless that is a token that can be allowed.
+func (v *Vocabulary) spelling(id int32) string {
+	if id < 0 || int(id) >= len(v.spellings) {
+		return ""
+	}
+	return v.spellings[id]
+}
 
 // longest returns the longest token that begins a text, or noToken. Of two with one spelling it takes the higher id:
 // the lower is a byte token, which a tokenizer uses last.

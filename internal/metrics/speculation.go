@@ -16,7 +16,9 @@ type named[T any] struct {
 }
 
 func proposers(s engine.SpeculationStats) []named[engine.ProposerStats] {
-	return []named[engine.ProposerStats]{{"model", s.Model}, {"lookup", s.Lookup}, {"prediction", s.Prediction}}
+	return []named[engine.ProposerStats]{
+		{"model", s.Model}, {"lookup", s.Lookup}, {"prediction", s.Prediction}, {"grammar", s.Grammar},
+	}
 }
 
 func reasons(u engine.UndraftedStats) []named[uint64] {

@@ -39,6 +39,9 @@ const (
 // modelGuess is typical of a small model of the target's family.
 const modelGuess = 0.7
 
+// forcedGuess is below 1 because a model may cut a forced text into other tokens.
+const forcedGuess = 0.8
+
 // matchClasses group matches by their length, with a guess at how often the next token agrees too.
 var matchClasses = [...]struct {
 	shortest int
@@ -69,6 +72,9 @@ func guesses() (r record) {
 	for source := range r.copies {
 		for i, class := range matchClasses {
 			r.copies[source][i] = evidence{class.guess, leastWeight}
+			if proposer.Lookup+proposer.Origin(source) == proposer.Grammar {
+				r.copies[source][i].rate = forcedGuess
+			}
 		}
 	}
 	return r

@@ -2,6 +2,7 @@
 package reply
 
 import (
+	"math"
 	"slices"
 
 	"hunch/internal/tokenizer"
@@ -72,6 +73,7 @@ func (r *Rules) Begin(maxTokens int) *Reply {
 	o := r.options
 	reply := &Reply{rules: r, most: maxTokens, thought: r.thought}
 	reply.text = stopFilter{stops: r.stops, matched: make([]int32, len(r.stops)), include: o.IncludeStop}
+	reply.text.longest = math.MaxInt
 	if o.Tokenizer != nil {
 		reply.decoder = o.Tokenizer.NewDecoder(!o.KeepSpecialTokens)
 	}
@@ -79,8 +81,8 @@ func (r *Rules) Begin(maxTokens int) *Reply {
 }
 
 // Push is the only way into an output that has not ended. It takes one token, drafted or not, so no rule about the end
-// can depend on how many tokens a step gave.
-func (r *Reply) Push(token int32) End {
+// can depend on how many tokens a step gave. Only stop strings of up to longestStop bytes count.
+func (r *Reply) Push(token int32, longestStop int) End {
 	r.tokens++
 	_, isEnd := slices.BinarySearch(r.rules.options.EndTokens, token)
 	if isEnd {
@@ -91,7 +93,9 @@ func (r *Reply) Push(token int32) End {
 	if r.decoder == nil {
 		return r.end
 	}
-	r.text.muted = r.tokens <= r.rules.options.MinTokens
+	if r.text.longest = longestStop; r.tokens <= r.rules.options.MinTokens {
+		r.text.longest = 0
+	}
 	// An end token is left out of the text as a stop string is.
 	stopped := (!isEnd || r.text.include) && r.write(r.spell(token), false)
 	if stopped || r.end != 0 && r.write(r.decoder.Flush(), true) {

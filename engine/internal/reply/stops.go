@@ -34,8 +34,8 @@ type stopFilter struct {
 	stops   []stopString
 	matched []int32 // the state of each
 	include bool
-	// While muted is set, a stop string that is completed is passed over.
-	muted bool
+	// A stop string of more than longest bytes is passed over.
+	longest int
 	// The first taken bytes of text have been given out. Its last held bytes may begin a stop string.
 	text        []byte
 	taken, held int
@@ -53,7 +53,7 @@ func (f *stopFilter) write(text string) (stopped bool) {
 		for i, stop := range f.stops {
 			matched := stop.feed(f.matched[i], b)
 			if int(matched) == len(stop.text) {
-				if f.muted {
+				if len(stop.text) > f.longest {
 					matched = stop.border[matched-1]
 				} else {
 					whole = max(whole, len(stop.text))

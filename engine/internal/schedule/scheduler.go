@@ -20,6 +20,8 @@ type Config struct {
 	// Sequences run at once, and one pass has up to TokenBudget rows, which is no fewer. Up to Drafts of them are
 	// drafts.
 	Sequences, TokenBudget, Drafts int
+	// ScoredRows, if set, allows more drafts for as long as they and the sequences are no more than that.
+	ScoredRows int
 	// The arena has Blocks, each of BlockTokens of the target's or DraftBlockTokens of the drafter's.
 	Blocks, BlockTokens, DraftBlockTokens int
 	// Drafter is nil if only copiers draft. No draft of any kind passes DraftContext.
@@ -162,7 +164,7 @@ func (s *Scheduler) Schedule() *Plan {
 		w := newWork(seq, rows)
 		s.plan.Work, rows = append(s.plan.Work, w), rows-w.Target.Count
 	}
-	s.plan.Rows = min(rows, s.config.Drafts)
+	s.plan.Rows = min(rows, max(s.config.Drafts, s.config.ScoredRows-len(s.plan.Work)))
 	s.plan.numberRows()
 	return &s.plan
 }
