@@ -1,0 +1,24 @@
+package wire
+
+// Typed writes an object whose first member is its "type".
+func (e *Encoder) Typed(kind string, members func()) {
+	e.Object(func() {
+		e.Name("type").String(kind)
+		members()
+	})
+}
+
+// TypedEvent writes a server-sent event that is named for the type of its data.
+func (e *Encoder) TypedEvent(kind string, members func()) {
+	e.Raw("event: " + kind + "\n")
+	e.Event(func() { e.Typed(kind, members) })
+}
+
+// Child takes a field that is an object. An absent one reads as an empty one.
+func (o Object) Child(name string) Object {
+	value := o.Take(name)
+	if value == nil {
+		value = Value("{}")
+	}
+	return o.Nested(name, value)
+}
