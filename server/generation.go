@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"iter"
-	"strings"
 	"time"
 
 	"hunch/engine"
@@ -15,11 +14,12 @@ import (
 // generation merges the outputs of a job's choices into one stream of events. It keeps of the job only what the reply
 // needs, since thousands may wait for minutes.
 type generation struct {
-	ctx        context.Context
-	metrics    *metrics.Metrics
-	reply      job.Reply
-	stream     bool
-	promptOnly bool
+	ctx     context.Context
+	metrics *metrics.Metrics
+	reply   job.Reply
+	stream  bool
+	// These are as in the job.
+	promptOnly, hideReasoning bool
 	// Choice i continues prompt i / n. prompts is nil unless the reply shows them.
 	prompts []job.Prompt
 	n       int
@@ -37,7 +37,7 @@ type news struct {
 
 // generate starts every choice. They run until ctx ends.
 func (s *server) generate(ctx context.Context, j job.Job, t *ticket, arrived time.Time) (*generation, error) {
-	prompts, reading, err := s.prepare(ctx, &j)
+	prompts, reader, err := s.prepare(ctx, &j)
 	if err != nil {
 		return nil, err
 	}
@@ -53,41 +53,59 @@ func (s *server) generate(ctx context.Context, j job.Job, t *ticket, arrived tim
 		return nil, err
 	}
 	g := &generation{
-		ctx: ctx, metrics: s.metrics, reply: j.Reply, stream: j.Stream, promptOnly: j.PromptOnly, n: j.N,
+		ctx: ctx, metrics: s.metrics, reply: j.Reply, stream: j.Stream, n: j.N,
+		promptOnly: j.PromptOnly, hideReasoning: j.HideReasoning,
 		news: make(chan news), usages: make([]engine.Usage, len(outputs)),
 	}
 	if j.ShowPrompts {
 		g.prompts = prompts
 	}
 	for choice, output := range outputs {
-		go g.relay(choice, output, turn.NewSplitter(reading), s.metrics.Request(arrived))
+		go g.relay(choice, output, reader.NewSplitter(), s.metrics.Request(arrived))
 	}
 	return g, nil
 }
 
 // relay makes events of one choice's output.
 func (g *generation) relay(choice int, output *engine.Stream, splitter *turn.Splitter, timing *metrics.Request) {
-	for first := true; ; first = false {
+	defer splitter.Close()
+	e := job.Event{Choice: choice, First: true}
+	if g.prompts != nil {
+		e.Prompt = g.prompts[choice/g.n]
+	}
+	for {
 		delta, err := output.Next()
-		n := news{err: err}
-		if err == nil {
-			delta = g.delivered(delta)
-			timing.Observe(delta, output.Scheduled())
-			n.event = job.Event{
-				Choice: choice, First: first, Delta: delta, Piece: splitter.Write(delta.Text, delta.Finish != ""),
-			}
-			if first && g.prompts != nil {
-				n.event.Prompt = g.prompts[choice/g.n]
-			}
-		}
-		select {
-		case g.news <- n:
-		case <-g.ctx.Done():
+		if err != nil {
+			g.tell(news{err: err})
 			return
 		}
-		if err != nil || delta.Finish != "" {
-			return
+		e.Delta = g.delivered(delta)
+		timing.Observe(e.Delta, output.Scheduled())
+		finish := e.Finish
+		pieces := splitter.Write(e.Text, finish != "")
+		for i, piece := range pieces {
+			e.Piece, e.Called, e.Finish = piece, e.Called || piece.Calls != nil, ""
+			if i == len(pieces)-1 {
+				e.Finish = finish
+			}
+			if !g.tell(news{event: e}) || e.Finish != "" {
+				return
+			}
+			e = job.Event{Choice: choice, Called: e.Called, Delta: engine.Delta{Usage: e.Usage}}
 		}
+	}
+}
+
+// tell reports whether anyone is still listening.
+func (g *generation) tell(n news) bool {
+	if g.hideReasoning {
+		n.event.Reasoning = ""
+	}
+	select {
+	case g.news <- n:
+		return true
+	case <-g.ctx.Done():
+		return false
 	}
 }
 
@@ -124,24 +142,16 @@ func (g *generation) events() iter.Seq2[job.Event, error] {
 
 // collect joins each choice's events into one.
 func (g *generation) collect() ([]job.Event, error) {
-	wholes := make([]job.Event, len(g.usages))
-	texts := make([]struct{ all, reasoning, content strings.Builder }, len(wholes))
+	joined := make([]job.Joiner, len(g.usages))
 	for e, err := range g.events() {
 		if err != nil {
 			return nil, err
 		}
-		whole, text := &wholes[e.Choice], &texts[e.Choice]
-		if e.First {
-			*whole = job.Event{Choice: e.Choice, First: true, Prompt: e.Prompt}
-			whole.PromptLogprobs = e.PromptLogprobs
-		}
-		text.all.WriteString(e.Text)
-		text.reasoning.WriteString(e.Reasoning)
-		text.content.WriteString(e.Content)
-		whole.Text, whole.Reasoning, whole.Content = text.all.String(), text.reasoning.String(), text.content.String()
-		whole.Tokens, whole.Logprobs = append(whole.Tokens, e.Tokens...), append(whole.Logprobs, e.Logprobs...)
-		whole.Steps, whole.Calls = append(whole.Steps, e.Steps...), append(whole.Calls, e.Calls...)
-		whole.Finish, whole.Usage = e.Finish, e.Usage
+		joined[e.Choice].Add(e)
+	}
+	wholes := make([]job.Event, len(joined))
+	for choice := range joined {
+		wholes[choice] = joined[choice].Whole()
 	}
 	return wholes, nil
 }

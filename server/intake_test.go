@@ -110,7 +110,7 @@ func TestLimitOfJSONValues(t *testing.T) {
 		s.post(t, chats, fmt.Sprintf(`{%q:%s}`, field, zeros(limit+1))).
 			expectError(t, http.StatusBadRequest, field, "JSON values")
 	}
-	call := fields{"function": fields{"name": "f", "arguments": zeros(limit)}}
+	call := fields{"function": fields{"name": "f", "arguments": `{"a":` + zeros(limit) + "}"}}
 	s.post(t, chats, fields{"messages": []fields{{"role": "assistant", "tool_calls": []fields{call}}}}).
 		expectError(t, http.StatusBadRequest, "messages[0].tool_calls[0].function.arguments", "JSON values")
 	// Token ids do not count.

@@ -32,7 +32,7 @@ const (
 	Llama3JSON                 // a turn of bare JSON
 )
 
-var callForms = map[ToolCallFormat]turn.Form{Hermes: turn.Hermes{}, Llama3JSON: turn.Llama3{}}
+var callForms = map[ToolCallFormat]*turn.Syntax{Hermes: turn.Hermes, Llama3JSON: turn.Llama3}
 
 // MetricsDetail is how much a reply says about its speculation.
 type MetricsDetail int

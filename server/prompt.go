@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"hunch/engine"
 	"hunch/server/internal/job"
 	"hunch/server/internal/turn"
-	"hunch/server/internal/wire"
 )
 
 // countedContexts is how far a text is tokenized, in lengths of the context. A client that is somewhat over learns by
@@ -18,29 +16,31 @@ import (
 const countedContexts = 2
 
 // prepare turns a job's inputs into prompts, and completes its request. It also says how to read the outputs.
-func (s *server) prepare(ctx context.Context, j *job.Job) (prompts []job.Prompt, reading turn.Options, err error) {
+func (s *server) prepare(ctx context.Context, j *job.Job) (prompts []job.Prompt, reader *turn.Reader, err error) {
+	plan, err := s.planCalls(j.Tools)
+	if err != nil {
+		return nil, nil, err
+	}
 	if j.PromptOnly {
 		j.MaxTokens = 1
 	}
 	if j.Predicted != nil {
 		if j.Prediction, err = s.encodeToFit(ctx, "prediction", *j.Predicted, false); err != nil {
-			return nil, reading, err
+			return nil, nil, err
 		}
 	}
 	longest := 0
 	for _, in := range j.Inputs {
 		text, err := s.render(ctx, in)
-		if err != nil {
-			return nil, reading, err
+		if err == nil && in.Chat != nil {
+			err = s.planAfter(&plan, text)
 		}
-		if in.Chat != nil {
-			reading = turn.Options{
-				Reasoning: s.options.SplitReasoning, Thinking: turn.OpensThinking(text), Calls: j.Calls,
-			}
+		if err != nil {
+			return nil, nil, err
 		}
 		prompt, err := s.prompt(ctx, in, text, s.tokensToKeep(j))
 		if err != nil {
-			return nil, reading, err
+			return nil, nil, err
 		}
 		prompts, longest = append(prompts, prompt), max(longest, len(prompt.Tokens))
 	}
@@ -48,7 +48,8 @@ func (s *server) prepare(ctx context.Context, j *job.Job) (prompts []job.Prompt,
 	if j.MaxTokens == 0 && longest+j.DefaultMaxTokens <= s.info.MaxModelLen {
 		j.MaxTokens = j.DefaultMaxTokens
 	}
-	return prompts, reading, nil
+	reader, err = s.follow(j, plan)
+	return prompts, reader, err
 }
 
 // tokensToKeep returns the length that a job's prompts are cut to, or 0.
@@ -75,19 +76,6 @@ func (s *server) prompt(ctx context.Context, in job.Input, text string, keep int
 		p = job.Prompt{Tokens: slices.Clone(p.Tokens[len(p.Tokens)-keep:])} // a copy, so that the rest is freed
 	}
 	return p, err
-}
-
-// render returns an input's text, which for a chat is what the template makes of it.
-func (s *server) render(ctx context.Context, in job.Input) (string, error) {
-	if in.Chat == nil {
-		return in.Text, nil
-	}
-	text, err := s.engine.RenderChatContext(ctx, *in.Chat)
-	if err == nil && !strings.Contains(text, in.ToolName) {
-		return "", wire.BadRequest("tools",
-			"tools are left out by this model's chat template: the server needs another --chat-template")
-	}
-	return text, err
 }
 
 // encodeToFit refuses a text that is far too long for the context, without reading it to its end. Nearer the limit

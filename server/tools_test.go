@@ -57,7 +57,7 @@ func TestWhatARequestSaysOfCalls(t *testing.T) {
 		{fields{"tool_choice": "none"}, []string{"Hm.", asText, "", "stop"}},
 		{fields{"tools": []fields{}}, []string{"Hm.", asText, "", "stop"}},
 		{fields{"parallel_tool_calls": false}, []string{"Hm.", "Wait.", `tide{"at": "é<"}`, "tool_calls"}},
-		{fields{"max_tokens": 5}, []string{"Hm.", "Wait.\n" + hermesTurn[3] + hermesTurn[4], "", "length"}},
+		{fields{"max_tokens": 5}, []string{"Hm.", "Wait.\n" + hermesTurn[4], "", "length"}},
 		{fields{"max_tokens": 6}, []string{"Hm.", "Wait.", `tide{"at": "é<"}`, "length"}},
 	} {
 		choices, _ := s.choices(t, chats, with(withTools, c.changes))
@@ -84,16 +84,12 @@ func TestBadToolsAreNamed(t *testing.T) {
 	s := newSite(t, tinyModel(t), hermesServer)
 	s.post(t, chats, withTools).expectError(t, http.StatusBadRequest, "tools", "--chat-template")
 	for changes, param := range map[string]string{
-		`{"tools":{}}`:                                        "tools",
-		`{"tools":[{"type":"web_search"}]}`:                   "tools[0].type",
-		`{"tools":[{"type":"function"}]}`:                     "tools[0].function",
-		`{"tools":[{"function":{"name":""}}]}`:                "tools[0].function.name",
-		`{"tools":[{"function":{"name":"f","strict":true}}]}`: "tools[0].function.strict",
+		`{"tools":{}}`:                         "tools",
+		`{"tools":[{"type":"web_search"}]}`:    "tools[0].type",
+		`{"tools":[{"type":"function"}]}`:      "tools[0].function",
+		`{"tools":[{"function":{"name":""}}]}`: "tools[0].function.name",
 
 		`{"continue_final_message":true,"add_generation_prompt":true}`: "continue_final_message",
-
-		`{"messages":[{"role":"assistant","tool_calls":[{"function":{"name":"f","arguments":"{"}}]}]}`: "" +
-			"messages[0].tool_calls[0].function.arguments",
 	} {
 		s.post(t, chats, with(withTools, decode[fields](t, changes))).
 			expectError(t, http.StatusBadRequest, param, param)

@@ -15,8 +15,8 @@ type Setup struct {
 	Info   engine.Info
 	// ModelNames are those that a request may give. Replies carry the first.
 	ModelNames []string
-	// Calls is the form of the model's tool calls, or nil.
-	Calls turn.Form
+	// Calls is the syntax of the model's tool calls, or nil.
+	Calls *turn.Syntax
 
 	MaxChoices, MaxStopStrings int
 	// ReportSpeculation adds figures of speculation to each reply, and ReportSteps each step's counts to those.
@@ -26,7 +26,8 @@ type Setup struct {
 // Job is a request to generate. Reading one takes no more than a few passes over the body: rendering and tokenizing are
 // left to the handler, which bounds them.
 type Job struct {
-	// Request is what the choices have in common. The handler fills in its Prompt and Prediction.
+	// Request is what the choices have in common. The handler fills in its Prompt and Prediction, and all that
+	// follows from Tools, Answer and the model's thinking.
 	engine.Request
 	Inputs []Input
 	// N is the number of choices for each input. Choice i continues input i / N.
@@ -41,8 +42,12 @@ type Job struct {
 	PromptOnly bool
 	// ShowPrompts fills [Event.Prompt]. Otherwise the handler lets go of a prompt once the engine has it.
 	ShowPrompts bool
-	// Calls is the form of the tool calls to look for in a chat's output, or nil.
-	Calls turn.Form
+
+	// Tools are those of the job's chat, whose [engine.Chat.Tools] shows them to the template.
+	Tools  Tools
+	Answer Answer
+	// HideReasoning drops a chat's thinking from its events' pieces. Its tokens still count.
+	HideReasoning bool
 
 	Stream bool
 	Reply  Reply
@@ -55,9 +60,6 @@ type Input struct {
 	Text   string
 	// AddSpecialTokens is as in [engine.EncodeOptions].
 	AddSpecialTokens bool
-	// ToolName, if set, must be in the chat's prompt. Under a template that knows nothing of tools, the model would
-	// never hear of them.
-	ToolName string
 }
 
 // Prompt is an input as it is run.
@@ -74,8 +76,12 @@ type Event struct {
 	First  bool
 	Prompt Prompt
 	engine.Delta
-	// Piece divides the text. Outside a chat it is all content.
+	// Piece divides the text. Outside a chat it is all content. In a stream calls come in parts, as they are written,
+	// and where content follows a call the rest of the delta's text comes in further events, the last with the Finish.
+	// An event for [Reply.Whole] has each call whole.
 	turn.Piece
+	// Called is set once the choice has begun a call, in this event or an earlier one.
+	Called bool
 }
 
 // Reply writes the output of one job. It outlives the body, and so must not refer to it.

@@ -14,18 +14,15 @@ func (d *Dialect) ReadChat(body []byte, requestID string) (job.Job, error) {
 		return job.Job{}, err
 	}
 	j, r := d.takeJob(o, requestID)
-	conversation, toolName := takeChat(o)
+	conversation, tools := takeChat(o)
 	in := job.Input{Chat: conversation, AddSpecialTokens: wire.Field(o, "add_special_tokens", false)}
 	olderLimit, newerLimit := takeCount(o, "max_tokens"), takeCount(o, "max_completion_tokens")
 	j.MaxTokens, j.Logprobs = cmp.Or(newerLimit, olderLimit), takeChatLogprobs(o)
-	if j.Calls = d.takeToolChoice(o, conversation.Tools != nil); j.Calls != nil {
-		in.ToolName = toolName
-		j.KeepSpecialTokens = true // Some tokenizers count the tags of a call among them.
-	}
+	j.Tools, j.HideReasoning = takeToolChoice(o, tools), !wire.Field(o, "include_reasoning", true)
 	j.Inputs = []job.Input{in}
 
-	r.id, r.alternatives, r.keepSpecialTokens = "chatcmpl-"+r.id, j.Logprobs, j.KeepSpecialTokens
-	r.route = &chat{reply: r, oneCall: !wire.Field(o, "parallel_tool_calls", true), newerLimit: newerLimit != 0}
+	r.id, r.alternatives = "chatcmpl-"+r.id, j.Logprobs
+	r.route = &chat{reply: r, newerLimit: newerLimit != 0}
 	return j, o.Finish(unreadInRequest)
 }
 

@@ -1,8 +1,6 @@
 package openai
 
 import (
-	"crypto/rand"
-
 	"hunch/engine"
 	"hunch/server/internal/job"
 	"hunch/server/internal/wire"
@@ -13,28 +11,29 @@ const finishToolCalls engine.FinishReason = "tool_calls"
 type message struct {
 	Role string `json:"role,omitempty"`
 	// Content is null where there is only reasoning or calls.
-	Content          *string    `json:"content"`
+	Content *string `json:"content"`
+	// Clients know the thinking by either name.
+	Reasoning        string     `json:"reasoning,omitempty"`
 	ReasoningContent string     `json:"reasoning_content,omitempty"`
 	ToolCalls        []toolCall `json:"tool_calls,omitempty"`
 }
 
+// toolCall has an id, a type and a name only in the first of its parts.
 type toolCall struct {
 	Index    *int     `json:"index,omitempty"` // in streams only
-	ID       string   `json:"id"`
-	Type     string   `json:"type"`
+	ID       string   `json:"id,omitempty"`
+	Type     string   `json:"type,omitempty"`
 	Function function `json:"function"`
 }
 
 type function struct {
-	Name      string `json:"name"`
+	Name      string `json:"name,omitempty"`
 	Arguments string `json:"arguments"`
 }
 
 // chat writes the choices of /v1/chat/completions.
 type chat struct {
 	*reply
-	// oneCall drops all calls but the first.
-	oneCall bool
 	// newerLimit is set if the request gave max_completion_tokens.
 	newerLimit bool
 }
@@ -61,7 +60,7 @@ func (c *chat) whole(out *wire.Encoder, choices []job.Event) {
 	c.promptLogprobs(out, choices[0]) // A chat has one prompt.
 }
 
-// chunks gives each call a chunk, and the finish reason another: clients take the next chunk as the end of a call.
+// chunks gives each part of a call a chunk, and the finish reason another: clients take the next chunk as the end of a call.
 func (c *chat) chunks(out *wire.Encoder, e job.Event) {
 	send := func(part job.Event, m message, finish engine.FinishReason) {
 		c.chunk(out, e, func() { c.choice(out, part, "delta", m, finish) })
@@ -72,33 +71,39 @@ func (c *chat) chunks(out *wire.Encoder, e job.Event) {
 		send(e, m, finish)
 		return
 	}
-	m.ToolCalls = nil
-	send(e, m, "")
-	bare := job.Event{Choice: e.Choice}
-	for i, call := range calls {
-		call.Index = &i
-		send(bare, message{ToolCalls: []toolCall{call}}, "")
+	// What the event has besides goes with its first chunk.
+	part := e
+	if m.ToolCalls = nil; m.Role != "" || m.Content != nil || m.Reasoning != "" {
+		send(part, m, "")
+		part = job.Event{Choice: e.Choice}
 	}
-	send(bare, message{}, finish)
+	for i, call := range calls {
+		call.Index = &e.Calls[i].Index
+		send(part, message{ToolCalls: []toolCall{call}}, "")
+		part = job.Event{Choice: e.Choice}
+	}
+	if finish != "" {
+		send(part, message{}, finish)
+	}
 }
 
 // message makes one of an event, with a finish reason that says if it ended in calls.
 func (c *chat) message(e job.Event) (message, engine.FinishReason) {
-	m := message{ReasoningContent: e.Reasoning}
+	m := message{Reasoning: e.Reasoning, ReasoningContent: e.Reasoning}
 	if e.First {
 		m.Role = "assistant"
 	}
-	if e.Content != "" || e.Reasoning == "" && e.Calls == nil {
+	if e.Content != "" || e.Reasoning == "" && !e.Called {
 		m.Content = new(e.Content)
 	}
 	for _, call := range e.Calls {
-		id := "call_" + rand.Text()
-		m.ToolCalls = append(m.ToolCalls, toolCall{ID: id, Type: "function", Function: function(call)})
-		if c.oneCall {
-			break
+		written := toolCall{ID: call.ID, Function: function{Name: call.Name, Arguments: call.Arguments}}
+		if call.ID != "" {
+			written.Type = "function"
 		}
+		m.ToolCalls = append(m.ToolCalls, written)
 	}
-	if m.ToolCalls != nil && e.Finish == engine.FinishStop {
+	if e.Called && e.Finish == engine.FinishStop {
 		return m, finishToolCalls
 	}
 	return m, e.Finish

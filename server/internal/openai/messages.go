@@ -6,19 +6,21 @@ import (
 	"strings"
 
 	"hunch/engine"
+	"hunch/server/internal/job"
 	"hunch/server/internal/wire"
 )
 
-// takeChat takes what the chat template sees, and also returns the name of its first tool.
-func takeChat(o wire.Object) (c *engine.Chat, toolName string) {
+// takeChat takes what the chat template sees, and also returns its tools.
+func takeChat(o wire.Object) (c *engine.Chat, tools []job.Tool) {
 	c = &engine.Chat{Messages: takeMessages(o)}
-	c.Tools, toolName = takeFunctions(o, "tools", checkTool)
+	tools, c.Tools = takeTools(o)
 	c.ContinueFinalMessage, c.Variables = wire.Field(o, "continue_final_message", false), takeVariables(o)
 	c.OmitGenerationPrompt = !wire.Field(o, "add_generation_prompt", !c.ContinueFinalMessage)
 	if c.ContinueFinalMessage && !c.OmitGenerationPrompt {
 		o.Refuse("continue_final_message", "and add_generation_prompt are both true: set one of them")
 	}
-	return c, toolName
+	job.TakeEffort(o, "reasoning_effort", c)
+	return c, tools
 }
 
 // takeVariables leaves the values as they were written: a template prints 1.0 unlike 1, and keys in their order.
@@ -43,8 +45,8 @@ func takeMessages(o wire.Object) (messages []engine.Message) {
 			Name:       wire.Field(m, "name", ""),
 			Reasoning:  cmp.Or(wire.Field(m, "reasoning_content", ""), wire.Field(m, "reasoning", "")),
 			ToolCallID: wire.Field(m, "tool_call_id", ""),
+			ToolCalls:  takeCalls(m),
 		}
-		message.ToolCalls, _ = takeFunctions(m, "tool_calls", checkCall)
 		m.RefuseRest(unreadInMessage)
 		messages = append(messages, message)
 	})

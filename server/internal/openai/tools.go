@@ -1,62 +1,83 @@
 package openai
 
 import (
-	"cmp"
 	"encoding/json"
 
+	"hunch/server/internal/job"
 	"hunch/server/internal/turn"
 	"hunch/server/internal/wire"
 )
 
-// takeFunctions checks a list of tools or of calls. It returns the list as it was written, for the template, and the
-// first function's name. An empty list is none: templates ask only whether there is one.
-func takeFunctions(o wire.Object, field string, check func(function wire.Object)) (list json.RawMessage, first string) {
+// eachFunction reads a list of tools or of calls. It returns the list as it was written, for the template. An empty
+// list is none: templates ask only whether there is one.
+func eachFunction(o wire.Object, field string, read func(item, function wire.Object)) (list json.RawMessage) {
 	written := o.Take(field)
 	o.EachObject(field, written, func(item wire.Object) {
-		if item.Peek("type") != nil {
-			requireType(item, "function")
+		read(item, takeFunction(item))
+		list = json.RawMessage(written)
+	})
+	return list
+}
+
+func takeFunction(item wire.Object) wire.Object {
+	if item.Peek("type") != nil {
+		requireType(item, "function")
+	}
+	return item.Nested("function", item.Take("function"))
+}
+
+func takeTools(o wire.Object) (tools []job.Tool, written json.RawMessage) {
+	written = eachFunction(o, "tools", func(_, function wire.Object) {
+		tool := job.Tool{
+			Name: wire.Required[string](function, "name"), Strict: wire.Field(function, "strict", false),
+			Parameters: function.Take("parameters"), Field: function.Path("parameters"),
 		}
-		function := item.Nested("function", item.Take("function"))
-		name := wire.Required[string](function, "name")
-		if name == "" {
+		if tool.Name == "" {
 			function.Refuse("name", "is empty")
 		}
-		check(function)
-		list, first = json.RawMessage(written), cmp.Or(first, name)
+		tools = append(tools, tool)
 	})
-	return list, first
+	return tools, written
 }
 
-func checkTool(function wire.Object) {
-	if wire.Field(function, "strict", false) {
-		function.Refuse("strict", "is supported only as false: the arguments are not held to their schema")
+// takeCalls takes those of a message in the history.
+func takeCalls(m wire.Object) json.RawMessage {
+	var calls []turn.Call
+	usable := true
+	written := eachFunction(m, "tool_calls", func(item, function wire.Object) {
+		id, _ := item.Take("id").Text()
+		value := function.Take("arguments")
+		arguments, isText := value.Text()
+		if isText {
+			usable = job.CountArguments(function, "arguments", arguments) && usable
+		} else {
+			arguments, usable = string(value), false
+		}
+		calls = append(calls, turn.Call{ID: id, Name: wire.Field(function, "name", ""), Arguments: arguments})
+	})
+	if usable {
+		return written
 	}
+	return job.CallsForTemplate(calls)
 }
 
-func checkCall(function wire.Object) {
-	text, _ := function.Take("arguments").Text()
-	switch arguments := []byte(text); {
-	case text == "":
-	case json.Valid(arguments):
-		function.Count("arguments", arguments) // The template gets them parsed.
-	default:
-		function.Refuse("arguments", "must hold JSON")
-	}
+var toolChoices = map[string]job.ToolChoice{
+	"auto": job.ChooseAuto, "none": job.ChooseNone, "required": job.ChooseRequired,
 }
 
-// takeToolChoice returns the form of the calls to look for, or nil if the model may make none.
-func (d *Dialect) takeToolChoice(o wire.Object, hasTools bool) turn.Form {
+func takeToolChoice(o wire.Object, list []job.Tool) job.Tools {
 	const name = "tool_choice"
+	tools := job.Tools{List: list, OneCall: !wire.Field(o, "parallel_tool_calls", true)}
 	value := o.Take(name)
-	choice, _ := value.Text()
-	if value != nil && choice != "auto" && choice != "none" {
-		o.Refuse(name, `is supported only as "auto" or "none": a call cannot be forced`)
+	if value.IsObject() {
+		function := takeFunction(o.Nested(name, value))
+		tools.Choice, tools.Name = job.ChooseNamed, wire.Required[string](function, "name")
+		return tools
 	}
-	if choice == "none" || !hasTools {
-		return nil
+	word, _ := value.Text()
+	choice, known := toolChoices[word]
+	if tools.Choice = choice; value != nil && !known {
+		o.Refuse(name, `must be "auto", "none", "required" or {"type": "function", "function": {"name": NAME}}`)
 	}
-	if d.Calls == nil {
-		o.Refuse("tools", `need a server that was started with --tool-call-parser, unless tool_choice is "none"`)
-	}
-	return d.Calls
+	return tools
 }

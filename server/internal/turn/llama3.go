@@ -1,34 +1,41 @@
 package turn
 
-import "strings"
+import "hunch/internal/grammar"
 
-// Llama3 is the JSON form of Llama 3.1 and later: the whole turn is one or more of these, with semicolons between.
-//
-//	{"name": "f", "parameters": {...}}
-type Llama3 struct{}
-
-// pythonTag may open the turn. It is a special token, so it shows only where those are kept.
 const pythonTag = "<|python_tag|>"
 
-func (Llama3) find(text string) (int, outlook) {
-	switch start := strings.TrimLeft(text, space); {
-	case strings.HasPrefix(start, "{"), strings.HasPrefix(start, pythonTag):
-		return 0, begun
-	case strings.HasPrefix(pythonTag, start):
-		return 0, possible
+// Llama3 is the JSON syntax of Llama 3.1 and later: one or more of these, with semicolons between. They start the
+// answer, or follow <|python_tag|>.
+//
+//	{"name": "f", "parameters": {...}}
+var Llama3 = &Syntax{opening: pythonTag, tags: []string{pythonTag}, untagged: llama3Start, read: readLlama3}
+
+func readLlama3(r *reading, _ bool) (begun bool) {
+	for r.try(func() bool { return (!r.callsHeld || r.seesLlama3Start()) && r.readJSONCall(false) }) {
+		begun = true
+		r.span(";" + space)
 	}
-	return len(text), impossible
+	return begun
 }
 
-func (Llama3) parse(text string) (string, []Call) {
-	var calls []Call
-	for rest := strings.TrimPrefix(strings.TrimLeft(text, space), pythonTag); rest != "" || calls == nil; {
-		call, after, ok := readCall(rest)
-		// Nothing else marks a call, so an answer that merely has a "name" must not pass for one.
-		if !ok || call.Arguments == "" {
-			return text, nil
-		}
-		calls, rest = append(calls, call), strings.TrimLeft(after, ";"+space)
+// llama3Start is what a grammar takes for the start of a call, and so under one the parser takes nothing else.
+var llama3Start = grammar.Sequence(
+	spaced("{"), grammar.Optional(spaced(`"type"`, ":", `"function"`, ",")), spaced(`"name"`),
+)
+
+func (r *reading) seesLlama3Start() bool {
+	return r.ahead(func() bool {
+		return r.words("{", `"name"`) || r.words("{", `"type"`, ":", `"function"`, ",", `"name"`)
+	})
+}
+
+var anySpace = grammar.Repeat(grammar.Chars('\t', '\n', '\r', '\r', ' ', ' '), 0, grammar.Unbounded)
+
+// spaced is all that [scanner.words] takes.
+func spaced(words ...string) *grammar.Rule {
+	var parts []*grammar.Rule
+	for _, word := range words {
+		parts = append(parts, anySpace, grammar.Text(word))
 	}
-	return "", calls
+	return grammar.Sequence(parts...)
 }

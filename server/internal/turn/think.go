@@ -4,47 +4,87 @@ import "strings"
 
 const thinkOpen, thinkClose = "<think>", "</think>"
 
-// OpensThinking reports whether a prompt ends by opening the <think> block itself, as some templates do.
-func OpensThinking(prompt string) bool {
-	return strings.HasSuffix(strings.TrimRight(prompt, space), thinkOpen)
-}
+// Thinking says where a turn starts, as to its <think> block.
+type Thinking int
 
-type phase int
-
+// The starts.
 const (
-	beforeThinking phase = iota
-	inThinking
-	afterThinking
+	Unsplit       Thinking = iota // a block is content like any other
+	BeforeThought                 // a block may open the turn
+	InThought                     // the prompt has opened one
+	AfterThought                  // the prompt has closed one, so a grammar leaves no room for another
 )
 
-// thinking takes out a <think> block that opens the turn.
-type thinking struct {
-	phase phase
-	held  string
+// ThinkingAfter tells from a prompt where its turn starts.
+func ThinkingAfter(prompt string) Thinking {
+	switch prompt = strings.TrimRight(prompt, space); {
+	case strings.HasSuffix(prompt, thinkOpen):
+		return InThought
+	case strings.HasSuffix(prompt, thinkClose):
+		return AfterThought
+	}
+	return BeforeThought
 }
 
-func (t *thinking) write(text string, last bool) (reasoning, rest string) {
-	text, t.held = t.held+text, ""
-	if t.phase == beforeThinking {
-		switch start := strings.TrimLeft(text, space); {
-		case strings.HasPrefix(start, thinkOpen):
-			t.phase, text = inThinking, start[len(thinkOpen):]
-		case strings.HasPrefix(thinkOpen, start) && !last:
-			t.held = text
-			return "", ""
-		default:
-			t.phase = afterThinking
+// Tags returns those that the model has yet to write around its thinking.
+func (t Thinking) Tags() (opening, closing string) {
+	switch t {
+	case Unsplit:
+		return "", ""
+	case InThought:
+		return "", thinkClose
+	default:
+		return thinkOpen, thinkClose
+	}
+}
+
+func (r *reading) readThinking() {
+	if r.thinking == Unsplit || r.thinking != InThought && !r.words(thinkOpen) {
+		return
+	}
+	// Models that forget to close a thought make their calls in it. Others only consider a call there, and then go on.
+	// Only the end of the thought tells them apart, so what follows such a call is held back until then.
+	for r.more() && !r.sees(thinkClose) {
+		start := r.at
+		if !r.skipCalls() {
+			r.addThought()
+			continue
+		}
+		for r.more() && !r.sees(thinkClose) {
+			r.at++
+		}
+		end, closed := r.at, r.more()
+		if r.at = start; !closed {
+			return
+		}
+		for r.at < end {
+			r.addThought()
 		}
 	}
-	if t.phase == afterThinking {
-		return "", text
+	if r.take(thinkClose) && r.answerHeld {
+		r.take("\n")
+		r.take("\n")
 	}
-	reasoning, rest, closed := strings.Cut(text, thinkClose)
-	if closed {
-		t.phase = afterThinking
-	} else if !last {
-		at := possibleStart(text, thinkClose)
-		reasoning, t.held = text[:at], text[at:]
+}
+
+func (r *reading) addThought() {
+	if !r.takeAny(r.hidden...) {
+		r.addReasoning(r.next())
 	}
-	return reasoning, rest
+}
+
+// skipCalls passes over those that come next, each after its tag, so that a </think> in their arguments ends nothing.
+func (r *reading) skipCalls() (found bool) {
+	if r.syntax == nil || r.syntax.opening == "" || !r.sees(r.syntax.opening) {
+		return false
+	}
+	start := r.at
+	r.muted = true
+	for r.try(func() bool { return r.words(r.syntax.opening) && r.syntax.read(r, true) }) {
+		found = true
+	}
+	if r.muted = false; r.broken {
+		r.at = start // A string that is never closed must not take the end of the thought with it.
+	}
+	return found
 }

@@ -1,58 +1,128 @@
-// Package turn splits what a model writes in its turn into reasoning, content and tool calls. The result never depends
-// on how the text was cut into pieces, so a stream gives what a whole reply gives.
+// Package turn knows the shape of a model's turn: thinking, then an answer or tool calls in the model's own syntax. It
+// reads a turn as it is written, and makes the grammar that holds a model to one.
+//
+// The result of reading never depends on how the text was cut into pieces, so a stream gives what a whole reply gives.
 package turn
 
-import "strings"
+import (
+	"iter"
 
-const space = " \t\r\n"
+	"hunch/internal/grammar"
+)
 
-// Options say what to look for. Under the zero value everything is content.
-type Options struct {
-	// Reasoning takes out a <think> block that opens the turn.
-	Reasoning bool
-	// Thinking starts the turn inside that block. See [OpensThinking].
-	Thinking bool
-	// Calls is the form of the model's tool calls, or nil.
-	Calls Form
+// Plan is what a turn may hold. Under the zero value everything is content.
+type Plan struct {
+	Thinking Thinking
+
+	// Syntax is that of calls, or nil if the model may make none.
+	Syntax *Syntax
+	// Tools are those that it may call.
+	Tools []Tool
+	// MustCall leaves it no other answer, and OneCall no second call.
+	MustCall, OneCall bool
+
+	// Answer, if set, is the format of an answer that is not a call.
+	Answer *grammar.Format
+	// Hidden lists those of [Plan.Tags] that are in the text only for the splitter's sake. They never reach the content.
+	Hidden []string
 }
 
-// Piece is what a turn has gained.
+// Tags lists what the splitter has to see, even where a tokenizer counts it among its special tokens.
+func (p Plan) Tags() (tags []string) {
+	if p.Thinking != Unsplit {
+		tags = append(tags, thinkOpen, thinkClose)
+	}
+	if p.Syntax != nil {
+		tags = append(tags, p.Syntax.tags...)
+	}
+	return tags
+}
+
+// Piece is a stretch of a turn. Its parts were written in the order of its fields.
 type Piece struct {
 	Reasoning, Content string
-	// Calls come in the last piece only: until a call is complete it may turn out to be content.
-	Calls []Call
+	Calls              []Call
 }
 
-// Splitter reads one turn.
-type Splitter struct {
-	thinking thinking
-	calling  calling
+// Call is a tool call, or the next part of one. A call's parts follow each other with nothing else between them.
+type Call struct {
+	// Index counts the turn's calls from 0.
+	Index int
+	// ID and Name are set in a call's first part alone.
+	ID, Name string
+	// Arguments, once all parts are joined, is a JSON object, unless the model broke off or wrote it wrongly.
+	Arguments string
 }
 
-// NewSplitter returns a splitter at the start of a turn.
-func NewSplitter(o Options) *Splitter {
-	s := &Splitter{thinking: thinking{phase: afterThinking}, calling: calling{form: o.Calls}}
-	if o.Reasoning {
-		s.thinking.phase = beforeThinking
-		if o.Thinking {
-			s.thinking.phase = inThinking
+// Reader is what the splitters of one plan share. It keeps none of the plan's schemas.
+type Reader struct {
+	thinking Thinking
+	syntax   *Syntax
+	// tools has what is known of each one's parameters.
+	tools   map[string]*parameters
+	oneCall bool
+	hidden  []string
+	// A grammar holds the calls, or the answer.
+	callsHeld, answerHeld bool
+}
+
+// NewReader prepares to read turns.
+func NewReader(p Plan) *Reader {
+	r := &Reader{
+		thinking: p.Thinking, syntax: p.Syntax, oneCall: p.OneCall, hidden: p.Hidden,
+		callsHeld: p.holdsCalls(), answerHeld: p.Answer != nil,
+	}
+	if p.Syntax != nil {
+		r.tools = make(map[string]*parameters, len(p.Tools))
+		for _, tool := range p.Tools {
+			r.tools[tool.Name] = nil
 		}
 	}
-	return s
+	return r
 }
 
-// Write takes more text, and holds back what may be part of a tag or of a call until last is set.
-func (s *Splitter) Write(text string, last bool) (p Piece) {
-	p.Reasoning, text = s.thinking.write(text, last)
-	p.Content, p.Calls = s.calling.write(text, last)
-	return p
+// reading is one turn that is being read. Its methods are a parser that pulls text from the scanner, and so cannot
+// tell how that text arrived.
+type reading struct {
+	*Reader
+	scanner
+	output
+	// broken is set if the last call's arguments did not come to their end.
+	broken bool
 }
 
-// possibleStart returns where a tag may be beginning at the end of a text, or else the text's length. A tag's first
-// byte does not occur in it again.
-func possibleStart(text, tag string) int {
-	if at := strings.LastIndexByte(text, tag[0]); at >= 0 && strings.HasPrefix(tag, text[at:]) {
-		return at
+// Splitter reads one turn. It runs the parser as a coroutine, which pauses whenever it needs more text.
+type Splitter struct {
+	reading reading
+	resume  func() (struct{}, bool)
+	stop    func()
+}
+
+// NewSplitter returns a splitter at the start of a turn. It must be closed.
+func (r *Reader) NewSplitter() *Splitter { return &Splitter{reading: reading{Reader: r}} }
+
+// Write takes more text, and holds back what may be part of a tag or begin a call until last is set. It returns at
+// least one piece, and more only where content follows a call.
+func (s *Splitter) Write(text string, last bool) []Piece {
+	r := &s.reading
+	if r.thinking == Unsplit && r.syntax == nil {
+		return []Piece{{Content: text}}
 	}
-	return len(text)
+	if s.resume == nil {
+		s.resume, s.stop = iter.Pull(func(pause func(struct{}) bool) {
+			r.pause = pause
+			r.readThinking()
+			r.readAnswer()
+		})
+	}
+	r.text, r.ended = append(r.text, text...), last
+	s.resume()
+	return r.takePieces()
+}
+
+// Close frees a splitter, whether or not its turn has ended.
+func (s *Splitter) Close() {
+	if s.stop != nil {
+		s.stop()
+	}
 }

@@ -1,7 +1,6 @@
 package turn
 
 import (
-	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
@@ -10,72 +9,62 @@ import (
 )
 
 var (
-	thinker = Options{Reasoning: true}
-	hermes  = Options{Reasoning: true, Calls: Hermes{}}
-	llama   = Options{Calls: Llama3{}}
+	thinker = Plan{Thinking: BeforeThought}
+	hermes  = Plan{Thinking: BeforeThought, Syntax: Hermes}
+	llama   = Plan{Syntax: Llama3, Hidden: []string{pythonTag}}
 )
 
-// split joins what the pieces of a turn give.
-func split(o Options, pieces ...string) (whole Piece) {
-	s := NewSplitter(o)
-	for i, text := range pieces {
-		p := s.Write(text, i == len(pieces)-1)
-		whole = Piece{whole.Reasoning + p.Reasoning, whole.Content + p.Content, append(whole.Calls, p.Calls...)}
+// result is what the pieces of a turn give. Each call is its name and its arguments.
+type result struct {
+	reasoning, content string
+	calls              []string
+}
+
+func calls(each ...string) *result { return &result{calls: each} }
+
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// add also holds the pieces to their order: no call goes on after content.
+func (r *result) add(t failer, open *bool, pieces []Piece) {
+	t.Helper()
+	for _, p := range pieces {
+		r.reasoning, r.content, *open = r.reasoning+p.Reasoning, r.content+p.Content, *open && p.Content == ""
+		for _, part := range p.Calls {
+			if part.Name != "" {
+				r.calls, *open = append(r.calls, part.Name), true
+			}
+			if !*open || part.Index != len(r.calls)-1 || (part.ID == "") != (part.Name == "") {
+				t.Fatalf("%+v is out of place after %q", part, *r)
+			}
+			r.calls[part.Index] += part.Arguments
+		}
+	}
+}
+
+func split(t failer, p Plan, texts ...string) (whole result) {
+	t.Helper()
+	s, open := NewReader(p).NewSplitter(), false
+	defer s.Close()
+	for i, text := range texts {
+		whole.add(t, &open, s.Write(text, i == len(texts)-1))
 	}
 	return whole
 }
 
-func TestTurns(t *testing.T) {
-	const tide = `{"name": "tide", "arguments": {"z": 1.0, "a": "é"}}`
-	tideCall := Call{"tide", `{"z": 1.0, "a": "é"}`}
-	for _, c := range []struct {
-		options Options
-		text    string
-		want    *Piece // nil: all of it is content
-	}{
-		{Options{}, "<think>a</think><tool_call>" + tide + "</tool_call>", nil},
+type example struct {
+	plan Plan
+	text string
+	want *result // nil: all of it is content
+}
 
-		{thinker, "\n<think>\na < b\n</think>\n\nYes.", &Piece{Reasoning: "\na < b\n", Content: "\n\nYes."}},
-		{thinker, "<think>cut short </thi", &Piece{Reasoning: "cut short </thi"}},
-		{thinker, "Write <think>a</think>.", nil},
-		{thinker, " <thi", nil},
-		{
-			Options{Reasoning: true, Thinking: OpensThinking("assistant\n<think>\n")}, "a</think>b",
-			&Piece{Reasoning: "a", Content: "b"},
-		},
-		{Options{Reasoning: true, Thinking: OpensThinking("<think>\n\n</think>\n\n")}, "a</think>b", nil},
-
-		{hermes, "<tool_call>\n" + tide + "\n</tool_call>", &Piece{Calls: []Call{tideCall}}},
-		{hermes, "<tool_call>" + tide, &Piece{Calls: []Call{tideCall}}},
-		{
-			hermes, "<think>a</think>\n\nWait.\n<tool_call>" + tide +
-				"</tool_call>\n<tool_call>{\"name\":\"now\"}</tool_call>\n",
-			&Piece{"a", "\n\nWait.", []Call{tideCall, {"now", "{}"}}},
-		},
-		{
-			hermes, `<tool_call>{"arguments":{"s":"</tool_call>}"},"name":"say"}</tool_call>Done.`,
-			&Piece{Content: "Done.", Calls: []Call{{"say", `{"s":"</tool_call>}"}`}}},
-		},
-		{
-			hermes, "<tool_call>oops</tool_call> <tool_call>" + tide + "</tool_call>",
-			&Piece{Content: "<tool_call>oops</tool_call>", Calls: []Call{tideCall}},
-		},
-		{hermes, "<think><tool_call>" + tide, &Piece{Reasoning: "<tool_call>" + tide}},
-		{hermes, "Wait. \n<tool_call>" + tide[:30], nil},
-		{hermes, `<tool_call>{"name":"f","arguments":[1]}</tool_call>`, nil},
-		{hermes, "1 < 2 <tool_ca", nil},
-		{hermes, tide + " \n", nil},
-
-		{llama, `{"name": "now", "parameters": {}}`, &Piece{Calls: []Call{{"now", "{}"}}}},
-		{llama, "<|python_tag|>" + tide + "; " + tide + "\n", &Piece{Calls: []Call{tideCall, tideCall}}},
-		{llama, `{"name": "Ada", "born": 1815}`, nil},
-		{llama, "Like this: " + tide, nil},
-		{llama, tide + " is how.", nil},
-		{llama, tide[:30], nil},
-		{llama, " ", nil},
-		{llama, "", nil},
-	} {
-		want := Piece{Content: c.text}
+// checkExamples reads each whole, a character at a time, and cut in two at every place.
+func checkExamples(t *testing.T, examples []example) {
+	t.Helper()
+	for _, c := range examples {
+		want := result{content: c.text}
 		if c.want != nil {
 			want = *c.want
 		}
@@ -84,7 +73,7 @@ func TestTurns(t *testing.T) {
 			cuts = append(cuts, []string{c.text[:at], c.text[at:]})
 		}
 		for _, pieces := range cuts {
-			if got := split(c.options, pieces...); !reflect.DeepEqual(got, want) {
+			if got := split(t, c.plan, pieces...); !reflect.DeepEqual(got, want) {
 				t.Errorf("%q:\n got %q\nwant %q", pieces, got, want)
 				break
 			}
@@ -92,38 +81,43 @@ func TestTurns(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatMayBeATagIsHeldBack(t *testing.T) {
-	for _, c := range []struct {
-		options Options
-		text    string
-		want    Piece
-	}{
-		{hermes, "<think>a <b </th", Piece{Reasoning: "a <b "}},
-		{hermes, "a <b <tool", Piece{Content: "a <b"}},
-		{hermes, "a <tool_call>b", Piece{Content: "a"}},
-		{llama, "a {", Piece{Content: "a {"}},
-		{llama, " {", Piece{}},
+func TestCallsStreamAsTheyAreWritten(t *testing.T) {
+	for _, c := range []example{
+		{hermes, "<think>a <b </th", &result{reasoning: "a <b "}},
+		{hermes, "<think>Use <tool_call> tags", &result{reasoning: "Use <tool_call> tags"}},
+		{hermes, "<think>a<tool_call>" + tide + "</tool_call> or", &result{reasoning: "a"}},
+		{hermes, "a <b <tool", &result{content: "a <b"}},
+		{hermes, `a <tool_call>{"name": "f", `, &result{content: "a"}},
+		{hermes, `<tool_call>{"name": "f", "arguments": {"a": "b`, calls(`f{"a": "b`)},
+		{llama, "a {", &result{content: "a {"}},
+		{llama, " {", &result{}},
+		{llama, `{"name": "f", "parameters": {"a`, calls(`f{"a`)},
 	} {
-		if got := NewSplitter(c.options).Write(c.text, false); !reflect.DeepEqual(got, c.want) {
-			t.Errorf("%q: got %q, want %q", c.text, got, c.want)
+		var got result
+		s := NewReader(c.plan).NewSplitter()
+		if got.add(t, new(false), s.Write(c.text, false)); !reflect.DeepEqual(got, *c.want) {
+			t.Errorf("%q: got %q, want %q", c.text, got, *c.want)
 		}
+		s.Close()
 	}
 }
 
+var plans = []Plan{thinker, hermes, llama}
+
 func TestCutsChangeNothing(t *testing.T) {
 	words := rapid.SampledFrom([]string{
-		thinkOpen, thinkClose, callOpen, callClose, pythonTag, `{"name":"f","parameters":{}}`,
-		"<", "</", "<t", "{", "}", `"`, ";", " ", "\n", "a",
+		thinkOpen, thinkClose, callOpen, callClose, pythonTag, `{"name":"f","parameters":{`, "}}",
+		"<", "</", "<t", "{", "}", `"`, `\`, ";", " ", "\n", "a",
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		options := rapid.SampledFrom([]Options{thinker, hermes, llama}).Draw(t, "options")
+		plan := rapid.SampledFrom(plans).Draw(t, "plan")
 		text := strings.Join(rapid.SliceOf(words).Draw(t, "words"), "")
 		var pieces []string
 		for rest := text; rest != ""; {
 			size := rapid.IntRange(0, len(rest)).Draw(t, "size")
 			pieces, rest = append(pieces, rest[:size]), rest[size:]
 		}
-		if got, want := split(options, append(pieces, "")...), split(options, text); !reflect.DeepEqual(got, want) {
+		if got, want := split(t, plan, append(pieces, "")...), split(t, plan, text); !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q:\n got %q\nwant %q", pieces, got, want)
 		}
 	})
@@ -134,15 +128,10 @@ func FuzzTurn(f *testing.F) {
 	f.Add(`<|python_tag|>{"name":"f","parameters":{}}; {`, uint(3))
 	f.Fuzz(func(t *testing.T, text string, cut uint) {
 		cut %= uint(len(text) + 1)
-		for _, options := range []Options{hermes, llama} {
-			whole := split(options, text)
-			if got := split(options, text[:cut], text[cut:], ""); !reflect.DeepEqual(got, whole) {
+		for _, plan := range plans {
+			whole := split(t, plan, text)
+			if got := split(t, plan, text[:cut], text[cut:], ""); !reflect.DeepEqual(got, whole) {
 				t.Errorf("got %q, and uncut %q", got, whole)
-			}
-			for _, call := range whole.Calls {
-				if !json.Valid([]byte(call.Arguments)) {
-					t.Errorf("the arguments %q are not JSON", call.Arguments)
-				}
 			}
 		}
 	})

@@ -60,6 +60,9 @@ func (o Object) Count(name string, value Value) {
 	}
 }
 
+// Path returns a field's whole name, such as "messages[2].role".
+func (o Object) Path(name string) string { return o.path + name }
+
 // Err returns the first fault of the request.
 func (o Object) Err() error { return o.err }
 

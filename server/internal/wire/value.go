@@ -96,6 +96,21 @@ func (v Value) Members() iter.Seq2[string, Value] {
 	}
 }
 
+// Depth counts the lists and objects around the innermost value.
+func (v Value) Depth() (deepest int) {
+	depth := 0
+	for _, mark := range v.punctuation() {
+		switch mark {
+		case '[', '{':
+			depth++
+			deepest = max(deepest, depth)
+		case ']', '}':
+			depth--
+		}
+	}
+	return deepest
+}
+
 // size counts v and the values in it at any depth, but stops once it is past limit.
 func (v Value) size(limit int) int {
 	size := 1
