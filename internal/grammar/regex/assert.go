@@ -1,10 +1,6 @@
 package regex
 
-import (
-	"slices"
-
-	"hunch/internal/grammar"
-)
+import "slices"
 
 // Assertions are built from right to left. Each is then a condition on the whole rest of the text, which may depend
 // on the character before it.
@@ -24,6 +20,13 @@ const (
 type rest [places]*texts
 
 func always(t *texts) rest { return rest{t, t, t, t} }
+
+func (r rest) width() width {
+	if r != always(r[atStart]) {
+		return varying
+	}
+	return r[atStart].width
+}
 
 func combine(x, y rest, op func(x, y *texts) *texts) (z rest) {
 	for i := range places {
@@ -55,6 +58,8 @@ func (b *builder) before(n *node, next rest) rest {
 		return b.sequenceBefore(n.parts, next)
 	case n.kind == repeat:
 		return b.repeatBefore(n, next)
+	case n.kind == lazyRepeat:
+		return b.lazyBefore(n, next)
 	case n.kind == choice:
 		return b.choiceBefore(n.parts, next)
 	case n.kind == notAhead:
@@ -124,37 +129,4 @@ func (b *builder) choiceBefore(parts []*node, next rest) rest {
 	half := len(parts) / 2
 	left, right := groupNode(choice, parts[:half]...), groupNode(choice, parts[half:]...)
 	return either(b.before(left, next), b.before(right, next))
-}
-
-func (b *builder) repeatBefore(n *node, next rest) rest {
-	body, optional := n.parts[0], n.most-n.least
-	switch {
-	case body.width == 1 && body.asserts&lookingBack == 0 && next == always(next[0]) && next[0].width != varying:
-		return always(b.guardedRun(n, next[0]))
-	case max(n.least, n.most) > maxCopies, n.most == grammar.Unbounded && body.asserts&^anchors != 0:
-		b.parser.fail(n.offset, `a lookahead, \b or anchor cannot be enforced inside this repeat: `+
-			"move it out, or give the repeat a count of at most %d", maxCopies)
-		return next
-	case n.most == grammar.Unbounded:
-		// Of the turns that take a character, only the first can pass ^ and only the last $.
-		middle := &node{kind: repeat, parts: n.parts, most: grammar.Unbounded}
-		next, optional = b.plainBefore(middle, either(next, b.before(body, next))), 1
-	}
-	after := next
-	for range optional {
-		next = either(after, b.before(body, next))
-	}
-	for range n.least {
-		next = b.before(body, next)
-	}
-	return next
-}
-
-// guardedRun is a repeat of one character with lookaheads, such as ((?!end).)*, before a rest of known width. That
-// width tells which places of a text are the repeat's, and at none of them may the body fail.
-func (b *builder) guardedRun(n *node, next *texts) *texts {
-	char := b.char(anyChar)
-	passing := b.before(n.parts[0], always(b.everything()))[atStart]
-	failing := without(char.times(int(next.width)+1, grammar.Unbounded), passing)
-	return without(concat(char.times(n.least, n.most), next), concat(b.everything(), failing))
 }

@@ -66,7 +66,7 @@ func (b *builder) plain(n *node) *texts {
 		t = concat(parts...)
 	case choice:
 		t = union(parts...)
-	case repeat:
+	case repeat, lazyRepeat:
 		if n.least == 0 && n.most == grammar.Unbounded && slices.Equal(n.parts[0].ranges, anyChar) {
 			t = b.everything()
 		} else {

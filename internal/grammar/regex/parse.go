@@ -13,6 +13,7 @@ type parser struct {
 	pattern string
 	at      int
 	dialect *dialect
+	lexing  bool
 	flags   flags
 	depth   int
 	classes map[string][]rune // by their text in regexp/syntax
@@ -138,8 +139,12 @@ func (p *parser) repeats(body *node) *node {
 	if p.sees("+") {
 		p.fail(start, "possessive repeats cannot be enforced: leave out the second +")
 	}
-	p.take("?") // a lazy repeat matches the same texts
-	return repeatNode(body, least, most, start)
+	n := repeatNode(body, least, most, start)
+	// Outside a lexer, a lazy repeat matches the same texts.
+	if p.take("?") && p.lexing && body.width == 1 && body.asserts == 0 {
+		n.kind, n.asserts = lazyRepeat, 1<<lazyRepeat
+	}
+	return n
 }
 
 var counts = regexp.MustCompile(`^\{(\d*)(,?)(\d*)\}`)

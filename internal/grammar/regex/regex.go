@@ -28,7 +28,7 @@ const (
 	maxCount = 1_000_000
 	// maxCopies bounds a repeat that has to be written out, because of the assertions in it.
 	maxCopies = 100
-	// maxWork is in units of roughly one rule or one range of a class.
+	// maxWork is in units of roughly one byte of a pattern, one rule or one range of a class.
 	maxWork = 1 << 19
 )
 
@@ -50,24 +50,42 @@ func Parse(pattern string, o Options) (*grammar.Rule, error) {
 	if !utf8.ValidString(pattern) {
 		return nil, errors.New("the pattern is not valid UTF-8")
 	}
-	p := &parser{pattern: pattern, dialect: plain, classes: map[string][]rune{}}
+	p := &parser{dialect: plain, classes: map[string][]rune{}}
 	if o.Search {
 		p.dialect = ecma
 	}
+	t, err := newBuilder(p, o.Spell).read(pattern, o.Search)
+	return t.rule, err
+}
+
+// Lexicon reads the terminals of one grammar, which share their classes and one limit on work.
+type Lexicon struct{ builder *builder }
+
+func NewLexicon() Lexicon {
+	return Lexicon{newBuilder(&parser{dialect: plain, classes: map[string][]rune{}, lexing: true}, nil)}
+}
+
+// Parse is like the function, but as in a lexer, a lazy repeat of one character stops where the rest of the pattern
+// first fits, if that rest has one length. The pattern must be valid UTF-8.
+func (l Lexicon) Parse(pattern string) (r *grammar.Rule, hasEmpty bool, err error) {
+	t, err := l.builder.read(pattern, false)
+	return t.rule, t.hasEmpty, err
+}
+
+func (b *builder) read(pattern string, search bool) (texts, error) {
+	p := b.parser
+	p.pattern, p.at, p.flags = pattern, 0, 0
+	p.spend(len(pattern), 0)
 	tree := p.whole()
-	if p.err != nil {
-		return nil, p.err
-	}
-	if o.Search {
+	if search {
 		around := repeatNode(classNode(anyChar), 0, grammar.Unbounded, 0)
 		tree = groupNode(sequence, around, tree, around)
 	}
-	b := newBuilder(p, o.Spell)
-	texts := b.before(tree, always(emptyText))[atStart]
-	if p.err != nil {
-		return nil, p.err
+	clear(b.built)
+	if t := b.before(tree, always(emptyText))[atStart]; p.err == nil {
+		return *t, nil
 	}
-	return texts.rule, nil
+	return texts{}, p.err
 }
 
 // fail records the first fault and skips the rest of the pattern, so that every loop ends.
@@ -81,7 +99,7 @@ func (p *parser) fail(offset int, format string, args ...any) {
 // spend is called before the work, and says whether to go on.
 func (p *parser) spend(work, offset int) bool {
 	if p.work += work; p.work > maxWork {
-		p.fail(offset, "the pattern is too complex: use fewer large classes, or fewer assertions inside repeats")
+		p.fail(offset, "this is too complex: use shorter patterns, fewer large classes, or fewer assertions in repeats")
 	}
 	return p.err == nil
 }

@@ -9,6 +9,7 @@ const (
 	sequence
 	choice
 	repeat
+	lazyRepeat
 
 	// The assertions, which take no character.
 	textStart
@@ -21,7 +22,7 @@ const (
 	notAhead
 )
 
-// kinds is a set of assertions.
+// kinds is a set of those whose texts depend on what is around them.
 type kinds uint16
 
 const (
@@ -104,6 +105,6 @@ func repeatNode(body *node, least, most, offset int) *node {
 	}
 	return &node{
 		kind: repeat, parts: []*node{body}, least: least, most: most, offset: offset,
-		asserts: body.asserts, width: body.width.times(least, most),
+		asserts: body.asserts &^ (1 << lazyRepeat), width: body.width.times(least, most),
 	}
 }
