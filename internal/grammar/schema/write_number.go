@@ -1,0 +1,203 @@
+package schema
+
+import (
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"hunch/internal/grammar"
+)
+
+var (
+	anyInteger = mustParse(raw, `-?`+natural)
+	anyNumber  = mustParse(raw, `-?`+natural+`(?:\.\d+)?(?:[eE][+-]?[0-2]?\d\d?)?`)
+	// A float64 tells apart all decimals of 15 digits, so it cannot round one of them to a multiple.
+	shortNumber = mustParse(raw, `-?[\d.]{1,15}`)
+)
+
+// maxModulus bounds the states of the machine for multipleOf.
+const maxModulus = 100_000
+
+// number writes an exponent only where nothing depends on the value.
+func (w *writer) number(n *numberShape) *grammar.Rule {
+	if n.only != nil {
+		return w.texts(n.only.list, raw)
+	}
+	stepped := n.step != nil && (!n.integer || n.step.Cmp(integers.step) != 0)
+	if n.low.at == nil && n.high.at == nil && !stepped && n.offSteps == nil {
+		if n.integer {
+			return anyInteger
+		}
+		return anyNumber
+	}
+	rule := w.between(n.low.inclusive(above, n.integer), n.high.inclusive(below, n.integer), n.integer)
+	if rule == nil {
+		return nil
+	}
+	if stepped {
+		rule, w.mayBeEmpty = grammar.Both(rule, w.multiples(n.step)), true
+	}
+	for _, step := range n.offSteps {
+		rule, w.mayBeEmpty = grammar.Without(grammar.Both(rule, shortNumber), w.multiples(step)), true
+	}
+	return rule
+}
+
+// inclusive returns the last number that a bound admits both exactly and once it is read as a float64, or nil.
+func (b bound) inclusive(side int, integer bool) *big.Rat {
+	if b.at == nil {
+		return nil
+	}
+	last := b.at
+	nearest, _ := b.at.Float64()
+	nearest = max(-math.MaxFloat64, min(nearest, math.MaxFloat64))
+	inward := math.Nextafter(nearest, float64(side)*math.MaxFloat64)
+	switch {
+	case math.Abs(nearest) >= 1<<53: // some compare a float64 with an integer of any size
+		rounded := new(big.Rat).SetFloat64(nearest)
+		if b.exclusive || !integer && !b.admits(rounded, side) {
+			rounded.SetFloat64(inward)
+		}
+		if last = tighter(bound{at: rounded}, b, side).at; !b.admits(last, side) {
+			last = new(big.Rat).Add(last, big.NewRat(int64(side), 1))
+		}
+	case b.exclusive && b.at.Sign() == 0:
+		last = parseDecimal(strconv.Itoa(side) + "e-30")
+	case b.exclusive:
+		last = parseDecimal(strconv.FormatFloat(inward, 'e', -1, 64))
+	}
+	if !integer || last.IsInt() {
+		return last
+	}
+	floor := new(big.Int).Div(last.Num(), last.Denom())
+	return new(big.Rat).SetInt(floor.Add(floor, big.NewInt(int64(max(side, 0)))))
+}
+
+// between takes nil for no bound.
+func (w *writer) between(low, high *big.Rat, integer bool) *grammar.Rule {
+	if low != nil && high != nil && low.Cmp(high) > 0 {
+		return nil
+	}
+	var positive, negative *grammar.Rule
+	if high == nil || high.Sign() >= 0 {
+		positive = w.magnitudes(low, high, integer)
+	}
+	if low == nil || low.Sign() < 0 {
+		negative = sequence(text("-"), w.magnitudes(negated(high), negated(low), integer))
+	}
+	return choice(positive, negative)
+}
+
+func negated(n *big.Rat) *big.Rat {
+	if n == nil {
+		return nil
+	}
+	return new(big.Rat).Neg(n)
+}
+
+func (w *writer) magnitudes(low, high *big.Rat, integer bool) *grammar.Rule {
+	var rule *grammar.Rule
+	if high != nil {
+		rule = w.compared(decimal(high), below, integer)
+	}
+	if low != nil && low.Sign() > 0 {
+		return intersect(rule, w.compared(decimal(low), above, integer))
+	}
+	if rule == nil {
+		return w.compared("0", above, integer)
+	}
+	return rule
+}
+
+var (
+	digit       = grammar.Chars('0', '9')
+	digits      = grammar.Repeat(digit, 0, grammar.Unbounded)
+	zeros       = grammar.Repeat(text("0"), 0, grammar.Unbounded)
+	anyFraction = grammar.Optional(sequence(text("."), digit, digits))
+)
+
+// compared is the numbers without a sign that are at a limit, or on one side of it.
+func (w *writer) compared(limit string, side int, integer bool) *grammar.Rule {
+	w.spend(4 * len(limit))
+	units, places, _ := strings.Cut(limit, ".")
+	fraction, rule := nothing, nothing
+	if !integer {
+		fraction, rule = anyFraction, comparedFraction(places, side)
+	}
+	for i := len(units) - 1; i >= 0; i-- {
+		lowest, rest := '0', len(units)-1-i
+		if i == 0 && rest > 0 {
+			lowest = '1'
+		}
+		rule = choice(sequence(text(units[i:i+1]), rule),
+			sequence(beyond(units[i], side, lowest), grammar.Repeat(digit, rest, rest), fraction))
+	}
+	leading := grammar.Chars('1', '9')
+	if side == above {
+		return choice(rule, sequence(leading, grammar.Repeat(digit, len(units), grammar.Unbounded), fraction))
+	}
+	if len(units) == 1 {
+		return rule
+	}
+	shorter := choice(text("0"), sequence(leading, grammar.Repeat(digit, 0, len(units)-2)))
+	return choice(rule, sequence(shorter, fraction))
+}
+
+// comparedFraction is what may follow the units of the limit, whose places end in no zero.
+func comparedFraction(places string, side int) *grammar.Rule {
+	if places == "" && side == above {
+		return anyFraction
+	}
+	rule, mayEnd := digits, func(r *grammar.Rule) *grammar.Rule { return r }
+	if side == below {
+		rule, mayEnd, places = zeros, grammar.Optional, places+"0"
+	}
+	for i := len(places) - 1; i >= 0; i-- {
+		rule = choice(sequence(text(places[i:i+1]), mayEnd(rule)), sequence(beyond(places[i], side, '0'), digits))
+	}
+	return mayEnd(sequence(text("."), rule))
+}
+
+func beyond(d byte, side int, lowest rune) *grammar.Rule {
+	if side == above {
+		return grammar.Chars(rune(d)+1, '9')
+	}
+	return grammar.Chars(lowest, rune(d)-1)
+}
+
+// multiples picks the multiples of step from numbers without an exponent. With step = modulus / 10^places, a state
+// is the remainder of the digits so far, and how many of the point and the places have been read.
+func (w *writer) multiples(step *big.Rat) *grammar.Rule {
+	units, fraction, _ := strings.Cut(decimal(step), ".")
+	modulus, err := strconv.Atoi(units + fraction)
+	if err != nil || modulus > maxModulus {
+		refuse(w.at, "multipleOf %s cannot be enforced; without its point it must be at most %d",
+			decimal(step), maxModulus)
+	}
+	places := len(fraction)
+	return grammar.Run(grammar.Machine{
+		Alphabet: "-.0123456789",
+		Next: func(state int, b byte) int {
+			remainder, read := state%modulus, state/modulus
+			switch {
+			case b == '-', read > places && b == '0':
+				return state
+			case b == '.' && read == 0:
+				return state + modulus
+			case b == '.' || read > places:
+				return -1
+			case read > 0:
+				read++
+			}
+			return read*modulus + (remainder*10+int(b-'0'))%modulus
+		},
+		Accepts: func(state int) bool {
+			remainder := state % modulus
+			for range places - max(state/modulus-1, 0) {
+				remainder = remainder * 10 % modulus
+			}
+			return remainder == 0
+		},
+	})
+}
