@@ -7,12 +7,25 @@ import (
 
 	"hunch/engine/internal/constraint"
 	"hunch/internal/grammar"
+	"hunch/internal/grammar/notation"
 	"hunch/internal/grammar/regex"
+	"hunch/internal/grammar/schema"
 )
 
 // Format is a set of texts that an output can be held to. It never changes, so requests can share it. It is read when
 // a request is checked, and then kept in a cache.
 type Format = grammar.Format
+
+// JSONFormat is the JSON texts that a JSON Schema accepts, with an object's keys in the schema's order.
+func JSONFormat(jsonSchema []byte) *Format {
+	text := string(jsonSchema)
+	return grammar.NewFormat(func() (*grammar.Rule, error) { return schema.Parse([]byte(text)) }, "json", text)
+}
+
+// GrammarFormat is the texts of a context-free grammar, written in EBNF as llama.cpp has it, or in Lark's notation.
+func GrammarFormat(text string) *Format {
+	return grammar.NewFormat(func() (*grammar.Rule, error) { return notation.Parse(text) }, "grammar", text)
+}
 
 // RegexFormat is the texts that a regular expression matches as a whole.
 func RegexFormat(pattern string) *Format {
