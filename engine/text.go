@@ -22,6 +22,8 @@ type Message struct {
 	// turn answers.
 	ToolCalls  json.RawMessage
 	ToolCallID string
+	// NullContent says that an empty Content was null or absent. A few templates tell that from "".
+	NullContent bool
 }
 
 // Chat is a conversation for the checkpoint's chat template.
@@ -124,7 +126,7 @@ func (e *Engine) RenderChatContext(ctx context.Context, c Chat) (string, error) 
 	for i, m := range c.Messages {
 		messages[i] = chat.Message{
 			Role: m.Role, Content: m.Content, Name: m.Name, ReasoningContent: m.Reasoning,
-			ToolCalls: m.ToolCalls, ToolCallID: m.ToolCallID,
+			ToolCalls: m.ToolCalls, ToolCallID: m.ToolCallID, NullContent: m.NullContent,
 		}
 	}
 	options := chat.Options{

@@ -1,4 +1,4 @@
-"""Writes what tokenizers and transformers give into the fixtures of internal/tokenizer and internal/chat.
+"""Writes what tokenizers and transformers give into the fixtures of internal/tokenizer.
 
     python scripts/text_reference.py
 
@@ -8,13 +8,10 @@ For a wider comparison, write many random cases into a copy of the repository an
 """
 
 import argparse
-import copy
 import json
 import random
-from datetime import datetime
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from huggingface_hub import snapshot_download
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -23,7 +20,6 @@ from transformers import GPT2Tokenizer, PreTrainedTokenizerFast
 Json = dict[str, Any]
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NOW = datetime(2031, 3, 7, 15, 4, 9)
 
 TEXTS = [
     "",
@@ -200,128 +196,6 @@ def write_tokenizer_fixtures(folder: Path, smollm: Path, count: int) -> None:
     write_lines(folder / "reference.jsonl", cases + tokenizer_cases("opt", folder / "opt", count))
 
 
-def call(name: str, arguments: str) -> Json:
-    return {"id": "call_" + name, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-QUESTION = {"role": "user", "content": 'Is <b> & é "fine"? {{ 1 + 1 }}'}
-TOOL = {
-    "type": "function",
-    "function": {
-        "name": "tide",
-        "description": "Height at <port> & café\u2028\x7f\x01\n🙂",
-        "parameters": {"type": "object", "properties": {"z": {"minimum": 1.0, "maximum": 2**64 - 1}, "a": {}}},
-        "required": [],
-    },
-}
-REQUESTS: dict[str, Json] = {
-    "question": {"messages": [QUESTION]},
-    "finished": {"messages": [QUESTION, {"role": "assistant", "content": "Yes."}], "add_generation_prompt": False},
-    "padded": {"messages": [{"role": "system", "content": " \x1f\u00a0Be brief.\r\n"}, {**QUESTION, "name": "first"}]},
-    "continued": {
-        "messages": [QUESTION, {"role": "assistant", "content": "Yes. Yes, \n"}],
-        "add_generation_prompt": False,
-        "continue_final_message": True,
-    },
-    "kwargs": {"messages": [QUESTION], "kwargs": {"enable_thinking": False, "builtin_tools": ["shell", "map", "web"]}},
-    "reasoning": {
-        "messages": [
-            QUESTION,
-            {"role": "assistant", "content": "<think>\nOld.\n</think>\n\nYes."},
-            {"role": "user", "content": "Why?"},
-            {"role": "assistant", "content": "Well,", "reasoning_content": "\nNew.\n"},
-            {"role": "assistant", "content": "because."},
-        ]
-    },
-    "one call": {
-        "tools": [TOOL],
-        "messages": [
-            QUESTION,
-            {"role": "assistant", "content": None, "tool_calls": [call("tide", '{"z":2.50,"a":["<é>",null]}')]},
-            {"role": "tool", "tool_call_id": "call_tide", "content": '{"m": "1 < 2"}'},
-        ],
-    },
-    "two calls": {
-        "tools": [TOOL, TOOL],
-        "messages": [
-            QUESTION,
-            {"role": "assistant", "content": "Wait.", "tool_calls": [call("tide", '{"z":1}'), call("now", "")]},
-            {"role": "tool", "tool_call_id": "call_tide", "content": "3"},
-            {"role": "tool", "tool_call_id": "call_now", "content": "noon"},
-        ],
-    },
-}
-
-VALUES = {
-    "d": {"z": 1, "a": [True, None, "it's", 'a "b" it\'s\\', "é\n\x00\u200b🙂"], "m": {}},
-    "floats": [1.0, -0.0, 0.1, 1e-4, 1e-5, 1234567.0, 1e15, 1e16, 1.5e300],
-    "s": "\x1c\u00a0 a b\u3000 c ",
-}
-SNIPPETS = [
-    "a\n",
-    "a\r\nb\r{{ 'c\r\n' }}\n\n",
-    "a {{ 1 }}{%- if true %}b{% endif -%}{{ 2 }} c",
-    "{% if true %}{{ 1 }}\nb{% endif %}\n  {{ 2 }}{% if true %}c{% endif %}",
-    "  {% if true %}\n\t {# note #}\n  a  {% endif %}\n  {%+ if true +%}\nb{% endif %}  {% if true %}c{% endif %}",
-    "a \u00a0{#- x -#}\u00a0 b {{- 1 -}} \n c",
-    "  {% raw %}\n{{ it's }} {% x %}\n  {% endraw %}\n| tojson {{ '| tojson' }} \\n \"",
-    r"""{{ '\r\t\x41\u00e9\U0001F642\101\q\\n\'' "}}" '%}' }}""",
-    "{{ {'a': {'b': 1}}|tojson }} {{ none }} {{ nothing }} {{ true }} {{ 4 / 2 }} {{ 1 if false }}",
-    "{{ d }} {{ d|string }} {{ floats }} {{ floats|tojson }} {{ d|list }} {{ nothing|list }} {{ 'aé'|list }}",
-    "{{ d|tojson(indent=2) }} {{ d|tojson(indent=0) }} {{ d|tojson(indent='\t', sort_keys=true) }}",
-    "{{ d|tojson(ensure_ascii=true, separators=(',', ':')) }} {{ d|tojson(true) }}",
-    "{{ [s|trim, s.strip(), s.lstrip(), s.rstrip(), s.strip('\x1c c'), s.split(), s.split(none, 1)] }}",
-    "{{ ['a,b,c'.split(',', 1), 'a,b'.split(sep=','), 'ab'.startswith(('x', 'a')), 'ab'.endswith('a')] }}",
-    "{% for x in [s, d, floats, 1, none, nothing] %}{{ [x is sequence, x is not iterable] }}{% endfor %}",
-    "{% set y = 0 %}{% for x in [1, 2, 3] %}{% if x == 2 %}{% set y = x %}{% endif %}{{ y }}{% endfor %}{{ y }}",
-    "{% for a in [1, 2] %}{% for b in [1, 2] %}{{ c }}{% set c = b %}{% endfor %}{% set c = a %}{{ c }}{% endfor %}",
-    "{% macro down(n, by=1) %}{{ n }}{% if n %}{{ down(n - by) }}{% endif %}{% endmacro %}{{ down(3) }}",
-    "{% macro m() %}{% endmacro %}{% for _ in range(500) %}{{ m() }}{% endfor %}done",
-    "{% set block %} a {{ 1 }}{% endset %}{{ block|trim }}{% generation %}b{% endgeneration %}",
-    "{{ strftime_now('1 Mon %a %A %b %B %c %d %-d %D %e %F %H %I %-I %j %m %-m %M %p %R %S %T %x %X %y %Y %z%Z%%') }}",
-    "{{ [tools, documents, bos_token, pad_token is defined] }}{{ messages|map(attribute='role')|join }}",
-    "{{ raise_exception('No ' + 'way') }}",
-]
-
-
-def for_transformers(message: Json) -> Json:
-    """Converts a message of the OpenAI API as servers do."""
-    message = copy.deepcopy(message)
-    message["content"] = message["content"] or ""
-    for item in message.get("tool_calls", []):
-        item["function"]["arguments"] = json.loads(item["function"]["arguments"] or "{}")
-    return message
-
-
-def render(reference: Any, source: str | None, request: Json) -> Json:
-    request = {"add_generation_prompt": True, **request}
-    with mock.patch("transformers.utils.chat_template_utils.datetime", now=lambda: NOW):
-        try:
-            prompt = reference.apply_chat_template(
-                [for_transformers(message) for message in request["messages"]],
-                tools=request.get("tools"),
-                chat_template=source,
-                add_generation_prompt=request["add_generation_prompt"],
-                continue_final_message=request.get("continue_final_message", False),
-                tokenize=False,
-                **request.get("kwargs", {}),
-            )
-        except Exception as error:
-            return {**request, "error": str(error)}
-    return {**request, "prompt": prompt}
-
-
-def write_chat_fixtures(folder: Path, smollm: Path, small: Path) -> None:
-    real, ours = (PreTrainedTokenizerFast.from_pretrained(path) for path in (smollm, small))
-    cases = [{"name": name, "model": SMOLLM, **render(real, None, request)} for name, request in REQUESTS.items()]
-    for path in sorted(folder.glob("*.jinja")):
-        source = path.read_text(encoding="utf-8")
-        cases += [{"name": name, "file": path.name, **render(ours, source, r)} for name, r in REQUESTS.items()]
-    request = {"messages": [{"role": "user", "content": ""}], "kwargs": VALUES}
-    cases += [{"name": "snippet", "source": source, **render(ours, source, request)} for source in SNIPPETS]
-    write_lines(folder / "reference.jsonl", cases)
-
-
 def write_lines(path: Path, values: list[Json]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     lines = (json.dumps(value, ensure_ascii=False, separators=(",", ":")) + "\n" for value in values)
@@ -334,9 +208,7 @@ def main() -> None:
     parser.add_argument("--random", type=int, default=25, help="random texts, and id lists, for each tokenizer")
     args = parser.parse_args()
     smollm = Path(snapshot_download(SMOLLM, allow_patterns=["*.json"]))
-    tokenizers = args.root / "internal/tokenizer/testdata"
-    write_tokenizer_fixtures(tokenizers, smollm, args.random)
-    write_chat_fixtures(args.root / "internal/chat/testdata", smollm, tokenizers / "llama3")
+    write_tokenizer_fixtures(args.root / "internal/tokenizer/testdata", smollm, args.random)
 
 
 if __name__ == "__main__":

@@ -14,126 +14,200 @@ func adapt(source string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var out strings.Builder
-	line := 1
-	for i, t := range tags {
-		if t.line > line {
-			out.WriteString("{# " + strings.Repeat("\n", t.line-line) + "#}")
-			line = t.line
-		}
-		code, err := t.code()
-		if err != nil {
-			return "", fmt.Errorf("line %d: %w", line, err)
-		}
-		switch t.keyword() {
-		case "":
-			fmt.Fprintf(&out, "{{ (%s) | %s }}", code, printFilter)
-		case "macro":
-			fmt.Fprintf(&out, "{%% %s %%}{{ %s() }}", code, enterMacro)
-		case "endmacro":
-			fmt.Fprintf(&out, "{{ %s() }}{%% %s %%}", leaveMacro, code)
-		case "for":
-			writeLoop(&out, code, loopLocals(tags[i:]))
-		default:
-			fmt.Fprintf(&out, "{%% %s %%}", code)
-		}
-	}
-	return out.String(), nil
-}
-
-func (t tag) keyword() string {
-	if t.statement {
-		return t.tokens[0]
-	}
-	return ""
-}
-
-func (t tag) token(i int) string {
-	if i < len(t.tokens) {
-		return t.tokens[i]
-	}
-	return ""
-}
-
-// code returns the inside of the tag, with our filters in place of the engine's filters, methods and tests.
-func (t tag) code() (string, error) {
-	var words []string
-	for i := 0; i < len(t.tokens); i++ {
-		if err := t.checkFilter(i); err != nil {
-			return "", err
-		}
-		name, length := "", 2
-		switch next := t.token(i + 1); {
-		case t.tokens[i] == "|":
-			name = filterPrefix + next
-		case t.tokens[i] == "." && t.token(i+2) == "(":
-			name = methodPrefix + next
-		case t.tokens[i] == "is" && next == "not":
-			name, length = testPrefix+"not_"+t.token(i+2), 3
-		case t.tokens[i] == "is":
-			name = testPrefix + next
-		}
-		if _, ok := overrides[name]; ok {
-			words = append(words, " | ", name)
-			i += length - 1
-		} else if t.tokens[i] == "." || i == 0 || t.tokens[i-1] == "." {
-			words = append(words, t.tokens[i]) // The engine reads "set a.b" only without spaces.
-		} else {
-			words = append(words, " ", t.tokens[i])
-		}
-	}
-	return strings.Join(words, ""), nil
-}
-
-// checkFilter refuses filter arguments that the engine would ignore without a word.
-func (t tag) checkFilter(i int) error {
-	if t.tokens[i] != "|" || t.token(i+2) != "(" {
-		return nil
-	}
-	switch name, first := t.token(i+1), t.token(i+3); name {
-	case "map":
-		if first != "attribute" {
-			return fmt.Errorf("the filter map(%s) is not supported, only map(attribute=...)", first)
-		}
-	case "sort", "unique", "min", "max", "sum":
-		if first != ")" && first != "reverse" {
-			return fmt.Errorf("the filter %s with the argument %s is not supported", name, first)
-		}
-	}
-	return nil
-}
-
-// loopLocals returns the variables that the body of a loop sets. tags starts at the loop.
-func loopLocals(tags []tag) []string {
-	targets := tags[0].tokens[:max(slices.Index(tags[0].tokens, "in"), 0)]
-	var names []string
-	depth := 0
+	a := adapter{line: 1}
 	for _, t := range tags {
-		switch name := t.token(1); t.keyword() {
-		case "for":
-			depth++
-		case "endfor":
-			depth--
-		case "set":
-			if depth == 1 && t.token(2) != "." && !slices.Contains(targets, name) && !slices.Contains(names, name) {
-				names = append(names, name)
-			}
+		if t.line > a.line {
+			a.write("{# " + strings.Repeat("\n", t.line-a.line) + "#}")
+			a.line = t.line
 		}
-		if depth == 0 {
-			break
+		if a.tokens = t.tokens; t.statement {
+			a.statement()
+			a.accept(":")
+		} else {
+			a.write(printed(a.tuple(a.expression)))
+		}
+		if len(a.tokens) > 0 {
+			a.unexpected("the end of the tag")
+		}
+		if a.err != nil {
+			return "", fmt.Errorf("line %d: %w", a.line, a.err)
 		}
 	}
-	return names
+	if b := a.open; b != nil {
+		return "", fmt.Errorf("line %d: %s has no end%[2]s", b.line, b.keyword)
+	}
+	return strings.Join(a.pieces, ""), nil
 }
 
-// writeLoop starts each pass from the values outside the loop, as Jinja does. The engine would keep the last pass's.
-func writeLoop(out *strings.Builder, code string, locals []string) {
-	saved := fmt.Sprintf("hunch_outer_%d_", out.Len())
-	for _, name := range locals {
-		fmt.Fprintf(out, "{%% set %s = %s %%}", saved+name, name)
+type adapter struct {
+	rewriter
+	line, temporaries int
+	pieces            []string
+	open              *block
+}
+
+// block is a statement that waits for its end.
+type block struct {
+	outer        *block
+	keyword, end string
+	line         int
+	// locals are the variables that a loop's body sets. before and eachPass are its pieces that save and restore them.
+	locals           []string
+	before, eachPass int
+}
+
+func (a *adapter) write(piece string) (index int) {
+	a.pieces = append(a.pieces, piece)
+	return len(a.pieces) - 1
+}
+
+func (a *adapter) temporary() string {
+	a.temporaries++
+	return fmt.Sprint("hunch_", a.temporaries)
+}
+
+func statement(words ...string) string  { return "{% " + strings.Join(words, " ") + " %}" }
+func assignment(to, code string) string { return statement("set", to, "=", code) }
+func printed(t term) string             { return "{{ " + invoke(printValue, t.code).code + " }}" }
+func hook(name string) string           { return "{{ " + name + "() }}" }
+
+// begin opens a block, which the piece end will close.
+func (a *adapter) begin(keyword, end string) {
+	a.open = &block{outer: a.open, keyword: keyword, end: end, line: a.line}
+}
+
+func (a *adapter) statement() {
+	switch keyword := a.name(); keyword {
+	case "if":
+		a.begin(keyword, statement("endif"))
+		fallthrough
+	case "elif":
+		a.write(statement(keyword, a.tuple(a.expression).code))
+	case "else", "break", "continue":
+		a.write(statement(keyword))
+	case "generation":
+		a.begin(keyword, "")
+	case "set":
+		a.set()
+	case "filter":
+		text := a.capture()
+		a.begin(keyword, statement("endset")+printed(a.filters(a.filter(text))))
+	case "for":
+		a.loop()
+	case "macro":
+		a.macro()
+	case "call":
+		a.begin(keyword, statement("endcall"))
+		a.write(statement(invoke(keyword, a.arguments()...).code, a.expression().code))
+	default:
+		a.end(keyword)
 	}
-	fmt.Fprintf(out, "{%% %s %%}{{ %s() }}", code, enterLoop)
-	for _, name := range locals {
-		fmt.Fprintf(out, "{%% set %s = %s %%}", name, saved+name)
+}
+
+func (a *adapter) end(keyword string) {
+	switch opening, isEnd := strings.CutPrefix(keyword, "end"); {
+	case !isEnd:
+		a.fail("the statement %s is not supported", keyword)
+	case a.open == nil:
+		a.fail("%s has nothing to end", keyword)
+	case a.open.keyword != opening:
+		a.fail("%s comes before the end of the %s of line %d", keyword, a.open.keyword, a.open.line)
+	default:
+		a.write(a.open.end)
+		a.open = a.open.outer
 	}
+}
+
+// capture sends what is printed, up to an endset, to the variable that it returns.
+func (a *adapter) capture() term {
+	name := a.temporary()
+	a.write(statement("set", name))
+	return term{code: name}
+}
+
+func (a *adapter) set() {
+	value := a.temporary()
+	assignments := a.targets(value)
+	if a.accept("=") {
+		a.write(assignment(value, a.tuple(a.expression).code) + assignments)
+		return
+	}
+	text := a.filters(a.capture())
+	a.begin("set", statement("endset")+assignment(value, text.code)+assignments)
+}
+
+// targets reads the left side of an assignment, and returns the statements that assign value to it.
+func (a *adapter) targets(value string) (assignments string) {
+	if a.accept("(") {
+		defer a.expect(")")
+	}
+	if a.peek(1) != "," {
+		return assignment(a.target(), value)
+	}
+	for i, more := 0, true; more; i, more = i+1, a.accept(",") && !a.at(")", "=", "in") {
+		assignments += assignment(a.target(), fmt.Sprintf("%s[%d]", value, i))
+	}
+	return assignments
+}
+
+func (a *adapter) target() string {
+	name := a.name()
+	if a.accept(".") {
+		return name + "." + a.name()
+	}
+	a.keepLocal(name)
+	return name
+}
+
+// keepLocal starts each pass of a loop from a variable's value outside it, as Jinja does. The engine would keep the
+// last pass's.
+func (a *adapter) keepLocal(name string) {
+	b := a.open
+	for b != nil && !slices.Contains([]string{"for", "macro", "call"}, b.keyword) {
+		b = b.outer
+	}
+	if b != nil && b.keyword == "for" && !slices.Contains(b.locals, name) {
+		saved := a.temporary()
+		b.locals = append(b.locals, name)
+		a.pieces[b.before] += assignment(saved, name)
+		a.pieces[b.eachPass] += assignment(name, saved)
+	}
+}
+
+// loop unpacks and filters for the engine, whose own conditions see only one of several targets.
+func (a *adapter) loop() {
+	item := a.temporary()
+	unpack := a.targets(item)
+	a.expect("in")
+	items := invoke(filterPrefix+"list", a.tuple(a.or).code).code
+	if a.accept("if") {
+		kept := a.temporary()
+		a.write(assignment(kept, "[]") + statement("for", item, "in", items) + hook(enterLoop) + unpack +
+			statement("if", a.expression().code) + assignment(item, invoke(kept+".append", item).code) +
+			statement("endif") + statement("endfor"))
+		items = kept
+	}
+	a.begin("for", statement("endfor"))
+	a.open.before = a.write("")
+	a.open.eachPass = a.write(statement("for", item, "in", items) + hook(enterLoop))
+	a.write(unpack)
+}
+
+// macro moves default values into the body, because the engine cuts the parameters at every comma.
+func (a *adapter) macro() {
+	const absent = `"` + hidden + `absent"`
+	var parameters []string
+	name, defaults := a.name(), ""
+	a.expect("(")
+	a.each(")", func() {
+		parameter := a.name()
+		if a.accept("=") {
+			value := fmt.Sprintf("%s if %s == %s else %[2]s", a.expression().code, parameter, absent)
+			defaults += assignment(parameter, value)
+			parameter += "=" + absent
+		}
+		parameters = append(parameters, parameter)
+	})
+	a.begin("macro", hook(leaveMacro)+statement("endmacro"))
+	a.write(statement("macro", invoke(name, parameters...).code) + hook(enterMacro) + defaults)
 }

@@ -2,6 +2,7 @@ package chat
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/ardanlabs/jinja"
@@ -9,10 +10,10 @@ import (
 
 // The engine can be neither bounded nor interrupted, so adapt has the template itself call these.
 const (
-	enterMacro  = "hunch_enter_macro"
-	leaveMacro  = "hunch_leave_macro"
-	enterLoop   = "hunch_enter_loop"
-	printFilter = "hunch_print"
+	enterMacro = "hunch_enter_macro"
+	leaveMacro = "hunch_leave_macro"
+	enterLoop  = "hunch_enter_loop"
+	printValue = "hunch_print"
 )
 
 const (
@@ -24,8 +25,16 @@ const (
 	spareText  = 16 << 20
 )
 
-var errTooLong = fmt.Errorf("the text is over the limit of %d times the input and %d MiB: send less, or nest it "+
-	"less deeply", textFactor, spareText>>20)
+var (
+	errTooLong = fmt.Errorf("the text is over the limit of %d times the input and %d MiB: send less, or nest it "+
+		"less deeply", textFactor, spareText>>20)
+	errTooManyPasses = fmt.Errorf("loops and macros ran over the limit of %d times: send fewer messages or tools",
+		maxPasses)
+)
+
+func isLimit(err error) bool {
+	return errors.Is(err, errTooLong) || errors.Is(err, errTooManyPasses) || errors.Is(err, errTooDeep)
+}
 
 // budget bounds the time, the memory and the stack of one rendering.
 type budget struct {
@@ -45,21 +54,15 @@ func newBudget(ctx context.Context, messages []Message, opts Options) *budget {
 
 // hooks returns the functions that adapt has the template call. Their errors do not name them: no user knows of them.
 func (b *budget) hooks() map[string]jinja.Value {
-	hooks := map[string]jinja.Value{}
-	for name, hook := range map[string]func(call) (jinja.Value, error){
-		enterMacro: b.enterMacro, leaveMacro: b.leaveMacro, enterLoop: b.pass, printFilter: b.print,
-	} {
-		hooks[name] = jinja.NewCallable(name, func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-			return hook(call{args: args})
-		})
+	return map[string]jinja.Value{
+		enterMacro: callable("", b.enterMacro), leaveMacro: callable("", b.leaveMacro),
+		enterLoop: callable("", b.pass), printValue: callable("", b.print),
 	}
-	return hooks
 }
 
 func (b *budget) pass(call) (jinja.Value, error) {
 	if b.passes++; b.passes > maxPasses {
-		return jinja.Value{}, fmt.Errorf("loops and macros ran over the limit of %d times: send fewer messages or "+
-			"tools", maxPasses)
+		return jinja.Value{}, errTooManyPasses
 	}
 	return jinja.NewString(""), b.ctx.Err()
 }

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
+
+const toolFile = "additional_chat_templates/tool_use.jinja"
 
 var question = []Message{{Role: "user", Content: "Q"}}
 
@@ -21,6 +24,10 @@ func TestWhichTemplateIsUsed(t *testing.T) {
 		{map[string]string{"tokenizer_config.json": `{"chat_template":"C"}`, "chat_template.jinja": "J\n"}, "", "J"},
 		{map[string]string{"tokenizer_config.json": named}, "", "D"},
 		{map[string]string{"tokenizer_config.json": named}, "[{}]", "T"},
+		{map[string]string{"tokenizer_config.json": named, "chat_template.jinja": "J"}, "[{}]", "J"},
+		{map[string]string{"chat_template.jinja": "J", toolFile: "F"}, "", "J"},
+		{map[string]string{"chat_template.jinja": "J", toolFile: "F"}, "[{}]", "F"},
+		{map[string]string{"tokenizer_config.json": named, toolFile: "F"}, "[{}]", "F"},
 	} {
 		got, err := loadFiles(t, c.files).Render(question, Options{Tools: json.RawMessage(c.tools)})
 		if got != c.want || err != nil {
@@ -51,6 +58,7 @@ func TestReplace(t *testing.T) {
 
 func TestFaultsAreErrors(t *testing.T) {
 	deep := json.RawMessage(strings.Repeat("[", 5000) + strings.Repeat("]", 5000))
+	huge := json.RawMessage(`{"n": 1000000000000}`)
 	wide := json.RawMessage(strings.Repeat("[", 190) + strings.Repeat("0,", 30_000) + "0" + strings.Repeat("]", 190))
 	for _, c := range []struct {
 		source  string
@@ -60,11 +68,22 @@ func TestFaultsAreErrors(t *testing.T) {
 		{"", Options{}, "no chat template"},
 		{"{% for m in messages %}", Options{}, "chat_template.jinja cannot be used"},
 		{"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", Options{}, "deep"},
-		{"{{ messages | sort(attribute='role') }}", Options{}, "not supported"},
-		{"a", Options{Tools: deep}, "tools"},
+		{"{{ messages | map('pprint') }}", Options{}, "pprint is not supported"},
+		{"{{ 1 is prime }}", Options{}, "prime with 0 arguments is not supported"},
+		{"{{ '%5s' % 1 }}", Options{}, "the field %5s"},
+		{"{{ '{:>5}'.format(1) }}", Options{}, "the field {:>5}"},
+		{"{{ 1 // 0 }}", Options{}, "by zero"},
+		{"{{ range(n) }}", Options{Kwargs: huge}, "limit of 100000 numbers"},
+		{"{{ ('a' * n) | length }}", Options{Kwargs: huge}, "over the limit"},
+		{"{{ ([0] * n) | length }}", Options{Kwargs: huge}, "over the limit"},
+		{"{{ 'a' | indent(n) }}", Options{Kwargs: huge}, "over the limit"},
+		{"a", Options{Tools: deep}, "tools is nested more than 200 deep"},
+		{"a", Options{Tools: huge}, "tools must be a JSON array"},
+		{"a", Options{Kwargs: deep}, "chat_template_kwargs is nested more than 200 deep"},
 		{"{{ tools | tojson(indent=4) | length }}", Options{Tools: wide}, "over the limit"},
 		{"{% for _ in range(100) %}{{ 'a' * 200000 }}{% endfor %}", Options{}, "over the limit"},
 		{"{% for a in range(1420) %}{% for b in range(1420) %}{% endfor %}{% endfor %}", Options{}, "2000000 times"},
+		{"{% for a in range(1420) %}{% for b in range(1420) if false %}{% endfor %}{% endfor %}", Options{}, "times"},
 		{"a", Options{Kwargs: json.RawMessage(`{"messages":[]}`)}, "must not set messages"},
 		{"a", Options{ContinueFinalMessage: true}, "cannot be continued"},
 	} {
@@ -81,5 +100,16 @@ func TestRenderingEndsWithItsContext(t *testing.T) {
 	_, err := loadSource(t, "{% for m in messages %}{% endfor %}").RenderContext(ctx, question, Options{})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got the error %v", err)
+	}
+}
+
+func BenchmarkRender(b *testing.B) {
+	template := loadSource(b, readFile(b, filepath.Join("testdata", "thinking.jinja")))
+	text := strings.Repeat("The ferry leaves at nine. ", 20)
+	messages := slices.Repeat([]Message{{Role: "user", Content: text}, {Role: "assistant", Content: text}}, 50)
+	for b.Loop() {
+		if _, err := template.Render(messages, Options{AddGenerationPrompt: true}); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

@@ -69,10 +69,7 @@ func numberValue(number json.Number) jinja.Value {
 	if n, err := number.Int64(); err == nil {
 		return jinja.NewInt(n)
 	}
-	// Schemas hold limits like 2^64-1, for which the engine has no type. A callable's name carries the digits to print.
-	return jinja.NewCallable(string(number), func([]jinja.Value, map[string]jinja.Value) (jinja.Value, error) {
-		return jinja.Value{}, errors.New("a number is not callable")
-	})
+	return hugeInteger(string(number))
 }
 
 // notation writes values as Python's json.dumps or repr does.
@@ -176,6 +173,8 @@ func jsonScalar(value jinja.Value, ascii bool) (string, error) {
 		return strconv.FormatBool(value.AsBool()), nil
 	case value.IsString():
 		return jsonString(value.AsString(), ascii), nil
+	case value.IsCallable() && !isHuge(value):
+		return "", errors.New("the value is a function")
 	case value.IsFloat() && math.IsInf(value.AsFloat(), 0):
 		return strings.Replace(floatRepr(value.AsFloat()), "inf", "Infinity", 1), nil
 	}

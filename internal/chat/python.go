@@ -26,14 +26,22 @@ func str(value jinja.Value) (string, error) {
 	return repr.format(value)
 }
 
+func strs(values []jinja.Value) (texts []string, err error) {
+	texts = make([]string, len(values))
+	for i := 0; i < len(values) && err == nil; i++ {
+		texts[i], err = str(values[i])
+	}
+	return texts, err
+}
+
 func scalarRepr(value jinja.Value) (string, error) {
 	switch {
 	case value.IsString():
 		return stringRepr(value.AsString()), nil
 	case value.IsFloat():
 		return floatRepr(value.AsFloat()), nil
-	case value.IsCallable():
-		return value.AsCallable().Name, nil // See numberValue.
+	case isHuge(value):
+		return value.AsCallable().Name, nil
 	}
 	return value.String(), nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,10 +14,10 @@ import (
 	"hunch/internal/hub"
 )
 
-// referenceTime is NOW in scripts/text_reference.py.
+// referenceTime is NOW in scripts/chat_reference.py.
 var referenceTime = time.Date(2031, 3, 7, 15, 4, 9, 0, time.UTC)
 
-// referenceCase is a line of what scripts/text_reference.py wrote. Its template is a model's, a file's or Source.
+// referenceCase is a line of what scripts/chat_reference.py wrote. Its template is a model's, a file's or Source.
 type referenceCase struct {
 	Name, Model, File, Source string
 
@@ -26,6 +27,15 @@ type referenceCase struct {
 	ContinueFinalMessage bool `json:"continue_final_message"`
 
 	Prompt, Error string
+}
+
+// UnmarshalJSON tells null content from empty content.
+func (m *Message) UnmarshalJSON(data []byte) error {
+	type fields Message
+	var given struct{ Content *string }
+	err := errors.Join(json.Unmarshal(data, (*fields)(m)), json.Unmarshal(data, &given))
+	m.NullContent = given.Content == nil
+	return err
 }
 
 func readFile(t testing.TB, path string) string {
@@ -68,7 +78,11 @@ func loadFiles(t testing.TB, files map[string]string) *Template {
 	t.Helper()
 	dir := t.TempDir()
 	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
