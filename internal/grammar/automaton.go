@@ -7,7 +7,8 @@ type automaton struct {
 	pool
 	vocabulary *Vocabulary
 
-	// table has a row of 256 for each of nodes. An element is the offset of the next row, or refused or untried.
+	// table has a row for each of nodes: its index there, and for each column the offset of the next row, or refused or
+	// untried.
 	table []int32
 	nodes []*node
 	rows  map[*node]int32
@@ -25,7 +26,7 @@ const keptFrom = 1024
 // forget frees all that can be found again. Nodes stay valid.
 func (a *automaton) forget() {
 	a.interned, a.crossings, a.masks = map[uint64]*node{}, map[crossingKey]crossing{}, map[*node]Mask{}
-	a.table, a.nodes, a.rows = make([]int32, 256), []*node{a.nothing}, map[*node]int32{a.nothing: refused}
+	a.table, a.nodes, a.rows = make([]int32, a.width), []*node{a.nothing}, map[*node]int32{a.nothing: refused}
 }
 
 func (a *automaton) row(n *node) int32 {
@@ -35,27 +36,30 @@ func (a *automaton) row(n *node) int32 {
 	}
 	a.spend(stepsPerRow)
 	at = int32(len(a.table))
-	if len(a.table)+256 > cap(a.table) {
+	if len(a.table)+a.width > cap(a.table) {
 		a.table = slices.Grow(a.table, len(a.table)) // append's smaller steps would copy it five times over
 	}
-	a.table, a.nodes, a.rows[n], a.grown = a.table[:at+256], append(a.nodes, n), at, a.grown+2*4*256
-	for b := range n.first.all() {
-		a.table[at+int32(b)] = untried
-	}
+	a.table, a.rows[n], a.grown = a.table[:int(at)+a.width], at, a.grown+2*4*a.width
+	a.table[at], a.nodes = int32(len(a.nodes)), append(a.nodes, n)
+	a.fill(at, n.first, untried)
 	return at
 }
 
 // stepsPerRow is what a row's memory costs.
-const stepsPerRow = 16
+const stepsPerRow = 8
+
+func (a *automaton) fill(at int32, bytes byteSet, next int32) {
+	bytes.keep(&a.leaders)
+	for b := range bytes.all() {
+		a.table[at+a.column[b]] = next
+	}
+}
 
 // try fills an element of a row, and those that are alike.
 func (a *automaton) try(at int32, b byte) int32 {
-	from := a.nodes[at/256]
-	n, alike := a.derive(from, b, false)
+	n, alike := a.derive(a.nodes[a.table[at]], b, false)
 	next := a.row(n)
-	for b := range alike.all() {
-		a.table[at+int32(b)] = next
-	}
+	a.fill(at, alike, next)
 	return next
 }
 
@@ -63,13 +67,13 @@ func (a *automaton) try(at int32, b byte) int32 {
 func (a *automaton) after(n *node, text string) *node {
 	at := a.row(n)
 	for i := range len(text) {
-		if next := a.table[at+int32(text[i])]; next != untried {
+		if next := a.table[at+a.column[text[i]]]; next != untried {
 			at = next
 		} else {
 			at = a.try(at, text[i])
 		}
 	}
-	return a.nodes[at/256]
+	return a.nodes[a.table[at]]
 }
 
 // mask fills m with the tokens after which n still has a text.
@@ -104,7 +108,7 @@ func (a *automaton) walk(t trie, start int32, m Mask) (visited int) {
 	for i := int32(0); int(i) < len(t); visited++ {
 		p := &t[i]
 		at := rows[p.parent]
-		next := table[at+int32(p.last)]
+		next := table[at+a.column[p.last]]
 		if next == untried {
 			next = a.try(at, p.last)
 			table = a.table

@@ -63,6 +63,7 @@ func (p *pool) compile(r *Rule, isSpecial func(string) bool) (start *node, err e
 	case start.dead():
 		return p.nothing, nil
 	}
+	p.number()
 	return start, nil
 }
 
@@ -73,8 +74,7 @@ func (c *compiler) fail(err error) {
 
 func (c *compiler) of(r *Rule) compiled {
 	if r.op == opText {
-		c.spend(1 + len(r.text)/256)
-		return compiled{node: c.text(r.text)}
+		return compiled{node: c.literal(r.text)}
 	}
 	result, done := c.done[r]
 	if done {
@@ -124,9 +124,9 @@ func (c *compiler) join(r *Rule, parts []*node) *node {
 		return n
 	case opTag:
 		if c.isSpecial(r.text) {
-			return c.text(specialMark + r.text)
+			return c.literal(specialMark + r.text)
 		}
-		return c.text(r.text)
+		return c.literal(r.text)
 	case opRepeat:
 		// No output is long enough to tell larger counts apart.
 		return c.repeat(parts[0], int32(min(max(r.min, 0), math.MaxInt32)), int32(min(r.max, math.MaxInt32)))
@@ -135,9 +135,17 @@ func (c *compiler) join(r *Rule, parts []*node) *node {
 	case opWithout:
 		return c.checked(c.without(parts[0], parts[1]))
 	case opMachine:
+		c.noteText(r.machine.Alphabet)
 		return c.checked(c.running(r.machine, 0, bytesOf(r.machine.Alphabet)))
 	}
+	c.note(r.bytes)
 	return c.intern(&node{op: opBytes, first: r.bytes})
+}
+
+func (c *compiler) literal(text string) *node {
+	c.spend(1 + len(text)/16)
+	c.noteText(text)
+	return c.text(text)
 }
 
 func (c *compiler) forward(r *Rule) compiled {

@@ -116,7 +116,7 @@ func TestTheCacheSharesGrammarsWithinItsSize(t *testing.T) {
 	if use(10); reads.Load() != 1 {
 		t.Errorf("the format was read %d times", reads.Load())
 	}
-	use(5000)
+	use(20_000)
 	if use(1); reads.Load() == 1 {
 		t.Error("a full cache has kept its grammar")
 	}

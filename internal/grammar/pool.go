@@ -11,6 +11,8 @@ type pool struct {
 	interned       map[uint64]*node
 	nothing, empty *node
 	lastID         uint64
+	// columns are those of the rule that was compiled.
+	columns
 	// pending, during compilation, lists the nodes whose properties may yet change.
 	pending *[]*node
 	// stack holds the parts of the choices that are being made.

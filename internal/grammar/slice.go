@@ -6,6 +6,9 @@ import "slices"
 var slicedClasses = [][]rune{
 	// What a JSON string holds unescaped, and a pattern's dot matches.
 	{' ', '!', '#', '[', ']', '~', 0xa0, 0x2027, 0x202a, 0x10ffff},
+	// What patterns for names, ids and addresses share.
+	{'0', '9', 'A', 'Z', 'a', 'z'},
+	{'a', 'z'},
 }
 
 // slicedLength is the most characters of a token in a slice.
@@ -77,7 +80,7 @@ const widestFront = 16
 
 // allowedRun returns a number of characters such that the tokens of a slice are allowed just if they have no more.
 func (a *automaton) allowedRun(n *node, s *slice) (length int, known bool) {
-	if a.takesAnyRun(n, s) {
+	if a.takesAnyRun(n, s, slicedLength) {
 		return slicedLength, true
 	}
 	front, next := append(make([]*node, 0, widestFront), n), make([]*node, 0, widestFront)
@@ -98,21 +101,21 @@ func (a *automaton) allowedRun(n *node, s *slice) (length int, known bool) {
 	return slicedLength, true
 }
 
-// takesAnyRun may miss. It sees from a node's form what would take long to find by following runs: that an object's
-// key can be anything, however many are named.
-func (a *automaton) takesAnyRun(n *node, s *slice) bool {
+// takesAnyRun reports whether each run of up to a length is allowed, and may miss. It sees from a node's form what would
+// take long to find by following runs, such as that an object's key can be anything, however many are named.
+func (a *automaton) takesAnyRun(n *node, s *slice, length int32) bool {
 	a.spend(1)
 	switch n.op {
 	case opSequence:
-		return !n.dead() && a.takesAnyRun(n.a, s)
+		return !n.dead() && a.takesAnyRun(n.a, s, length)
 	case opChoice:
 		return slices.ContainsFunc(n.parts, func(part *node) bool {
-			return part.first.covers(&s.class[0][0]) && a.takesAnyRun(part, s)
+			return part.first.covers(&s.class[0][0]) && a.takesAnyRun(part, s, length)
 		})
 	case opWithout:
-		return n.b.finite && a.takesAnyRun(n.a, s)
+		return n.b.finite && a.takesAnyRun(n.a, s, Unbounded)
 	case opRepeat:
-		if n.max == Unbounded {
+		if n.max == Unbounded || length != Unbounded && n.max >= length {
 			c := a.cross(n.a, s)
 			return c.all && !slices.ContainsFunc(c.next, func(next *node) bool { return !next.nullable })
 		}
