@@ -25,6 +25,7 @@ var layers = [][]string{
 	{"engine/internal/schedule", "engine/internal/governor", "engine/internal/reply", "engine/internal/constraint"},
 	{"proposer", "scorer"},
 	{"sampler", "internal/ranks", "internal/chat", "internal/hub"},
+	{"internal/grammar/masktime"},
 	{"internal/grammar/schema", "internal/grammar/notation"},
 	{"internal/grammar/regex"},
 	{"internal/model", "internal/tokenizer", "internal/tokens", "internal/grammar"},
