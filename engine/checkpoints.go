@@ -93,8 +93,11 @@ func (c checkpoint) readText(ctx context.Context, o Options) (t text, err error)
 			return t, c.blame(err)
 		}
 	}
-	if t, err = loadText(c.dir); err != nil || o.ChatTemplate == "" {
+	if t, err = loadText(c.dir); err != nil {
 		return t, c.blame(err)
+	}
+	if o.ChatTemplate == "" {
+		return t, c.blame(t.template.Err())
 	}
 	if err := t.template.Replace(o.ChatTemplate); err != nil {
 		return t, fmt.Errorf("--chat-template: %w", err)
