@@ -40,12 +40,13 @@ func takeVariables(o wire.Object) map[string]any {
 func takeMessages(o wire.Object) (messages []engine.Message) {
 	o.EachObject("messages", o.Take("messages"), func(m wire.Object) {
 		message := engine.Message{
-			Role:       takeRole(m),
-			Content:    takeContent(m, "\n"),
-			Name:       wire.Field(m, "name", ""),
-			Reasoning:  cmp.Or(wire.Field(m, "reasoning_content", ""), wire.Field(m, "reasoning", "")),
-			ToolCallID: wire.Field(m, "tool_call_id", ""),
-			ToolCalls:  takeCalls(m),
+			Role:        takeRole(m),
+			NullContent: m.Peek("content") == nil,
+			Content:     takeContent(m, "\n"),
+			Name:        wire.Field(m, "name", ""),
+			Reasoning:   cmp.Or(wire.Field(m, "reasoning_content", ""), wire.Field(m, "reasoning", "")),
+			ToolCallID:  wire.Field(m, "tool_call_id", ""),
+			ToolCalls:   takeCalls(m),
 		}
 		m.RefuseRest(unreadInMessage)
 		messages = append(messages, message)
