@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -16,7 +15,10 @@ import (
 )
 
 // checkpoint is a model's folder, in which the weights need not be yet.
-type checkpoint struct{ flag, name, revision, dir string }
+type checkpoint struct {
+	flag, name, revision, dir string
+	weightsFollow             bool
+}
 
 // checkpoints are all that can be known before any weight is fetched.
 type checkpoints struct {
@@ -31,8 +33,8 @@ type checkpoints struct {
 	design   proposer.Design // nil without a drafter
 }
 
-func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) {
-	c.target = checkpoint{flag: "--model", name: o.Model, revision: o.Revision}
+func readCheckpoints(ctx context.Context, o Options, toLoad bool) (c checkpoints, err error) {
+	c.target = checkpoint{flag: "--model", name: o.Model, revision: o.Revision, weightsFollow: toLoad && !o.dummy()}
 	if c.target.dir, err = c.target.resolve(ctx, o, true); err == nil {
 		c.config, err = readConfig(c.target.dir, o)
 	}
@@ -59,6 +61,7 @@ func readCheckpoints(ctx context.Context, o Options) (c checkpoints, err error) 
 		return c, nil
 	}
 	c.draft = checkpoint{flag: "--speculative-model", name: o.Speculation.Model, revision: o.Speculation.Revision}
+	c.draft.weightsFollow = c.target.weightsFollow
 	if c.draft.dir, err = c.draft.resolve(ctx, o, true); err == nil {
 		c.design, err = proposer.Read(c.draft.dir, proposer.Target{Config: c.config, Tokenizer: c.text.tokenizer})
 	}
@@ -81,8 +84,10 @@ func readConfig(dir string, o Options) (model.Config, error) {
 }
 
 func (c checkpoint) resolve(ctx context.Context, o Options, skipWeights bool) (string, error) {
-	return hub.Resolve(ctx, c.name,
-		hub.Options{Revision: c.revision, CacheDir: o.DownloadDir, SkipWeights: skipWeights, Progress: o.Progress})
+	return hub.Resolve(ctx, c.name, hub.Options{
+		Revision: c.revision, CacheDir: o.DownloadDir, Progress: o.Progress,
+		SkipWeights: skipWeights, WeightsFollow: c.weightsFollow,
+	})
 }
 
 // readText loads the checkpoint's tokenizer and chat template, or those that the options put in their place.
@@ -132,11 +137,8 @@ func (c checkpoint) source(ctx context.Context, o Options) (model.Source, error)
 	if o.dummy() {
 		return model.Dummy(uint64(valueOr(o.Seed, 0))), nil
 	}
+	c.revision = hub.Commit(c.dir)
 	dir, err := c.resolve(ctx, o, false)
-	if err == nil && dir != c.dir {
-		err = errors.New("the weights at hand are of another commit than the configuration: start again, " +
-			"with HF_HUB_OFFLINE=1 to use the cached copy")
-	}
 	return model.Checkpoint(dir), c.blame(err)
 }
 

@@ -107,7 +107,7 @@ func prepareReading(ctx context.Context, o Options, evaluation Evaluation) (*rea
 	if err != nil {
 		return nil, err
 	}
-	c, err := readCheckpoints(ctx, e.options)
+	c, err := readCheckpoints(ctx, e.options, true)
 	if err != nil {
 		return nil, err
 	}

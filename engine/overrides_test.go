@@ -45,7 +45,7 @@ func TestOverridesThatChangeNothingAreLogged(t *testing.T) {
 		var log strings.Builder
 		o := tiny(t)
 		o.ConfigOverrides, o.Logger = []byte(overrides), zerolog.New(&log)
-		must(readCheckpoints(t.Context(), o))(t)
+		must(readCheckpoints(t.Context(), o, false))(t)
 		if strings.Contains(log.String(), "--hf-overrides has no effect") != want {
 			t.Errorf("%s logs %q", overrides, log.String())
 		}
@@ -70,7 +70,7 @@ func TestSamplingDefaultsComeFromTheLastSourceThatHasThem(t *testing.T) {
 	} {
 		o := base
 		o.IgnoreGenerationConfig, o.GenerationConfig, o.GenerationOverrides = c.ignore, c.folder, []byte(c.overrides)
-		got := must(readCheckpoints(t.Context(), o))(t).defaults
+		got := must(readCheckpoints(t.Context(), o, false))(t).defaults
 		if got.endTokens = nil; !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", c.overrides, got, c.want)
 		}

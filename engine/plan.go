@@ -51,7 +51,7 @@ func planOn(ctx context.Context, o Options, planOptions PlanOptions, on backend)
 	if err := o.check(); err != nil {
 		return Plan{}, err
 	}
-	c, err := readCheckpoints(ctx, o)
+	c, err := readCheckpoints(ctx, o, false)
 	if err != nil {
 		return Plan{}, err
 	}

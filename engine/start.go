@@ -18,7 +18,7 @@ import (
 // start brings an engine from its options to a loop that is ready to run. All device memory is allocated here.
 func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 	o, began := e.options, time.Now()
-	c, err := readCheckpoints(ctx, o)
+	c, err := readCheckpoints(ctx, o, true)
 	if err != nil {
 		return nil, err
 	}

@@ -27,11 +27,9 @@ type client struct {
 	// repo is the path of its files and pages, and api that of its descriptions.
 	repo, api string
 	http      *http.Client
-}
-
-func newClient(env settings, repo string) *client {
-	web := &http.Client{Transport: authorizer{env.endpoint, env.token}}
-	return &client{settings: env, repo: repo, api: "models/" + repo, http: web}
+	progress  progress
+	// longestWait is the most that it waits at a time for a busy server.
+	longestWait time.Duration
 }
 
 // authorizer adds the token hop by hop, and only for the hub's own scheme, host and port. The redirect rule of
@@ -99,6 +97,13 @@ func (c *client) list(ctx context.Context, commit string) (listing, error) {
 // query decodes one JSON answer and returns the address of the next page, if there is one.
 func (c *client) query(ctx context.Context, address string, answer any) (next string, err error) {
 	resp, err := c.get(ctx, address, 0, c.queryTimeout)
+	// A hub that cannot be reached at all is not asked again: the cause is rarely one that passes.
+	for stalls := 0; errors.As(err, new(busyError)); stalls++ {
+		if err := c.pause(ctx, err, stalls); err != nil {
+			return "", err
+		}
+		resp, err = c.get(ctx, address, 0, c.queryTimeout)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -154,40 +159,6 @@ func (c *client) get(
 		return nil, c.refusal(resp)
 	}
 	return resp, nil
-}
-
-// refusal explains a failed response. Everything that may pass by itself wraps ErrOffline.
-func (c *client) refusal(resp *http.Response) error {
-	code, status := resp.Header.Get("X-Error-Code"), resp.StatusCode
-	switch {
-	case code == "GatedRepo":
-		return c.gated()
-	case code == "RevisionNotFound":
-		return fmt.Errorf("%w: the repository has no such branch, tag or commit", ErrNotFound)
-	case code == "EntryNotFound":
-		return fmt.Errorf("%w on %s", ErrNotFound, c.endpoint.Host)
-	case code == "RepoNotFound", status == http.StatusNotFound, status == http.StatusUnauthorized && c.token == "":
-		// The hub does not tell strangers whether a repository is missing or private.
-		return fmt.Errorf("%w, neither as a folder nor on %s: check the name; if the repository is private, %s",
-			ErrNotFound, c.endpoint.Host, c.tokenAdvice())
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return fmt.Errorf("%w: %s answered %s: %s", ErrDenied, resp.Request.URL.Host, resp.Status, c.tokenAdvice())
-	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return fmt.Errorf("%w: %s answered %s", ErrOffline, resp.Request.URL.Host, resp.Status)
-	}
-	return fmt.Errorf("%s answered %s", resp.Request.URL.Host, resp.Status)
-}
-
-func (c *client) gated() error {
-	return fmt.Errorf("%w: the repository is gated: ask for access at %s/%s, and %s",
-		ErrDenied, c.endpoint.Redacted(), c.repo, c.tokenAdvice())
-}
-
-func (c *client) tokenAdvice() string {
-	if c.token == "" {
-		return "set HF_TOKEN to a token that may read it"
-	}
-	return "check that your token (HF_TOKEN, or the saved login) is valid and may read it"
 }
 
 // watchedBody cancels its request when the server falls silent. A deadline would not do: downloads take hours.

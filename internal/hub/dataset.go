@@ -49,9 +49,10 @@ func resolveDatasetName(ctx context.Context, name, file string, opts Options) (s
 	}
 	folder := "datasets--" + strings.ReplaceAll(name, "/", "--")
 	cache := repoCache{dir: filepath.Join(env.cacheDir, folder), locks: filepath.Join(env.cacheDir, ".locks", folder)}
+	cached := cache.data(file)
 	err = fmt.Errorf("%w: unset HF_HUB_OFFLINE to download it", ErrOffline)
 	if !env.offline {
-		fetch := &fetcher{client: newClient(env, "datasets/"+name), cache: cache, progress: newProgress(opts.Progress)}
+		fetch := newFetcher(env, "datasets/"+name, cache, opts.Progress, cached != "")
 		fetch.client.api = fetch.client.repo
 		defer fetch.progress.close()
 		var path string
@@ -60,16 +61,24 @@ func resolveDatasetName(ctx context.Context, name, file string, opts Options) (s
 		}
 	}
 
-	commit := cache.commit("main")
-	files, listed := cache.readListing(commit)
+	if cached == "" {
+		return "", err
+	}
+	return cached, nil
+}
+
+// data returns the path of the cached file, or "".
+func (c repoCache) data(file string) string {
+	commit := c.commit("main")
+	files, listed := c.readListing(commit)
 	if !listed {
-		files = listFolder(cache.snapshot(commit))
+		files = listFolder(c.snapshot(commit))
 	}
 	file, _ = files.data(file) // without one there is nothing cached
-	if path := filepath.Join(cache.snapshot(commit), file); file != "" && hasSize(path, files[file].Size) {
-		return path, nil
+	if path := filepath.Join(c.snapshot(commit), file); file != "" && hasSize(path, files[file].Size) {
+		return path
 	}
-	return "", err
+	return ""
 }
 
 func (f *fetcher) data(ctx context.Context, file string) (string, error) {

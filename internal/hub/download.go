@@ -13,14 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 )
-
-// maxStalls is how many attempts in a row may get no further before a download is given up.
-const maxStalls = 5
-
-// firstRetryDelay doubles with each such attempt. Tests shorten it.
-var firstRetryDelay = 500 * time.Millisecond
 
 // download writes a file's blob, going on from what an earlier attempt left. The caller holds the blob's lock. A blob
 // gets its name only when its hash is right and its bytes are on disk.
@@ -78,10 +71,7 @@ func (f *fetcher) complete(ctx context.Context, commit, name string, part *parti
 		if err == nil {
 			break
 		}
-		if !errors.Is(err, ErrOffline) || stalls == maxStalls {
-			return err
-		}
-		if err := sleep(ctx, firstRetryDelay<<stalls); err != nil {
+		if err := f.client.pause(ctx, err, stalls); err != nil {
 			return err
 		}
 	}

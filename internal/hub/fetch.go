@@ -3,6 +3,8 @@ package hub
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"path/filepath"
 	"sync"
 )
@@ -14,6 +16,18 @@ type fetcher struct {
 	client   *client
 	cache    repoCache
 	progress progress
+}
+
+// newFetcher takes the repository's path on the hub. hasCopy says that its user can do without an answer.
+func newFetcher(env settings, repo string, cache repoCache, out io.Writer, hasCopy bool) *fetcher {
+	c := &client{
+		settings: env, repo: repo, api: "models/" + repo, progress: newProgress(out), longestWait: longestWait,
+		http: &http.Client{Transport: authorizer{env.endpoint, env.token}},
+	}
+	if hasCopy {
+		c.longestWait = longestWaitWithCopy
+	}
+	return &fetcher{client: c, cache: cache, progress: c.progress}
 }
 
 // snapshot returns the revision's folder. If the cache is up to date already, nothing has to be writable.

@@ -27,7 +27,7 @@ var (
 	}
 	// rareFiles matter to few checkpoints. Other programs and earlier releases may leave them out of a cache.
 	rareFiles = []string{
-		"special_tokens_map.json", "quant_config.json", "quantize_config.json",
+		"special_tokens_map.json", "quant_config.json", "quantize_config.json", "hf_quant_config.json",
 		"additional_chat_templates/tool_use.jinja",
 	}
 

@@ -34,6 +34,9 @@ type Options struct {
 	CacheDir string
 	// SkipWeights leaves the weights out, so that a model can be sized before they download.
 	SkipWeights bool
+	// WeightsFollow says that skipped weights will be asked for. If the cache has a whole older commit, the newer one's
+	// weights are then fetched at once, so that if they cannot be, the caller reads all of the older.
+	WeightsFollow bool
 	// Progress receives bars if it is a terminal and plain lines otherwise.
 	Progress io.Writer
 }
@@ -55,6 +58,9 @@ func Resolve(ctx context.Context, nameOrFolder string, opts Options) (dir string
 	}
 	return dir, nil
 }
+
+// Commit is the revision that makes Resolve return the same folder again, wherever the branch has moved.
+func Commit(dir string) string { return filepath.Base(dir) }
 
 // isRepoName refuses "--" because the cache writes it in place of the slash.
 func isRepoName(name string) bool {
@@ -99,6 +105,10 @@ func resolveName(ctx context.Context, name string, opts Options) (string, error)
 		return "", err
 	}
 	cache := newRepoCache(env.cacheDir, name)
+	if opts.WeightsFollow {
+		_, incomplete := cache.find(opts.Revision, false)
+		opts.SkipWeights = opts.SkipWeights && incomplete != nil
+	}
 	cached, incomplete := cache.find(opts.Revision, opts.SkipWeights)
 	if incomplete == nil && (env.offline || commitHash.MatchString(opts.Revision)) {
 		return cached, nil
@@ -107,7 +117,7 @@ func resolveName(ctx context.Context, name string, opts Options) (string, error)
 		return "", fmt.Errorf("%w, and %w: unset HF_HUB_OFFLINE to download it", ErrOffline, incomplete)
 	}
 
-	fetch := &fetcher{client: newClient(env, name), cache: cache, progress: newProgress(opts.Progress)}
+	fetch := newFetcher(env, name, cache, opts.Progress, incomplete == nil)
 	dir, err := fetch.snapshot(ctx, opts.Revision, opts.SkipWeights)
 	fetch.progress.close()
 	switch {

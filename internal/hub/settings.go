@@ -19,6 +19,8 @@ type settings struct {
 	endpoint *url.URL
 	token    string
 	offline  bool
+	// anonymous is set if the token, wherever it is, must not be sent.
+	anonymous bool
 	// How long the hub may stay silent, in a question about a repository and in a download.
 	queryTimeout, downloadTimeout time.Duration
 }
@@ -37,15 +39,22 @@ func readSettings(cacheDir string) (settings, error) {
 	if err != nil || endpoint.Host == "" || (endpoint.Scheme != "https" && endpoint.Scheme != "http") {
 		return settings{}, fmt.Errorf("HF_ENDPOINT is %q: it must be an address like https://huggingface.co", address)
 	}
-	offline := strings.ToLower(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE")))
-	return settings{
+	s := settings{
 		cacheDir:        expanded,
 		endpoint:        endpoint,
-		token:           readToken(home),
-		offline:         slices.Contains([]string{"1", "on", "yes", "true"}, offline),
+		offline:         isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
+		anonymous:       isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
 		queryTimeout:    seconds("HF_HUB_ETAG_TIMEOUT", 10*time.Second),
 		downloadTimeout: seconds("HF_HUB_DOWNLOAD_TIMEOUT", 30*time.Second),
-	}, nil
+	}
+	if !s.anonymous {
+		s.token = readToken(home)
+	}
+	return s, nil
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(value))
 }
 
 // readToken trims the token, because secrets that come from files often end in a newline.

@@ -50,8 +50,9 @@ func (b InProcess) open(ctx context.Context, r *result.Result, out *Output) (*lo
 // describe records what the options came to.
 func (b InProcess) describe(ctx context.Context, info engine.Info, r *result.Result) {
 	revision := func(name, asked string) string {
-		dir, err := hub.Resolve(ctx, name,
-			hub.Options{Revision: asked, CacheDir: b.Engine.DownloadDir, SkipWeights: true})
+		dir, err := hub.Resolve(ctx, name, hub.Options{
+			Revision: asked, CacheDir: b.Engine.DownloadDir, SkipWeights: true, WeightsFollow: !info.DummyWeights,
+		})
 		if err != nil || !commitHash.MatchString(filepath.Base(dir)) {
 			return "unknown: a folder"
 		}
