@@ -33,10 +33,12 @@ type compressedNumbers struct {
 	Group     int    `json:"group_size"`
 	Symmetric *bool  `json:"symmetric"`
 	Order     any    `json:"actorder"`
+	Dynamic   any    `json:"dynamic"`
 }
 
 // int4 returns nil for a checkpoint that has only scales for the cache.
 func (f *compressedFile) int4() (*Int4, error) {
+	maps.DeleteFunc(f.Schemes, func(_ string, s compressedScheme) bool { return s.roundsOnlyAttention() })
 	switch {
 	case cmp.Or(f.Sparsity.Format, "dense") != "dense":
 		return nil, refuseQuantisation("sparsity_config")
@@ -44,6 +46,8 @@ func (f *compressedFile) int4() (*Int4, error) {
 		return nil, refuseQuantisation("transform_config")
 	case f.Cache != nil && (f.Cache.Bits != 8 || f.Cache.Type != "float"):
 		return nil, refuseQuantisation("a kv_cache_scheme of %d-bit %s", f.Cache.Bits, f.Cache.Type)
+	case f.Cache != nil && f.Cache.Symmetric != nil && !*f.Cache.Symmetric:
+		return nil, refuseQuantisation("a kv_cache_scheme that is not symmetric")
 	case len(f.Schemes) > 1:
 		return nil, refuseQuantisation("more than one entry in config_groups")
 	case len(f.Schemes) == 0:
@@ -64,6 +68,16 @@ func (f *compressedFile) int4() (*Int4, error) {
 	return q, err
 }
 
+var attentionTarget = regexp.MustCompile(`(Attention|self_attn)\$?$`)
+
+// roundsOnlyAttention recognises the scheme that comes with cache scales for each head. It is for FP8 queries, keys and
+// values, and has nothing to say about weights.
+func (s compressedScheme) roundsOnlyAttention() bool {
+	isOther := func(target string) bool { return !attentionTarget.MatchString(target) }
+	inFP8 := s.Inputs != nil && s.Inputs.Bits == 8 && s.Inputs.Type == "float"
+	return inFP8 && s.Weights.Bits == 0 && s.Outputs == nil && !slices.ContainsFunc(s.Targets, isOther)
+}
+
 func (s compressedScheme) int4(format string) (*Int4, error) {
 	w := s.Weights
 	q := &Int4{Packing: CompressedSymmetric, Group: w.Group}
@@ -74,6 +88,8 @@ func (s compressedScheme) int4(format string) (*Int4, error) {
 		return nil, refuseQuantisation("num_bits %d of type %q", w.Bits, w.Type)
 	case s.Inputs != nil || s.Outputs != nil:
 		return nil, refuseQuantisation("quantising activations")
+	case w.Dynamic != nil && w.Dynamic != false:
+		return nil, refuseQuantisation("weights that are dynamic")
 	case w.Strategy == "channel":
 		q.Group = -1
 	case cmp.Or(w.Strategy, "group") != "group" || w.Group == 0:

@@ -38,7 +38,7 @@ type Config struct {
 	Rope        Rope
 	QKVBias     bool // the query, key and value projections have biases
 	HeadNorm    bool // each query and key head is normed before it is rotated
-	Tied        bool // the embedding table is also the head
+	Tied        bool // the embedding table is also the head, unless the files turn out to have another
 	NormsAfter  bool // norms follow their blocks, as in opt-350m
 	// TableWidth, if not 0, is the width of a stored table and head that projections connect to Hidden.
 	TableWidth int
@@ -185,6 +185,9 @@ func (f commonFields) config(text []byte) (Config, error) {
 	isClass := func(name string) bool { return strings.EqualFold(name, family.class) }
 	if len(f.Architectures) > 0 && !slices.ContainsFunc(f.Architectures, isClass) {
 		return Config{}, fmt.Errorf("architectures %q are not supported: use a %s", f.Architectures, family.class)
+	}
+	if setting, found := foreignInConfig.find(text); found {
+		return Config{}, unsupported(setting)
 	}
 	c, err := family.read(text)
 	if err != nil {

@@ -48,7 +48,8 @@ func substrings(parts []string) (patterns []*regexp.Regexp) {
 }
 
 // readInt4 returns the settings that config.json gives, else those of a quantiser's own file, else nil.
-func readInt4(dir string, config commonFields) (*Int4, error) {
+func readInt4(dir string, config commonFields) (q *Int4, err error) {
+	found := false
 	for _, source := range []struct {
 		file, field, method string
 		text                json.RawMessage
@@ -60,31 +61,55 @@ func readInt4(dir string, config commonFields) (*Int4, error) {
 	} {
 		path := filepath.Join(dir, source.file)
 		if source.field == "" {
-			if _, err := readJSON(path, &source.text); err != nil {
+			if _, err := readJSON(path, &source.text); err != nil && !found {
 				return nil, err
 			}
 		}
 		if source.text == nil || string(source.text) == "null" {
 			continue
 		}
-		q, err := parseInt4(source.text, source.method)
-		if err != nil {
+		if !found {
+			q, err = parseInt4(source.text, source.method)
+		}
+		// Quantisers read their own file first, so it may have what config.json lacks.
+		if setting, isForeign := foreignInQuantisation.find(source.text); isForeign && err == nil {
+			err = refuseQuantisation("%s", setting)
+		}
+		if found = true; err != nil {
 			return nil, fmt.Errorf("%s%s: %w", path, source.field, err)
 		}
-		return q, nil
 	}
-	return nil, nil
+	if !found {
+		return nil, refuseModelOpt(filepath.Join(dir, "hf_quant_config.json"))
+	}
+	return q, nil
+}
+
+// refuseModelOpt looks for the file that older releases of ModelOpt write in place of any setting in config.json.
+func refuseModelOpt(path string) error {
+	var file struct {
+		Quantization struct {
+			Weights string `json:"quant_algo"`
+			Cache   string `json:"kv_cache_quant_algo"`
+		}
+	}
+	if found, err := readJSON(path, &file); !found {
+		return err
+	}
+	algorithm := cmp.Or(file.Quantization.Weights, file.Quantization.Cache)
+	return fmt.Errorf("%s: %w", path, refuseQuantisation("ModelOpt's quantisation %q", algorithm))
 }
 
 func parseInt4(text []byte, defaultMethod string) (*Int4, error) {
 	var named struct {
 		Method string `json:"quant_method"`
+		Short  string `json:"method"` // GPTQModel's
 	}
 	if err := decode(text, &named); err != nil {
 		return nil, err
 	}
 	var file interface{ int4() (*Int4, error) }
-	switch strings.ToLower(cmp.Or(named.Method, defaultMethod)) {
+	switch method := cmp.Or(named.Method, named.Short, defaultMethod); strings.ToLower(method) {
 	case "awq":
 		file = &awqFile{}
 	case "gptq":
@@ -92,7 +117,7 @@ func parseInt4(text []byte, defaultMethod string) (*Int4, error) {
 	case "compressed-tensors", "compressed_tensors":
 		file = &compressedFile{}
 	default:
-		return nil, refuseQuantisation("quant_method %q", named.Method)
+		return nil, refuseQuantisation("quant_method %q", method)
 	}
 	if err := decode(text, file); err != nil {
 		return nil, err
@@ -107,74 +132,4 @@ func parseInt4(text []byte, defaultMethod string) (*Int4, error) {
 func refuseQuantisation(setting string, values ...any) error {
 	return fmt.Errorf("%s is not supported: use an unquantised checkpoint, or one with 4-bit weights from AutoAWQ, "+
 		"GPTQ or compressed-tensors' W4A16", fmt.Sprintf(setting, values...))
-}
-
-// awqFile is AutoAWQ's settings, in older and newer spellings.
-type awqFile struct {
-	Bits      int      `json:"bits"`
-	OldBits   int      `json:"w_bit"`
-	Group     int      `json:"group_size"`
-	OldGroup  int      `json:"q_group_size"`
-	ZeroPoint *bool    `json:"zero_point"`
-	Version   string   `json:"version"`
-	Format    string   `json:"format"`
-	Backend   string   `json:"backend"`
-	Dense     []string `json:"modules_to_not_convert"`
-}
-
-// "exllama" picks another kernel for the same tensors.
-var awqVersions = map[string]Packing{"gemm": AWQ, "exllama": AWQ, "gemv": AWQGEMV, "gemv_fast": AWQGEMVFast}
-
-func (f *awqFile) int4() (*Int4, error) {
-	bits, version := cmp.Or(f.Bits, f.OldBits, 4), cmp.Or(f.Version, f.Format, "gemm")
-	packing, known := awqVersions[strings.ToLower(version)]
-	switch {
-	case bits != 4:
-		return nil, refuseQuantisation("bits %d", bits)
-	case !known:
-		return nil, refuseQuantisation("version %q", version)
-	case f.Backend == "llm-awq": // it packs in another order
-		return nil, refuseQuantisation("backend %q", f.Backend)
-	case f.ZeroPoint != nil && !*f.ZeroPoint:
-		return nil, refuseQuantisation("zero_point false")
-	}
-	return &Int4{Packing: packing, Group: cmp.Or(f.Group, f.OldGroup, 128), dense: substrings(f.Dense)}, nil
-}
-
-// gptqFile is the settings of AutoGPTQ, GPTQModel and Optimum.
-type gptqFile struct {
-	Bits             int            `json:"bits"`
-	Group            int            `json:"group_size"`
-	ActivationOrder  bool           `json:"desc_act"`
-	StaticGroups     bool           `json:"static_groups"`
-	Format           string         `json:"format"`
-	CheckpointFormat string         `json:"checkpoint_format"`
-	Marlin           bool           `json:"is_marlin_format"`
-	Word             string         `json:"pack_dtype"`
-	Head             bool           `json:"lm_head"`
-	Only             [][]string     `json:"modules_in_block_to_quantize"`
-	Overrides        map[string]any `json:"dynamic"`
-}
-
-var gptqFormats = map[string]Packing{"gptq": GPTQ, "gptq_v2": GPTQv2}
-
-func (f *gptqFile) int4() (*Int4, error) {
-	format := cmp.Or(f.CheckpointFormat, f.Format, "gptq")
-	packing, known := gptqFormats[strings.ToLower(format)]
-	switch {
-	case cmp.Or(f.Bits, 4) != 4:
-		return nil, refuseQuantisation("bits %d", f.Bits)
-	case !known:
-		return nil, refuseQuantisation("checkpoint_format %q", format)
-	case f.Marlin:
-		return nil, refuseQuantisation("is_marlin_format")
-	case cmp.Or(f.Word, "int32") != "int32":
-		return nil, refuseQuantisation("pack_dtype %q", f.Word)
-	case len(f.Overrides) > 0:
-		return nil, refuseQuantisation("dynamic, which sets modules apart,")
-	}
-	return &Int4{
-		Packing: packing, Group: cmp.Or(f.Group, 128), Reordered: f.ActivationOrder && !f.StaticGroups, Head: f.Head,
-		only: substrings(slices.Concat(f.Only...)),
-	}, nil
 }

@@ -108,7 +108,8 @@ func (v llamaVariant) read(text []byte) (c Config, err error) {
 	}
 	c.Rope, err = f.rope(f.Context)
 	c.Context = c.Rope.context(f.Context)
-	if v.window != 0 && f.Window != nil && *f.Window < c.Context {
+	// Where layer_types is given, it says that no layer has a window.
+	if v.window != 0 && len(f.LayerTypes) == 0 && f.Window != nil && *f.Window < c.Context {
 		c.Window, err = *f.Window, cmp.Or(err, checkCount("sliding_window", *f.Window, mostPositions))
 	}
 	return c, cmp.Or(err, checkWidth("intermediate_size", f.Intermediate))

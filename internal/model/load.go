@@ -39,7 +39,7 @@ type Options struct {
 type Progress func(done, total int64)
 
 // Load puts a model on the device. It allocates Config.WeightBytes and Config.ActivationBytes, which stay until the
-// device is closed, even after a failure.
+// device is closed, even after a failure. A tied model whose files have a head of their own takes that too.
 func Load(ctx context.Context, dev device.Device, c Config, source Source, opts Options) (_ *Model, err error) {
 	if opts.MaxRows < 1 {
 		return nil, fmt.Errorf("a model needs room for at least 1 row, not %d", opts.MaxRows)
@@ -49,7 +49,13 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 		return nil, err
 	}
 	v := c.inventory()
-	if err := v.load(ctx, dev, source, opts.Progress); err != nil {
+	if err = v.load(ctx, dev, source, opts.Progress); errors.Is(err, errUntied) {
+		// As in transformers, the files win. Nothing has been allocated yet.
+		c.Tied = false
+		v = c.inventory()
+		err = v.load(ctx, dev, source, opts.Progress)
+	}
+	if err != nil {
 		return nil, err
 	}
 	m := &Model{config: c, dev: dev, maxRows: opts.MaxRows, graphRows: dev.Info().GraphRows, weights: *v.weights}

@@ -104,7 +104,6 @@ func TestLoadNamesWhatDoesNotMatch(t *testing.T) {
 		{"llama", "model.norm.weight has type I32", retype("model.norm.weight", "I32"), nil},
 		{"llama-awq32", "up_proj.qweight has type F32", retype(layer+"mlp.up_proj.qweight", "F32"), nil},
 		{"qwen2", layer + "self_attn.v_proj is bf16", retype(layer+"self_attn.v_proj.weight", "BF16"), nil},
-		{"llama", "set tie_word_embeddings to false", nil, object{"tie_word_embeddings": true}},
 		{"llama-awq32", "q_proj.qzeros has shape", nil, object{"quantization_config": object{"group_size": -1}}},
 		{"llama-awq32", "lacks tensor model.layers.0.self_attn.q_proj.weight", nil, object{"quantization_config": nil}},
 		{"llama-awq128", "lacks tensor model.layers.1.", nil, object{"quantization_config": object{"bits": 4}}},

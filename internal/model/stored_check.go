@@ -52,45 +52,6 @@ func (r *storedReader) check(v inventory) error {
 	return nil
 }
 
-// settleAlias allows a tied module to be stored under either of its names, or under both.
-func (r *storedReader) settleAlias(v inventory, alias string) error {
-	module := v.aliases[alias]
-	for _, suffix := range []string{".weight", ".bias"} {
-		duplicate, stored := r.find(alias + suffix)
-		if !stored {
-			continue
-		}
-		original, ok := r.find(module + suffix)
-		if !ok {
-			v.rename(module, alias, suffix)
-			continue
-		}
-		differs := duplicate.Type == original.Type && !bytes.Equal(duplicate.Data, original.Data)
-		duplicate.Release()
-		original.Release()
-		if differs {
-			return fmt.Errorf("%s: tensor %s differs from %s: set %s to false in config.json to use both",
-				duplicate.Path(), duplicate.Name, original.Name, v.tiedBy)
-		}
-		r.expected[duplicate.Name] = true
-	}
-	return nil
-}
-
-// rename has one tensor of a module read from another module.
-func (v inventory) rename(module, to, suffix string) {
-	for _, m := range v.matrices {
-		if m.parts[0].module == module && suffix == ".weight" {
-			m.parts[0].module = to
-		}
-	}
-	for _, vector := range v.vectors {
-		if vector.parts[0].tensor == module+suffix {
-			vector.parts[0].tensor = to + suffix
-		}
-	}
-}
-
 func (r *storedReader) checkModule(part *matrixPart) error {
 	if _, packed := r.find(part.module + part.packing.names().weights); packed && part.packedGroup != 0 {
 		part.Group = part.packedGroup
@@ -113,10 +74,7 @@ func (r *storedReader) checkModule(part *matrixPart) error {
 	if !part.Int4() {
 		return nil
 	}
-	// AutoGPTQ gives a bias of zeros to modules that have none.
-	if t, ok := r.find(part.module + ".bias"); ok && bytes.Count(t.Data, []byte{0}) == len(t.Data) {
-		r.expected[t.Name] = true
-	}
+	r.allowZeros(part.module + ".bias") // AutoGPTQ gives one to modules that have none
 	if t, ok := r.find(part.module + ".weight_shape"); ok {
 		r.expected[t.Name] = true // it only repeats what the other shapes say
 	}
@@ -158,18 +116,28 @@ func (r *storedReader) readOrder(part *matrixPart) error {
 	return nil
 }
 
+// readScale takes the largest of a layer's heads' scales. That saturates nothing more, and since FP8's error is
+// relative, it costs the other heads only their smallest values.
 func (r *storedReader) readScale(scale scaleParameter) error {
-	t, stored := r.find(scale.tensor)
+	t, stored := r.find(scale.name + "_scale")
 	if !stored {
 		return nil
 	}
-	if element, ok := floatTypes[t.Type]; ok && len(t.Data) == element.Size() {
-		*scale.into = device.Scale(floatAt(t.Data, element, 0))
+	if element, ok := floatTypes[t.Type]; ok && slices.Contains([]int{1, scale.heads}, len(t.Data)/element.Size()) {
+		*scale.into = device.Scale(slices.Max(floats(t)))
 	}
 	if !(*scale.into > 0 && *scale.into <= math.MaxFloat32) {
-		return fmt.Errorf("%s: tensor %s is not one positive number: use a checkpoint with one cache scale a layer, "+
-			"or none", t.Path(), t.Name)
+		return fmt.Errorf("%s: tensor %s is not one positive number, or one for each of %d heads: use a checkpoint "+
+			"with such cache scales, or none", t.Path(), t.Name, scale.heads)
 	}
 	r.expected[t.Name] = true
+	r.allowZeros(scale.name + "_zero_point")
 	return nil
+}
+
+// allowZeros accounts for a tensor that adds nothing.
+func (r *storedReader) allowZeros(name string) {
+	if t, ok := r.find(name); ok && bytes.Count(t.Data, []byte{0}) == len(t.Data) {
+		r.expected[t.Name] = true
+	}
 }

@@ -86,10 +86,11 @@ type vectorParameter struct {
 	parts []vectorPart
 }
 
-// scaleParameter is a number that a checkpoint may have.
+// scaleParameter is a number that a checkpoint may have, once or for each of some heads.
 type scaleParameter struct {
-	into   *device.Scale
-	tensor string
+	into  *device.Scale
+	name  string // before _scale
+	heads int
 }
 
 // inventory lists every parameter of a model once, for sizing, checking and loading alike.
@@ -173,7 +174,8 @@ func (v *inventory) addAttention(c Config, l *layer, prefix string) {
 		v.addBias(&l.qkvBias)
 	}
 	v.scales = append(v.scales,
-		scaleParameter{&l.keyScale, prefix + "k_scale"}, scaleParameter{&l.valueScale, prefix + "v_scale"})
+		scaleParameter{&l.keyScale, prefix + "k", c.KVHeads}, scaleParameter{&l.valueScale, prefix + "v", c.KVHeads},
+		scaleParameter{new(device.Scale), prefix + "q", c.QueryHeads}) // unused: queries are never rounded to FP8
 }
 
 // linear describes a module that a quantiser packs unless it is exempt.
