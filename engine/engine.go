@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"hunch/internal/device"
 	"hunch/internal/grammar"
 	"hunch/internal/ranks"
@@ -24,7 +26,9 @@ type Engine struct {
 	info     Info
 	text     text
 	defaults defaults
-	grammars func() *grammar.Cache
+
+	grammars  func() *grammar.Cache
+	compiling *semaphore.Weighted
 	// Requests without a seed take the next one of seeds.
 	seeds     device.Noise
 	seedsUsed atomic.Uint64
@@ -57,7 +61,8 @@ func newEngine(options Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{options: options, mailbox: newMailbox(), stopped: make(chan struct{})}
-	e.seeds, e.grammars = device.Noise(rand.Uint64()), sync.OnceValue(e.newGrammars)
+	e.grammars, e.compiling = sync.OnceValue(e.newGrammars), semaphore.NewWeighted(compilers)
+	e.seeds = device.Noise(rand.Uint64())
 	if options.Seed != nil {
 		e.seeds = device.Noise(*options.Seed)
 	}
@@ -126,6 +131,11 @@ func (e *Engine) GenerateChoices(ctx context.Context, request Request, prompts [
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	done, err := e.awaitCompiler(ctx, request.Format)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	j, err := e.newJob(request, prompts, n)
 	if err != nil {
 		return nil, err

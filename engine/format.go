@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -50,6 +51,17 @@ func (e *Engine) newGrammars() *grammar.Cache {
 		tokens[i] = grammar.Token{Text: string(t.TokenBytes(id[0])), Special: t.DecodeContinuation(id, true) == ""}
 	}
 	return grammar.NewCache(grammar.NewVocabulary(tokens), grammarCacheBytes)
+}
+
+// compilers is the number of formats that are compiled at once. One at the limits takes some 100 MB meanwhile.
+const compilers = 2
+
+// awaitCompiler waits until a request's format may be compiled, unless there is no need.
+func (e *Engine) awaitCompiler(ctx context.Context, f *Format) (done func(), err error) {
+	if f == nil || e.text.tokenizer == nil || e.grammars().Has(f) {
+		return func() {}, nil
+	}
+	return func() { e.compiling.Release(1) }, e.compiling.Acquire(ctx, 1)
 }
 
 // constraintRules compiles a request's format, to refuse one that cannot be enforced. They are nil if it has none.

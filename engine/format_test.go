@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -265,6 +268,36 @@ func TestAFormatThatCannotGoOnFailsAlone(t *testing.T) {
 		}
 		requireOutput(t, join(t, neighbour), recital(phrase, 20), recital(phrase, 20), FinishLength)
 	}
+}
+
+func TestNewFormatsTakeTurnsAndKnownOnesDoNotWait(t *testing.T) {
+	e, known := mustOpen(t, tiny(t)), held(greedy([]int32{0}, 2), chant)
+	generate(t, e, known)
+	var slow sync.WaitGroup
+	reading, proceed := make(chan struct{}), make(chan struct{})
+	for i := range compilers {
+		r := known
+		r.Format = grammar.NewFormat(func() (*grammar.Rule, error) {
+			reading <- struct{}{}
+			<-proceed
+			return grammar.Text("a"), nil
+		}, "slow", fmt.Sprint(i))
+		slow.Go(func() {
+			if _, err := e.Generate(t.Context(), r); err != nil {
+				t.Error(err)
+			}
+		})
+		<-reading
+	}
+	join(t, submit(t.Context(), t, e, known))
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if _, err := e.Generate(ctx, held(known, record)); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a further format did not wait: %v", err)
+	}
+	close(proceed)
+	slow.Wait()
+	join(t, submit(t.Context(), t, e, held(known, record)))
 }
 
 // order notes what a step asks of its device.

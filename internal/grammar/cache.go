@@ -36,6 +36,13 @@ type Grammar struct {
 	generation int64
 }
 
+// Has reports whether a format has been compiled, or is being.
+func (c *Cache) Has(f *Format) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.grammars[f.key] != nil
+}
+
 // Compile returns a format's grammar. Those who ask for the same one at once share the work.
 func (c *Cache) Compile(f *Format) (*Grammar, error) {
 	c.mu.Lock()
