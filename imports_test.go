@@ -11,6 +11,8 @@ import (
 // layers orders the packages from the top. A package may import only from the layers below its own.
 var layers = [][]string{
 	{"cmd/hunch", "examples/generate", "examples/mount"},
+	{"cmd/hunch/internal/foreign"},
+	{"cmd/hunch/internal/cmdline"},
 	{"cmd/hunch/internal/repl", "cmd/hunch/internal/site", "cmd/hunch/internal/tracing"},
 	{"cmd/hunch/internal/bench", "cmd/hunch/internal/bench/kernels"},
 	{"cmd/hunch/internal/bench/result"},

@@ -91,7 +91,7 @@ type Options struct {
 	// NoPrefixCaching keeps requests from using what others computed for the same beginning.
 	NoPrefixCaching bool
 
-	// MaxLogprobs bounds the alternatives that a request may ask for at each position.
+	// MaxLogprobs bounds the alternatives that a request may ask for at each position. -1 is as many as can be.
 	MaxLogprobs int
 	// Seed, if set, makes the seeds that are given to requests without one repeat from run to run.
 	Seed *int64
@@ -175,6 +175,9 @@ func (o Options) withDefaults() Options {
 	o.MaxNumSeqs = cmp.Or(o.MaxNumSeqs, DefaultMaxNumSeqs)
 	o.MaxNumBatchedTokens = cmp.Or(o.MaxNumBatchedTokens, DefaultMaxNumBatchedTokens)
 	o.MaxLogprobs = cmp.Or(o.MaxLogprobs, DefaultMaxLogprobs)
+	if o.MaxLogprobs == -1 {
+		o.MaxLogprobs = maxLogprobs
+	}
 	o.GPUMemoryUtilization = cmp.Or(o.GPUMemoryUtilization, DefaultGPUMemoryUtilization)
 
 	s := &o.Speculation

@@ -33,7 +33,7 @@ func newBenchCommand() *cobra.Command {
 type benchOutput struct {
 	bench.Output
 	save, noProgress bool
-	dir              string
+	dir, label       string
 }
 
 func (o *benchOutput) addDrawings(set *pflag.FlagSet, plot bool) {
@@ -56,8 +56,8 @@ func (o *benchOutput) add(set *pflag.FlagSet, plot bool) {
 
 // prepare settles the result's path, and checks that every file can be written.
 func (o *benchOutput) prepare(cmd *cobra.Command) error {
-	if o.JSON == "" && (o.save || o.dir != "") {
-		o.JSON = cmd.Name() + time.Now().Format("-20060102-150405.json")
+	if o.JSON == "" && (o.save || o.Append || o.dir != "") {
+		o.JSON = cmp.Or(o.label, cmd.Name()) + time.Now().Format("-20060102-150405.json")
 	}
 	if o.JSON != "" && !filepath.IsAbs(o.JSON) {
 		o.JSON = filepath.Join(o.dir, o.JSON)

@@ -30,7 +30,7 @@ func (f *benchEngineFlags) addServeFlags(cmd *cobra.Command) {
 			markUnsaved(scratch.Flags(), flag.Name)
 		}
 	})
-	markUnsaved(scratch.Flags(), "download-dir")
+	markUnsaved(scratch.Flags(), "download-dir", "hf-token")
 	cmd.Flags().AddFlagSet(scratch.Flags())
 }
 
@@ -42,7 +42,7 @@ func (f *benchEngineFlags) settle(cmd *cobra.Command, args []string) (bench.InPr
 	if s.engine.Seed == nil {
 		s.engine.Seed = new(int64)
 	}
-	s.engine.Logger, s.engine.Progress = newLogger(cmd.ErrOrStderr())
+	s.engine = s.loggedEngine(cmd.ErrOrStderr())
 	err = f.workload.settle(*s.engine.Seed)
 	return bench.InProcess{Workload: f.workload.Workload, Engine: s.engine}, err
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"strconv"
@@ -16,6 +18,8 @@ import (
 	"hunch/cmd/hunch/internal/bench"
 	"hunch/cmd/hunch/internal/bench/dataset"
 	"hunch/cmd/hunch/internal/bench/load"
+	"hunch/cmd/hunch/internal/cmdline"
+	"hunch/cmd/hunch/internal/foreign"
 )
 
 type benchServeFlags struct {
@@ -27,6 +31,11 @@ type benchServeFlags struct {
 	port                                        uint16
 	seed                                        int64
 	context, patience                           int
+
+	servedName           string
+	headers, metadata    []string
+	extraBody, variables cmdline.Object
+	insecure, detailed   bool
 }
 
 func newBenchServeCommand(output *benchOutput) *cobra.Command {
@@ -43,22 +52,34 @@ figure, and make the exit status 1.`,
 		RunE: f.run,
 	}
 	set := cmd.Flags()
-	set.StringVar(&f.baseURL, "base-url", "", "the server, without /v1 (default: from --host and --port)")
+	set.Var((*address)(&f.baseURL), "base-url", "the server, without /v1 (default: from --host and --port)")
 	set.StringVar(&f.host, "host", "127.0.0.1", "the server's host")
 	set.Uint16Var(&f.port, "port", 8000, "the server's port")
 	set.StringVar(&f.backend, "backend", "openai", "openai or vllm for completions, openai-chat for chats")
 	set.StringVar(&f.endpoint, "endpoint", "", "the route (default: the backend's under /v1)")
 	set.StringVar(&f.server.APIKey, "api-key", "", "the server's key (default: $OPENAI_API_KEY)")
+	set.StringArrayVar(&f.headers, "header", nil, "`NAME=VALUE` pairs to send with each request")
+	set.BoolVar(&f.insecure, "insecure", false, "take any TLS certificate")
 	set.StringVar(&f.server.Model, "model", "", "the model's name in the API (default: the server's first)")
+	set.StringVar(&f.servedName, "served-model-name", "", "that name, where --model is the checkpoint's")
 	set.StringVar(&f.tokenizer, "tokenizer", "", "a checkpoint with the model's tokenizer (default: the model)")
 	set.IntVar(&f.context, "max-model-len", 0, "the model's context, for --output-len eos (default: the server's word)")
 	set.IntVar(&f.patience, "ready-check-timeout-sec", 0, "seconds to wait for the server to come up")
 	set.DurationVar(&f.server.Timeout, "timeout", time.Hour, "time after which a request fails")
 	set.Int64Var(&f.seed, "seed", 0, "chooses the prompts and their arrivals")
-	set.Bool("trust-remote-code", false, "no effect: a checkpoint's code is never run")
-	markUnsaved(set, "api-key", "ready-check-timeout-sec", "trust-remote-code")
 	f.workload.add(set, dataset.Random, 1000, "requests to send")
+	set.Var(&f.extraBody, "extra-body", "fields to add to each request, which win over the flags")
+	set.Var(&f.variables, "chat-template-kwargs", "variables of the chat template")
+	set.BoolVar(&f.workload.Data.NoTemplate, "skip-chat-template", false, "send the data's prompts as they are")
 	output.add(set, false)
+	set.BoolVar(&f.detailed, "save-detailed", false, "also save each request's times, text and error")
+	set.BoolVar(&output.Append, "append-result", false, "add the result to its file as a line")
+	set.StringVar(&output.label, "label", "", "saved with the result, and the start of its file's name")
+	set.StringArrayVar(&f.metadata, "metadata", nil, "`KEY=VALUE` pairs to save with the result")
+	markUnsaved(set, "api-key", "header", "insecure", "ready-check-timeout-sec", "append-result", "label", "metadata")
+	markUnsaved(set, addForeignFlags(cmd, foreign.Bench)...)
+	markListsGreedy(set)
+	markYielding(set, "api-key", "max-model-len", "timeout", "category", "report")
 	return cmd
 }
 
@@ -90,15 +111,54 @@ func (f *benchServeFlags) settle(cmd *cobra.Command, args []string) (err error) 
 		return fmt.Errorf("--timeout is %v: it must be above 0", s.Timeout)
 	}
 	s.URL.Path = strings.TrimSuffix(strings.TrimSuffix(s.URL.Path, "/"), "/v1") // as OpenAI's clients take it
-	return cmp.Or(f.workload.settle(f.seed), requirePositive(cmd.Flags(), "max-model-len"), f.output.prepare(cmd))
+	return cmp.Or(f.settleRequests(), f.workload.settle(f.seed), requirePositive(cmd.Flags(), "max-model-len"),
+		f.output.prepare(cmd))
+}
+
+// settleRequests fills in what each request carries beside its prompt.
+func (f *benchServeFlags) settleRequests() error {
+	s := &f.server
+	if f.servedName != "" {
+		f.tokenizer, s.Model = cmp.Or(f.tokenizer, s.Model), f.servedName
+	}
+	s.Extra, s.KeepText, s.Header = f.extraBody.Fields(), f.detailed, http.Header{}
+	if variables := f.variables.JSON(); s.Chat && variables != nil && s.Extra["chat_template_kwargs"] == nil {
+		s.Extra = maps.Collect(maps.All(s.Extra)) // never nil
+		s.Extra["chat_template_kwargs"] = variables
+	}
+	headers, err := readPairs("header", f.headers)
+	for name, value := range headers {
+		s.Header.Set(name, value)
+	}
+	return err
+}
+
+// readPairs repeats no word in its error, since a header may be a secret.
+func readPairs(flag string, words []string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for i, word := range words {
+		key, value, found := strings.Cut(word, "=")
+		if key = strings.TrimSpace(key); !found || key == "" {
+			return nil, fmt.Errorf("--%s takes pairs like name=value, and its word %d is none", flag, i+1)
+		}
+		pairs[key] = strings.TrimSpace(value)
+	}
+	return pairs, nil
 }
 
 func (f *benchServeFlags) run(cmd *cobra.Command, args []string) error {
-	if err := f.settle(cmd, args); err != nil {
+	notes, foreignErr := foreign.Bench.Check(cmd.Flags())
+	metadata, metadataErr := readPairs("metadata", f.metadata)
+	if err := cmp.Or(foreignErr, metadataErr, f.settle(cmd, args)); err != nil {
 		return err
 	}
+	for _, note := range notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), note)
+	}
+	r := newResult(cmd)
+	r.Label, r.Metadata = f.output.label, metadata
 	return bench.Serve{
 		Workload: f.workload.Workload, Server: f.server, Tokenizer: f.tokenizer, MaxModelLen: f.context,
-		Patience: time.Duration(f.patience) * time.Second,
-	}.Run(cmd.Context(), newResult(cmd), &f.output.Output)
+		Variables: f.variables.JSON(), Patience: time.Duration(f.patience) * time.Second, Insecure: f.insecure,
+	}.Run(cmd.Context(), r, &f.output.Output)
 }

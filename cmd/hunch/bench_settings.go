@@ -17,6 +17,7 @@ import (
 
 	"hunch/cmd/hunch/internal/bench"
 	"hunch/cmd/hunch/internal/bench/result"
+	"hunch/cmd/hunch/internal/cmdline"
 )
 
 // unsaved annotates a flag that is a secret, or has no bearing on the figures.
@@ -111,7 +112,7 @@ func rerun(parent *cobra.Command, path string, args []string) error {
 	cmd.SetContext(parent.Context())
 	cmd.SetOut(parent.OutOrStdout())
 	cmd.SetErr(parent.ErrOrStderr())
-	if err := cmd.ParseFlags(args); err != nil {
+	if err := cmd.ParseFlags(cmdline.Rewrite(cmd.Flags(), args)); err != nil {
 		return fmt.Errorf("%w; `hunch bench %s --help` lists the flags", err, saved.Benchmark)
 	}
 	if err := restore(cmd.Flags(), saved); err != nil {

@@ -25,7 +25,8 @@ share of drafted tokens that were accepted.`,
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.StringVar(&c.URL, "url", "http://127.0.0.1:8000", "the server's address")
+	c.URL = "http://127.0.0.1:8000"
+	set.Var((*address)(&c.URL), "url", "the server's address")
 	set.StringVar(&c.APIKey, "api-key", "", "the server's key (default: $VLLM_API_KEY)")
 	set.StringVar(&c.SystemPrompt, "system-prompt", "", "a system message to begin with")
 	set.Float64Var(&temperature, "temperature", 0, "0 is greedy (default: the server's)")

@@ -45,7 +45,8 @@ func TestChatColoursDraftsAndKeepsTheHistory(t *testing.T) {
 	}))
 	defer mock.Close()
 
-	out, err := run(t.Context(), "one\r\n\ntwo", "chat", "--url", mock.URL, "--color", "--system-prompt=S")
+	out, err := run(t.Context(), "one\r\n\ntwo", "chat", "--url", strings.TrimPrefix(mock.URL, "http://"),
+		"--color", "--system-prompt=S")
 	reply := "\x1b[32ma\x1b[0mbc\x1b[2m\n[5 tokens, 3 of 6 drafted tokens accepted (50%)]\n\x1b[0m"
 	if err != nil || out != reply+reply {
 		t.Fatalf("got %q, %v", out, err)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,76 +17,9 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"hunch/cmd/hunch/internal/cmdline"
 	"hunch/internal/textfile"
 )
-
-// speculativeKeys gives the flag for each key of --speculative-config, except method.
-var speculativeKeys = map[string]string{
-	"model":                      "speculative-model",
-	"num_speculative_tokens":     "num-speculative-tokens",
-	"prompt_lookup_max":          "ngram-prompt-lookup-max",
-	"prompt_lookup_min":          "ngram-prompt-lookup-min",
-	"quantization":               "speculative-model-quantization",
-	"max_model_len":              "speculative-max-model-len",
-	"disable_by_batch_size":      "speculative-disable-by-batch-size",
-	"draft_tensor_parallel_size": "speculative-draft-tensor-parallel-size",
-}
-
-func applySpeculativeConfig(set *pflag.FlagSet, text string) error {
-	if text == "" {
-		return nil
-	}
-	config, err := readSpeculativeConfig(text)
-	if err != nil {
-		return fmt.Errorf("--speculative-config: %w", err)
-	}
-	for _, key := range slices.Sorted(maps.Keys(config)) {
-		flag, known := speculativeKeys[key]
-		if !known {
-			return fmt.Errorf("--speculative-config: the key %q is not supported, only method, %s", key,
-				strings.Join(slices.Sorted(maps.Keys(speculativeKeys)), ", "))
-		}
-		if err := setIfOpen(set, flag, config[key]); err != nil {
-			return fmt.Errorf("--speculative-config: %s: %w", key, err)
-		}
-	}
-	return nil
-}
-
-// readSpeculativeConfig returns the values as a command line would spell them, with the method folded into the model.
-func readSpeculativeConfig(text string) (map[string]string, error) {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(text), &fields); err != nil {
-		return nil, fmt.Errorf(`it must be a JSON object like {"method": "ngram"} (%w)`, err)
-	}
-	config := map[string]string{}
-	for key, data := range fields {
-		var value string
-		if json.Unmarshal(data, &value) != nil {
-			value = string(data)
-		}
-		if value != "" {
-			config[key] = value
-		}
-	}
-	method, model := config["method"], config["model"]
-	delete(config, "method")
-	isLookup := strings.Trim(model, "[]") == "ngram"
-	switch method {
-	case "", "draft_model", "mlp_speculator":
-		if model == "" {
-			return nil, errors.New(`model is missing: give a draft checkpoint, or "method": "ngram"`)
-		}
-	case "ngram", "[ngram]":
-		if model != "" && !isLookup {
-			return nil, fmt.Errorf("the method ngram uses no model, and %s is given: leave one out", model)
-		}
-		config["model"] = "ngram"
-	default:
-		return nil, fmt.Errorf("the method %s is not supported: use draft_model, mlp_speculator or ngram", method)
-	}
-	return config, nil
-}
 
 // setIfOpen sets a flag that has not been set.
 func setIfOpen(set *pflag.FlagSet, name string, values ...string) error {
@@ -108,28 +42,80 @@ func applyConfigFile(set *pflag.FlagSet, path string) error {
 	if err != nil {
 		return fmt.Errorf("--config %s: %w", path, err)
 	}
-	// On the command line, --x also wins over the file's no-x.
-	var opposed []string
-	set.Visit(func(flag *pflag.Flag) { opposed = append(opposed, "no-"+flag.Name) })
-	seen := map[*pflag.Flag]bool{}
+	file := configFile{set: set, seen: map[cmdline.Spelling]bool{}, objects: map[*pflag.Flag]*cmdline.Object{}}
+	set.Visit(func(flag *pflag.Flag) { file.opposed = append(file.opposed, "no-"+flag.Name) })
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		node, flag := config[key], set.Lookup(strings.TrimLeft(key, "-"))
-		switch {
-		case flag == nil && nearestFlag(set, key) != "":
-			err = fmt.Errorf("there is no such flag: did you mean %s?", nearestFlag(set, key))
-		case flag == nil || flag.Name == "config" || flag.Name == "help":
-			err = errors.New("there is no such setting; `hunch serve --help` lists the flags")
-		case seen[flag]:
-			err = errors.New("it is given twice")
-		case slices.Contains(opposed, flag.Name):
-		default:
-			seen[flag], err = true, applyNode(set, flag, &node)
-		}
-		if err != nil {
+		node := config[key]
+		if err := file.apply(key, &node); err != nil {
 			return fmt.Errorf("--config %s, line %d: %s: %w", path, node.Line, key, err)
 		}
 	}
+	for flag, object := range file.objects {
+		flag.Value.(*cmdline.Object).Fill(*object)
+		flag.Changed = true
+	}
 	return nil
+}
+
+// configFile is what is known while a file is applied.
+type configFile struct {
+	set *pflag.FlagSet
+	// opposed are the no-x of each --x on the command line, which wins over those too.
+	opposed []string
+	seen    map[cmdline.Spelling]bool
+	// objects are gathered first, since several lines can give keys of one.
+	objects map[*pflag.Flag]*cmdline.Object
+}
+
+func (c configFile) apply(key string, node *yaml.Node) error {
+	s, err := cmdline.Resolve(c.set, "--"+strings.TrimLeft(key, "-"))
+	switch {
+	case err != nil:
+		return err
+	case s.Flag.Name == "config" || s.Flag.Name == "help":
+		return errors.New("there is no such setting; `hunch serve --help` lists the flags")
+	case c.seen[s]:
+		return errors.New("it is given twice")
+	case slices.Contains(c.opposed, s.Flag.Name):
+		return nil
+	}
+	c.seen[s] = true
+	values, err := readNode(s, cmp.Or(node.Alias, node))
+	if err != nil || len(values) == 0 {
+		return err
+	}
+	for i, value := range values {
+		values[i] = s.Value(value)
+	}
+	if _, isObject := s.Flag.Value.(*cmdline.Object); isObject {
+		c.objects[s.Flag] = cmp.Or(c.objects[s.Flag], new(cmdline.Object))
+		return c.objects[s.Flag].Set(values[0])
+	}
+	return setIfOpen(c.set, s.Flag.Name, values...)
+}
+
+// readNode takes a value as it is written wherever the flag is text, so that a revision like 1.10 stays itself.
+func readNode(s cmdline.Spelling, node *yaml.Node) (values []string, err error) {
+	var on bool
+	switch flag := s.Flag; {
+	case node.Tag == "!!null" && strings.HasSuffix(flag.Name, "api-key"):
+		return []string{""}, nil // which is refused
+	case node.Tag == "!!null":
+		return nil, nil
+	case (cmdline.IsSwitch(flag) || node.Tag == "!!bool" && s.Keys != "") && node.Decode(&on) == nil:
+		return []string{strconv.FormatBool(on)}, nil // from yes and no too
+	case node.Kind == yaml.ScalarNode:
+		return []string{node.Value}, nil
+	case node.Kind == yaml.SequenceNode && (isList(flag) || cmdline.IsGreedy(flag)):
+		err = node.Decode(&values)
+		return values, err
+	case cmdline.IsJSON(flag):
+		var value any
+		decodeErr := node.Decode(&value)
+		text, err := json.Marshal(value)
+		return []string{string(text)}, cmp.Or(decodeErr, err)
+	}
+	return nil, errors.New("it takes one value: quote a text that starts with [ or {")
 }
 
 func readConfigFile(path string) (config map[string]yaml.Node, err error) {
@@ -139,6 +125,9 @@ func readConfigFile(path string) (config map[string]yaml.Node, err error) {
 	data, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
+	}
+	if json.Valid(data) {
+		data = jsonString.ReplaceAllFunc(data, requote)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&config); err != nil && !errors.Is(err, io.EOF) {
@@ -151,33 +140,10 @@ func readConfigFile(path string) (config map[string]yaml.Node, err error) {
 	return config, nil
 }
 
-// applyNode takes a value as it is written wherever the flag is text, so that a revision like 1.10 stays itself.
-func applyNode(set *pflag.FlagSet, flag *pflag.Flag, node *yaml.Node) error {
-	node = cmp.Or(node.Alias, node)
-	var values []string
-	var on bool
-	switch {
-	case node.Tag == "!!null" && strings.HasSuffix(flag.Name, "api-key"):
-		values = []string{""} // which is refused
-	case node.Tag == "!!null":
-	case flag.Value.Type() == "bool" && node.Decode(&on) == nil: // which also reads yes and no
-		values = []string{strconv.FormatBool(on)}
-	case node.Kind == yaml.ScalarNode:
-		values = []string{node.Value}
-	case node.Kind == yaml.SequenceNode && isList(flag):
-		if err := node.Decode(&values); err != nil {
-			return err
-		}
-	case node.Kind == yaml.MappingNode && flag.Name == "speculative-config":
-		var fields map[string]any
-		decodeErr := node.Decode(&fields)
-		text, err := json.Marshal(fields)
-		if err := cmp.Or(decodeErr, err); err != nil {
-			return err
-		}
-		values = []string{string(text)}
-	default:
-		return errors.New("it takes one value: quote a text that starts with [ or {")
-	}
-	return setIfOpen(set, flag.Name, values...)
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// requote respells a string of JSON for YAML, which has no surrogate pairs and takes fewer characters bare. Each of
+// Go's escapes is one of YAML's.
+func requote(quoted []byte) []byte {
+	return strconv.AppendQuoteToASCII(nil, cmdline.Word(quoted))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"hunch/cmd/hunch/internal/cmdline"
 	"hunch/engine"
 	"hunch/internal/textfile"
 )
@@ -60,7 +61,7 @@ func (f *evalFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return fmt.Errorf("--text: %w", err)
 	}
-	s.engine.Logger, s.engine.Progress = newLogger(cmd.ErrOrStderr())
+	s.engine = s.loggedEngine(cmd.ErrOrStderr())
 	evaluation := engine.Evaluation{Text: string(text), MaxTokens: f.maxTokens}
 	if cmd.Flags().Changed("against") {
 		other, err := f.otherOptions()
@@ -92,7 +93,7 @@ func (f *evalFlags) otherOptions() (engine.Options, error) {
 	for _, group := range ofEngine {
 		group.set.VisitAll(func(flag *pflag.Flag) { set.AddFlag(f.serve.set.Lookup(flag.Name)) })
 	}
-	if err := set.Parse(strings.Fields(f.against)); err != nil {
+	if err := set.Parse(cmdline.Rewrite(set, strings.Fields(f.against))); err != nil {
 		return engine.Options{}, err
 	}
 	if set.NArg() > 0 || f.against == "" {

@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"hunch/cmd/hunch/internal/foreign"
 )
 
 // serveFlags are all flags of `hunch serve`.
@@ -14,7 +17,17 @@ type serveFlags struct {
 	engine engineFlags
 	server serverFlags
 
-	configPath, speculativeConfig string
+	configPath string
+	objects    objectFlags
+}
+
+// notInVLLM are Hunch's own flags, and those that it keeps from vLLM's older releases.
+var notInVLLM = []string{
+	"speculative-model", "speculative-revision", "num-speculative-tokens", "speculative-policy",
+	"speculative-model-quantization", "speculative-max-model-len", "speculative-disable-by-batch-size",
+	"ngram-prompt-lookup-min", "ngram-prompt-lookup-max", "no-speculation", draftRanksFlag, "synthetic-acceptance",
+	"device", "ranks-share-gpu", "step-timeout", "dry-run", "gpu-memory", "profiling-port", "admin-api-key",
+	"max-body-bytes", "max-choices", "max-stop-strings", "client-timeout",
 }
 
 // addServeFlags gives a command those flags, with its own ones after the engine's.
@@ -27,10 +40,11 @@ func addServeFlags(cmd *cobra.Command, own ...func(*flagGroups)) *serveFlags {
 	}
 	f.server.add(&groups)
 	files := groups.add("Settings as data (flags win)")
-	files.StringVar(&f.configPath, "config", "", "a YAML file of flags and their values")
-	files.StringVar(&f.speculativeConfig, "speculative-config", "", "the speculation flags as vLLM's JSON object")
-	addForeignFlags(groups.add("Taken for vLLM's command lines"))
+	files.StringVar(&f.configPath, "config", "", "a YAML or JSON file of flags and their values")
+	f.objects.add(files)
 	groups.attach(cmd)
+	addForeignFlags(cmd, foreign.Serve)
+	markYielding(f.set, notInVLLM...)
 	return f
 }
 
@@ -40,22 +54,22 @@ func (f *serveFlags) settings(args []string) (s settings, err error) {
 		return s, err
 	}
 	// Each source fills in only what the ones before it left open.
-	if err := applySpeculativeConfig(f.set, f.speculativeConfig); err != nil {
+	if _, err := f.objects.apply(f.set); err != nil {
 		return s, err
 	}
 	if err := applyConfigFile(f.set, f.configPath); err != nil {
 		return s, err
 	}
-	if err := applySpeculativeConfig(f.set, f.speculativeConfig); err != nil {
+	keyNotes, err := f.objects.apply(f.set)
+	if err = cmp.Or(err, f.objects.check(f.set)); err != nil {
 		return s, err
 	}
 
-	var foreignErr, engineErr, serverErr error
-	s.notes, foreignErr = checkForeignFlags(f.set)
-	s.engine, engineErr = f.engine.options(f.set)
-	serverErr = f.server.fill(f.set, &s)
-	notes, parallelErr := checkParallelFlags(f.set, s.engine)
-	s.notes = append(s.notes, notes...)
+	foreignNotes, foreignErr := foreign.Serve.Check(f.set)
+	options, engineNotes, engineErr := f.engine.options(f.set)
+	parallelNotes, parallelErr := checkParallelFlags(f.set, options)
+	s.engine, s.notes = options, slices.Concat(foreignNotes, keyNotes, engineNotes, parallelNotes)
+	serverErr := f.server.fill(f.set, &s)
 	return s, cmp.Or(foreignErr, engineErr, serverErr, parallelErr)
 }
 

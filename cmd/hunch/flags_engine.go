@@ -4,13 +4,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
+	"os"
 	"slices"
 	"strconv"
 
+	"github.com/mitchellh/go-homedir"
 	"github.com/spf13/pflag"
 
+	"hunch/cmd/hunch/internal/cmdline"
+	"hunch/cmd/hunch/internal/foreign"
 	"hunch/engine"
+)
+
+// These are vLLM's names for the formats that load, and for its ways to read the same weights.
+var (
+	int4Methods  = []string{"awq", "awq_marlin", "auto_awq", "gptq", "gptq_marlin", "auto_gptq", "compressed-tensors"}
+	otherLoaders = []string{"hf", "pt", "npcache", "mistral", "fastsafetensors", "instanttensor", "runai_streamer"}
 )
 
 // engineFlags are the flags that configure an engine. The engine checks their values.
@@ -22,6 +31,9 @@ type engineFlags struct {
 	syntheticAcceptance float64
 	noSpeculation       bool
 	prefixCaching       bool
+	context             contextLength
+
+	configOverrides, generationOverrides cmdline.Object
 }
 
 func (f *engineFlags) add(groups *flagGroups) {
@@ -31,16 +43,22 @@ func (f *engineFlags) add(groups *flagGroups) {
 	set.StringVar(&o.Model, "model", "", "a checkpoint's folder or Hugging Face name; may be given as the argument")
 	set.StringVar(&o.Revision, "revision", "", "branch, tag or commit of the model (default main)")
 	set.StringVar(&o.DownloadDir, "download-dir", "", "folder for downloads (default: the Hugging Face cache)")
+	addHubToken(set)
 	set.StringVar(&o.Tokenizer, "tokenizer", "", "a checkpoint whose tokenizer and chat template replace the model's")
+	set.StringVar(&o.TokenizerRevision, "tokenizer-revision", "", "branch, tag or commit of the tokenizer")
 	set.StringVar(&o.ChatTemplate, "chat-template", "", "a Jinja chat template, as a file or as its text")
+	set.Var(&f.configOverrides, "hf-overrides", "keys that replace those of the model's config.json")
 	set.StringVar(&f.generationConfig, "generation-config", "auto",
-		"auto applies the checkpoint's sampling defaults; vllm does not")
+		"sampling defaults: auto for the checkpoint's, vllm for none, or a folder with others")
+	set.Var(&f.generationOverrides, "override-generation-config", "sampling defaults that win over those")
 	set.Int64Var(&f.seed, "seed", 0, "makes requests without a seed repeat from run to run")
-	set.IntVar(&o.MaxLogprobs, "max-logprobs", engine.DefaultMaxLogprobs, "most alternatives to a token in a reply")
+	set.IntVar(&o.MaxLogprobs, "max-logprobs", engine.DefaultMaxLogprobs,
+		"most alternatives to a token in a reply; -1 is 1024")
 
 	set = groups.add("Speculation")
 	set.StringVar(&s.Model, "speculative-model", "",
 		"a draft model or MLP speculator, or ngram for lookup in the prompt and output")
+	set.StringVar(&s.Revision, "speculative-revision", "", "branch, tag or commit of the draft (default main)")
 	set.IntVar(&s.Tokens, "num-speculative-tokens", 0, fmt.Sprintf("longest draft (default %d; %d under fixed)",
 		engine.DefaultAdaptiveTokens, engine.DefaultSpeculativeTokens))
 	set.StringVar(&s.Policy, "speculative-policy", "adaptive",
@@ -63,8 +81,10 @@ func (f *engineFlags) add(groups *flagGroups) {
 		"share of the GPU's memory to use")
 	set.StringVar(&o.KVCacheDType, "kv-cache-dtype", "auto",
 		"auto (16 bits), fp8 or fp8_e4m3, or fp8_values (16-bit keys)")
-	set.Var((*tokenCount)(&o.MaxModelLen), "max-model-len",
-		"most tokens in a prompt and its output (default: the model's context, as far as the cache holds it)")
+	set.Var((*byteTotal)(&o.CacheBytes), "kv-cache-memory-bytes",
+		"most bytes of cache on a GPU (default: all the rest)")
+	set.Var(&f.context, "max-model-len",
+		"most tokens in a prompt and its output (default auto: the model's context, as far as the cache holds it)")
 	set.IntVar(&o.MaxNumSeqs, "max-num-seqs", engine.DefaultMaxNumSeqs, "most requests that run at once")
 	o.MaxNumBatchedTokens = engine.DefaultMaxNumBatchedTokens
 	set.Var((*tokenCount)(&o.MaxNumBatchedTokens), "max-num-batched-tokens", "most tokens in one step, drafts included")
@@ -82,10 +102,23 @@ func (f *engineFlags) add(groups *flagGroups) {
 		"accept each drafted token with this probability; needs --load-format dummy")
 }
 
-func (f *engineFlags) options(set *pflag.FlagSet) (engine.Options, error) {
-	o := f.parsed
+// addHubToken passes the token on in the environment, where every download looks. Bare, the flag asks for the default.
+func addHubToken(set *pflag.FlagSet) {
+	set.Func("hf-token", "the hub's `token` (default: $HF_TOKEN, or the saved login)", func(token string) error {
+		if _, err := strconv.ParseBool(token); err == nil || token == "" {
+			return nil
+		}
+		return cmp.Or(os.Setenv("HF_TOKEN", token), os.Unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+	})
+	set.Lookup("hf-token").NoOptDefVal = "true"
+}
+
+// options also returns a line for the log about each value that only vLLM tells from the default.
+func (f *engineFlags) options(set *pflag.FlagSet) (o engine.Options, notes []string, err error) {
+	o = f.parsed
 	s := &o.Speculation
-	o.IgnoreGenerationConfig = f.generationConfig == "vllm"
+	o.MaxModelLen = int(f.context.tokens)
+	o.ConfigOverrides = f.configOverrides.JSON()
 	o.NoPrefixCaching = o.NoPrefixCaching || !f.prefixCaching
 	if set.Changed("seed") {
 		o.Seed = &f.seed
@@ -97,38 +130,57 @@ func (f *engineFlags) options(set *pflag.FlagSet) (engine.Options, error) {
 	if slices.Contains(int4Methods, s.Quantization) {
 		s.Quantization = "" // The checkpoint says so itself.
 	}
+	notes, err = f.fillSampling(&o)
+	notes = append(notes, dropTuning(&o)...)
 
-	var err error
 	switch {
-	case f.generationConfig != "auto" && !o.IgnoreGenerationConfig:
-		err = fmt.Errorf("--generation-config %q is not supported: use auto or vllm", f.generationConfig)
 	case f.noSpeculation:
 		s.Model = ""
 	case set.Changed("num-speculative-tokens") && s.Tokens == 0:
 		err = errors.New("--num-speculative-tokens is 0: give at least 1, or to draft nothing pass --no-speculation")
 	}
-	return o, cmp.Or(err, requirePositive(set, "max-model-len", "max-num-seqs", "max-num-batched-tokens",
-		"gpu-memory-utilization", "block-size", "num-gpu-blocks-override", "speculative-max-model-len",
-		"speculative-disable-by-batch-size", "ngram-prompt-lookup-min", "max-logprobs", "step-timeout"))
+	if o.MaxLogprobs != -1 {
+		err = cmp.Or(err, requirePositive(set, "max-logprobs"))
+	}
+	return o, notes, cmp.Or(err, requirePositive(set, "max-model-len", "max-num-seqs", "max-num-batched-tokens",
+		"gpu-memory-utilization", "kv-cache-memory-bytes", "block-size", "num-gpu-blocks-override",
+		"speculative-max-model-len", "speculative-disable-by-batch-size", "ngram-prompt-lookup-min", "step-timeout"))
 }
 
-// tokenCount also reads vLLM's suffixes, which count in powers of 1,000 in lower case and of 1,024 in upper case.
-type tokenCount int
-
-func (c *tokenCount) Type() string   { return "tokens" }
-func (c *tokenCount) String() string { return strconv.Itoa(int(*c)) }
-
-func (c *tokenCount) Set(text string) error {
-	last := max(len(text)-1, 0)
-	unit, hasUnit := map[string]float64{"k": 1e3, "K": 1 << 10, "m": 1e6, "M": 1 << 20}[text[last:]]
-	if hasUnit {
-		text = text[:last]
+func (f *engineFlags) fillSampling(o *engine.Options) (notes []string, err error) {
+	switch f.generationConfig {
+	case "auto":
+	case "vllm":
+		o.IgnoreGenerationConfig = true
+	default:
+		if o.GenerationConfig, err = homedir.Expand(f.generationConfig); err != nil {
+			return nil, fmt.Errorf("--generation-config: %w", err)
+		}
 	}
-	count, err := strconv.ParseFloat(text, 64)
-	count *= max(unit, 1)
-	if err != nil || !(math.Abs(count) <= math.MaxInt32) || !hasUnit && count != math.Trunc(count) {
-		return errors.New("it must be a whole number, such as 32768 or 32K")
+	o.GenerationOverrides = f.generationOverrides.JSON()
+	others := f.generationOverrides.Fields()
+	for _, key := range []string{"temperature", "top_k", "top_p", "min_p", "repetition_penalty", "max_new_tokens"} {
+		delete(others, key)
 	}
-	*c = tokenCount(math.Round(count))
-	return nil
+	return foreign.Serve.CheckKeys("override-generation-config", others)
+}
+
+// dropTuning puts the default in place of values that make no difference to any answer.
+func dropTuning(o *engine.Options) (notes []string) {
+	note := func(flag string, value any, reason string) {
+		notes = append(notes, fmt.Sprintf("--%s %v has no effect: %s", flag, value, reason))
+	}
+	if slices.Contains(otherLoaders, o.LoadFormat) {
+		note("load-format", o.LoadFormat, "Hunch has one loader, for Hugging Face's files")
+		o.LoadFormat = "auto"
+	}
+	if o.KVCacheDType == "float16" || o.KVCacheDType == "bfloat16" {
+		note("kv-cache-dtype", o.KVCacheDType, "a cache of 16 bits is always float16")
+		o.KVCacheDType = "auto"
+	}
+	if o.BlockSize == 1 || o.BlockSize == 8 {
+		note("block-size", o.BlockSize, "a block has a multiple of 16 tokens")
+		o.BlockSize = 0
+	}
+	return notes
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"os"
 	"slices"
@@ -37,7 +36,10 @@ type serverFlags struct {
 	certFile, keyFile   string
 	origins             []string
 
-	autoToolChoice, noStats        bool
+	rootPath, tracesEndpoint string
+	log                      logFlags
+
+	autoToolChoice                 bool
 	clientTimeout, shutdownTimeout seconds
 }
 
@@ -47,18 +49,23 @@ func (f *serverFlags) add(groups *flagGroups) {
 	set := groups.add("API")
 	set.StringVar(&f.host, "host", "127.0.0.1", "address to listen on")
 	set.Uint16Var(&f.port, "port", 8000, "port to listen on; 0 picks a free one")
+	set.StringVar(&f.rootPath, "root-path", "", "a prefix under which every route also answers, for a proxy")
 	set.StringArrayVar(&o.ModelNames, "served-model-name", nil, "the model's `names` in the API (default: as given)")
 	addChoice(set, &o.ToolCalls, "tool-call-parser", toolCallParsers, "how the model writes tool calls")
 	set.BoolVar(&f.autoToolChoice, "enable-auto-tool-choice", false, "implied by --tool-call-parser, which it needs")
 	addChoice(set, &o.SplitReasoning, "reasoning-parser", reasoningParsers, "move <think> blocks to reasoning_content")
 	addChoice(set, &o.RequestMetrics, "per-request-spec-decode-metrics", requestMetrics,
 		"figures of speculation in each reply")
-	set.BoolVar(&f.noStats, "disable-log-stats", false, "log no periodic line of throughput")
+
+	set = groups.add("Logs and traces")
+	f.log.add(set)
+	set.StringVar(&f.tracesEndpoint, "otlp-traces-endpoint", "", "send OpenTelemetry spans to this collector")
 	set.Uint16Var(&f.profilingPort, "profiling-port", 0, "serve Go's profiles on this port of loopback (default: none)")
 
 	set = groups.add("Access")
 	set.StringArrayVar(&o.APIKeys, "api-key", nil, "`keys` of which a request needs one (default: $VLLM_API_KEY)")
-	set.StringVar(&o.AdminAPIKey, "admin-api-key", "", "the key of /admin (default: /admin answers only on loopback)")
+	set.StringVar(&o.AdminAPIKey, "admin-api-key", "",
+		"the key of /admin and /reset_prefix_cache (default: they answer only on loopback)")
 	set.StringArrayVar(&f.origins, "allowed-origins", nil,
 		"`origins` of web pages that may call the API, or * (default: none)")
 	set.StringVar(&f.certFile, "ssl-certfile", "", "serve HTTPS with this PEM certificate")
@@ -78,7 +85,8 @@ func (f *serverFlags) add(groups *flagGroups) {
 func (f *serverFlags) fill(set *pflag.FlagSet, s *settings) error {
 	s.api, s.address = f.parsed, net.JoinHostPort(f.host, strconv.Itoa(int(f.port)))
 	s.api.ClientTimeout, s.shutdownTimeout = time.Duration(f.clientTimeout), time.Duration(f.shutdownTimeout)
-	s.logStats = !f.noStats
+	s.rootPath, s.tracesEndpoint = f.rootPath, f.tracesEndpoint
+	f.log.fill(s)
 	if set.Changed("profiling-port") {
 		s.profilingPort = &f.profilingPort
 	}
@@ -126,32 +134,4 @@ func readCertificate(certFile, keyFile string) (*tls.Config, error) {
 		return nil, fmt.Errorf("--ssl-certfile and --ssl-keyfile must be a PEM certificate and its key: %w", err)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
-}
-
-// addChoice adds a flag that takes one of the keys of values.
-func addChoice[T any](set *pflag.FlagSet, target *T, name string, values map[string]T, usage string) {
-	keys := strings.Join(slices.Sorted(maps.Keys(values)), ", ")
-	set.Func(name, usage+"; the `name` is one of "+keys, func(key string) error {
-		value, known := values[key]
-		if !known {
-			return errors.New("only these are supported: " + keys)
-		}
-		*target = value
-		return nil
-	})
-}
-
-// seconds is a bare number, as in vLLM's flags.
-type seconds time.Duration
-
-func (s *seconds) Type() string   { return "seconds" }
-func (s *seconds) String() string { return fmt.Sprint(time.Duration(*s).Seconds()) }
-
-func (s *seconds) Set(text string) error {
-	d, err := time.ParseDuration(text + "s")
-	if _, notNumber := strconv.ParseFloat(text, 64); err != nil || notNumber != nil || d < 0 {
-		return errors.New("it must be a number of seconds")
-	}
-	*s = seconds(d)
-	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"hunch/engine"
 	"hunch/server"
 )
@@ -53,32 +55,34 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 		{"speculative-policy", "fixed"}, {"speculative-max-model-len", "1000"}, {"ngram-prompt-lookup-min", "1"},
 		{"ngram-prompt-lookup-max", "6"}, {"synthetic-acceptance", "0"}, {"speculative-model-quantization", "int4"},
 		{"speculative-disable-by-batch-size", "9"}, {"max-logprobs", "7"}, {"step-timeout", "90"},
+		{"tokenizer-revision", "2"}, {"speculative-revision", "3"}, {"kv-cache-memory-bytes", "8G"},
 
 		{"host", "::1"}, {"port", "81"}, {"served-model-name", "a,b"}, {"tool-call-parser", "llama3_json"},
 		{"reasoning-parser", "qwen3"}, {"per-request-spec-decode-metrics", "detailed"}, {"api-key", "k=="},
 		{"admin-api-key", "0123"}, {"allowed-origins", "https://app.example"}, {"max-body-bytes", "11"},
 		{"max-choices", "12"}, {"max-stop-strings", "13"}, {"max-concurrent-requests", "14"},
-		{"client-timeout", "0.5"}, {"shutdown-timeout", "0"},
+		{"client-timeout", "0.5"}, {"shutdown-timeout", "0"}, {"root-path", "/llm"}, {"log-level", "WARNING"},
+		{"otlp-traces-endpoint", "127.0.0.1:4317"},
 	}
 	want := settings{
 		engine: engine.Options{
 			Model: "m", Revision: "1.10", DownloadDir: "d", Tokenizer: "t", ChatTemplate: "c",
-			IgnoreGenerationConfig: true,
-			Device:                 "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
+			IgnoreGenerationConfig: true, TokenizerRevision: "2", CacheBytes: 8 << 30,
+			Device: "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
 			KVCacheDType: "fp8_e4m3", MaxModelLen: 32768, MaxNumSeqs: 200, MaxNumBatchedTokens: 1500,
 			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77, MaxLogprobs: 7, StepTimeout: 90 * time.Second,
 			Speculation: engine.Speculation{
 				Model: "draft", Tokens: 3, Policy: "fixed", MaxModelLen: 1000, LookupMin: 1, LookupMax: 6,
-				SyntheticAcceptance: new(0.0), Quantization: "int4", DisableByBatchSize: 9,
+				SyntheticAcceptance: new(0.0), Quantization: "int4", DisableByBatchSize: 9, Revision: "3",
 			},
 		},
 		api: server.Options{
 			ModelNames: []string{"a,b"}, ToolCalls: server.Llama3JSON, SplitReasoning: true,
 			RequestMetrics: server.DetailedMetrics, APIKeys: []string{"k=="}, AdminAPIKey: "0123",
 			AllowedOrigins: []string{"https://app.example"}, MaxBodyBytes: 11, MaxChoices: 12, MaxStopStrings: 13,
-			MaxConcurrentRequests: 14, ClientTimeout: time.Second / 2,
+			MaxConcurrentRequests: 14, ClientTimeout: time.Second / 2, AccessLog: true,
 		},
-		address: "[::1]:81",
+		address: "[::1]:81", rootPath: "/llm", logLevel: zerolog.WarnLevel, tracesEndpoint: "127.0.0.1:4317",
 	}
 	spell := func(prefix, dash, equals string) (text string) {
 		for _, value := range values {
@@ -204,14 +208,16 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"--max-model-len=":             "whole number",
 		"--shutdown-timeout=5m":        "number of seconds",
 		"--num-speculative-tokens=0":   "--no-speculation",
-		"--generation-config=folder":   "use auto or vllm",
+		"--max-model-len=-2":           "--max-model-len is -2",
+		"--max-logprobs=-2":            "--max-logprobs is -2",
+		"--log-level=loud":             "must be debug, info",
 		"--api-key=":                   "--api-key is empty",
 		"--admin-api-key=":             "--admin-api-key is empty",
 		"--allowed-origins=[*]":        "JSON list",
 		"--ssl-keyfile=key.pem":        "needs --ssl-certfile",
 		"--ssl-certfile=absent.pem":    "absent.pem",
 		"--enable-auto-tool-choice":    "needs --tool-call-parser",
-		"--tool-call-parser=mistral":   "hermes, llama3_json",
+		"--tool-call-parser=glm45":     "hermes, llama3_json",
 
 		"--enable-lora":      "no LoRA",
 		"--lora-modules a=b": "no LoRA",
@@ -231,29 +237,13 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}
 }
 
-func TestFlagsWithoutEffectSaySo(t *testing.T) {
-	for _, flag := range []string{
-		"--disable-frontend-multiprocessing", "--use-v2-block-manager", "--distributed-executor-backend=mp",
-		"--trust-remote-code", "--enforce-eager", "--dtype=half", "--quantization=awq_marlin",
-		"--pipeline-parallel-size=1",
-		"--enable-chunked-prefill", "--disable-log-requests",
-	} {
-		got, want := parse(t, "m "+flag), parse(t, "m")
-		name, _, _ := strings.Cut(flag, "=")
-		if len(got.notes) != 1 || !strings.HasPrefix(got.notes[0], name+" has no effect") {
-			t.Errorf("%s logs %q", flag, got.notes)
-		}
-		got.notes = nil
-		expect(t, flag, got, want)
-	}
-}
-
 func TestDocsListEveryFlag(t *testing.T) {
 	page, err := os.ReadFile("../../docs/flags.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	_, flags, _ := strings.Cut(newServeCommand(nil).UsageString(), "\nModel:\n")
+	flags, _, _ = strings.Cut(flags, "\nThe other flags of vLLM")
 	if flags == "" || !strings.Contains(string(page), "```text\nModel:\n"+flags+"```\n") {
 		t.Error("docs/flags.md must end in the flags as `hunch serve --help` prints them")
 	}

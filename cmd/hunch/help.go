@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"hunch/cmd/hunch/internal/foreign"
 )
 
 // flagGroups are a command's flags under the headings of its help.
@@ -22,6 +26,35 @@ func (g *flagGroups) add(title string) *pflag.FlagSet {
 	set.SortFlags = false
 	*g = append(*g, flagGroup{title, set})
 	return set
+}
+
+// addForeignFlags keeps vLLM's flags out of the help, unless that is asked for as in vLLM, with --help=all.
+func addForeignFlags(cmd *cobra.Command, table foreign.Table) (names []string) {
+	help := new(helpFlag)
+	cmd.Flags().VarPF(help, "help", "h", "print this help").NoOptDefVal = "true"
+	usage := cmd.UsageFunc()
+	cmd.SetUsageFunc(func(cmd *cobra.Command) error {
+		rest := "\nThe other flags of vLLM are taken without effect, or refused by name: --help=all lists them.\n"
+		if help.all {
+			rest = "\nThe other flags of vLLM:\n" + table.Usage()
+		}
+		usageErr := usage(cmd)
+		_, err := io.WriteString(cmd.OutOrStderr(), rest)
+		return cmp.Or(usageErr, err)
+	})
+	return table.Add(cmd.Flags())
+}
+
+// helpFlag is a switch to cobra, and also takes a word.
+type helpFlag struct{ on, all bool }
+
+func (h *helpFlag) Type() string   { return "bool" }
+func (h *helpFlag) String() string { return strconv.FormatBool(h.on) }
+
+func (h *helpFlag) Set(word string) error {
+	on, err := strconv.ParseBool(word)
+	h.on, h.all = on || err != nil, err != nil
+	return nil
 }
 
 // attach gives a command the flags and their help.

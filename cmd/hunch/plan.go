@@ -8,11 +8,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"hunch/engine"
 )
 
 // planFlags make `hunch serve` print its memory plan and exit.
 type planFlags struct {
+	set       *pflag.FlagSet
 	dryRun    bool
 	gpuMemory byteCount
 }
@@ -20,14 +23,14 @@ type planFlags struct {
 func (f *planFlags) add(groups *flagGroups) {
 	set := groups.add("Planning")
 	set.BoolVar(&f.dryRun, "dry-run", false, "read only configurations, print how the memory would be used, and exit")
-	set.Var(&f.gpuMemory, "gpu-memory", "with --dry-run, plan for a GPU that is not there, such as 40GiB")
+	set.Var(sizeOrShare{&f.gpuMemory, f.set}, "gpu-memory",
+		"with --dry-run, plan for a GPU that is not there, such as 40GiB")
 }
 
-func (f *planFlags) run(ctx context.Context, options engine.Options, out, log io.Writer) error {
+func (f *planFlags) run(ctx context.Context, options engine.Options, out io.Writer) error {
 	if !f.dryRun {
 		return errors.New("--gpu-memory only plans: add --dry-run, or limit a real GPU with --gpu-memory-utilization")
 	}
-	options.Logger, options.Progress = newLogger(log)
 	plan, err := engine.PlanMemory(ctx, options, engine.PlanOptions{GPUMemory: int64(f.gpuMemory)})
 	if err != nil {
 		return err
@@ -63,6 +66,19 @@ func describePlan(p engine.Plan, o engine.Options) string {
 		fmt.Fprintf(&text, ", or %d with the draft's cache", p.FullDraftingSequences)
 	}
 	return text.String() + "\n"
+}
+
+// sizeOrShare also takes a share, since to vLLM --gpu-memory is short for --gpu-memory-utilization.
+type sizeOrShare struct {
+	*byteCount
+	set *pflag.FlagSet
+}
+
+func (s sizeOrShare) Set(text string) error {
+	if share, err := strconv.ParseFloat(text, 64); err == nil && share > 0 && share <= 1 {
+		return s.set.Set("gpu-memory-utilization", text)
+	}
+	return s.byteCount.Set(text)
 }
 
 // byteCount is a size with its unit.

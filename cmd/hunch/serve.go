@@ -6,14 +6,13 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
-	"github.com/mattn/go-isatty"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"hunch/cmd/hunch/internal/site"
+	"hunch/cmd/hunch/internal/tracing"
 	"hunch/engine"
 	"hunch/internal/metrics"
 	"hunch/server"
@@ -33,9 +32,25 @@ type settings struct {
 	tls             *tls.Config // nil for plain HTTP
 	shutdownTimeout time.Duration
 	profilingPort   *uint16
+	rootPath        string
+	tracesEndpoint  string
+	logLevel        zerolog.Level
 	logStats        bool
 	// notes are for the log.
 	notes []string
+}
+
+func (s settings) logNotes(logger zerolog.Logger) {
+	for _, note := range s.notes {
+		logger.Info().Msg(note)
+	}
+}
+
+// loggedEngine is for the commands that open an engine without serving it.
+func (s settings) loggedEngine(log io.Writer) engine.Options {
+	s.engine.Logger, s.engine.Progress = newLogger(log, s.logLevel)
+	s.logNotes(s.engine.Logger)
+	return s.engine
 }
 
 func newServeCommand(run func(ctx context.Context, s settings, log io.Writer) error) *cobra.Command {
@@ -47,44 +62,37 @@ func newServeCommand(run func(ctx context.Context, s settings, log io.Writer) er
   hunch serve Qwen/Qwen3-0.6B --tool-call-parser hermes --reasoning-parser qwen3
   hunch serve --config hunch.yaml --host 0.0.0.0 --api-key "$KEY"`,
 	}
-	var plan planFlags
+	plan := planFlags{set: cmd.Flags()}
 	flags := addServeFlags(cmd, plan.add)
+	markListsGreedy(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := flags.settings(args)
 		if err != nil {
 			return err
 		}
-		if plan != (planFlags{}) {
-			return plan.run(cmd.Context(), s.engine, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		if plan.dryRun || plan.gpuMemory != 0 {
+			return plan.run(cmd.Context(), s.loggedEngine(cmd.ErrOrStderr()), cmd.OutOrStdout())
 		}
 		return run(cmd.Context(), s, cmd.ErrOrStderr())
 	}
 	return cmd
 }
 
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && isatty.IsTerminal(file.Fd())
-}
-
-// newLogger writes lines and progress bars on a terminal. Elsewhere everything is JSON, progress included.
-func newLogger(out io.Writer) (logger zerolog.Logger, progress io.Writer) {
-	logger = zerolog.New(out).Level(zerolog.InfoLevel).With().Timestamp().Logger()
-	if isTerminal(out) {
-		return logger.Output(zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly}), out
-	}
-	return logger, logger
-}
-
 // serve returns nil when ctx ends, and the cause if the engine or the listener fails first.
 func serve(ctx context.Context, s settings, out io.Writer) error {
-	logger, progress := newLogger(out)
+	logger, progress := newLogger(out, s.logLevel)
 	s.engine.Logger, s.engine.Progress, s.api.Logger = logger, progress, logger
-	for _, note := range s.notes {
-		logger.Info().Msg(note)
+	s.logNotes(logger)
+	spans, flush, err := tracing.Start(ctx, s.tracesEndpoint, logger)
+	if err != nil {
+		return err
 	}
+	defer flush()
+	s.api.TracerProvider = spans
 	// Before the engine opens, so that a port in use does not cost a download and a load to find out.
-	web, err := site.Listen(s.address, s.tls, s.api.ClientTimeout, logger)
+	web, err := site.Listen(site.Options{
+		Address: s.address, RootPath: s.rootPath, TLS: s.tls, HeaderTimeout: s.api.ClientTimeout, Logger: logger,
+	})
 	if err != nil {
 		return err
 	}

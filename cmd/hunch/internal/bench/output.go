@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
@@ -21,6 +23,8 @@ type Output struct {
 	ProgressBar    bool
 
 	JSON, Report, Plot string
+	// Append keeps what the file of JSON holds, and adds the result as a line.
+	Append bool
 	// Trace is written by [Offline] alone.
 	Trace string
 
@@ -52,7 +56,17 @@ func (o *Output) Prepare() error {
 // Show prints a result and writes its files.
 func (o *Output) Show(r result.Result) error {
 	r.Print(o.Stdout)
-	return errors.Join(o.write(o.JSON, r.Encode), o.write(o.Report, r.Report), o.write(o.Plot, r.Plot))
+	encode := func() ([]byte, error) { return o.encode(r) }
+	return errors.Join(o.write(o.JSON, encode), o.write(o.Report, r.Report), o.write(o.Plot, r.Plot))
+}
+
+func (o *Output) encode(r result.Result) ([]byte, error) {
+	line, err := r.Encode()
+	if info, missing := os.Stat(o.JSON); err != nil || !o.Append || missing != nil || info.Size() == 0 {
+		return line, err
+	}
+	earlier, err := os.ReadFile(o.JSON)
+	return slices.Concat(bytes.TrimRight(earlier, "\r\n"), []byte("\n"), line), err
 }
 
 func (o *Output) write(path string, content func() ([]byte, error)) error {
@@ -61,7 +75,7 @@ func (o *Output) write(path string, content func() ([]byte, error)) error {
 	}
 	data, err := content()
 	if err == nil {
-		err = os.WriteFile(path, data, 0o666)
+		err = result.WriteFile(path, data)
 	}
 	if err == nil {
 		fmt.Fprintln(o.Stderr, "Wrote", path)

@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
@@ -25,12 +26,16 @@ type Serve struct {
 	MaxModelLen int
 	// Patience is how long the server may take to come up.
 	Patience time.Duration
+	// Variables are a JSON object for the chat template.
+	Variables json.RawMessage
+	// Insecure takes any TLS certificate.
+	Insecure bool
 }
 
 // Run adds its setup and figures to r.
 func (b Serve) Run(ctx context.Context, r result.Result, out *Output) error {
 	server := &b.Server
-	server.Client, server.Sampling = load.NewClient(), b.Sampling
+	server.Client, server.Sampling = load.NewClient(b.Insecure), b.Sampling
 	defer server.Client.CloseIdleConnections()
 	card, err := server.Card(ctx, b.Patience)
 	if err != nil {
@@ -53,6 +58,9 @@ func (b Serve) Run(ctx context.Context, r result.Result, out *Output) error {
 	outcomes := load.Run(ctx, server.Complete, set.Requests, b.Plan, ended)
 	stop()
 	r.Figures = new(b.Measures.Sum(outcomes, load.Span(outcomes)))
+	if server.KeepText {
+		r.Detail(outcomes)
+	}
 	r.Acceptance, r.Phases = server.Metrics(context.WithoutCancel(ctx)).Since(before)
 	return out.finish(ctx, r)
 }
@@ -63,6 +71,9 @@ func (b Serve) draw(ctx context.Context, card load.Card, r *result.Result, progr
 		return dataset.Set{}, err
 	}
 	checkpoint := load.NewCheckpoint(ctx, cmp.Or(b.Tokenizer, card.Root, card.ID), progress)
+	if checkpoint.Variables = b.Variables; b.Server.Chat {
+		checkpoint.Variables = b.Server.Extra["chat_template_kwargs"]
+	}
 	data.Tokenizer, data.Context, data.ForChat = checkpoint, cmp.Or(b.MaxModelLen, card.MaxModelLen), b.Server.Chat
 	if data.Kind == dataset.Random {
 		if data.Vocabulary, err = checkpoint.Vocabulary(); err != nil && b.Tokenizer != "" {
@@ -76,6 +87,10 @@ func (b Serve) draw(ctx context.Context, card load.Card, r *result.Result, progr
 	if err == nil && set.Distinct < len(set.Requests) {
 		r.Notes = append(r.Notes, fmt.Sprintf("The data has only %d prompts, so they repeat, which a prefix cache "+
 			"makes cheaper.", set.Distinct))
+	}
+	if set.Inexact > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("%d prompts could not be given the length that was asked for, which "+
+			"counts the chat template.", set.Inexact))
 	}
 	return set, err
 }

@@ -68,5 +68,7 @@ func unavailable(w http.ResponseWriter, r *http.Request, why string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Retry-After", "5")
 	w.WriteHeader(http.StatusServiceUnavailable)
-	fmt.Fprintf(w, `{"error":{"message":%q,"type":"ServiceUnavailableError","param":null,"code":503}}`+"\n", why)
+	// With the outer type, Anthropic's clients read it as well as OpenAI's.
+	const form = `{"type":"error","error":{"message":%q,"type":"ServiceUnavailableError","param":null,"code":503}}`
+	fmt.Fprintf(w, form+"\n", why)
 }

@@ -8,6 +8,8 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -30,21 +32,32 @@ type Site struct {
 	failed chan error
 }
 
-// Listen starts to answer probes. It serves plain HTTP if secure is nil.
-func Listen(address string, secure *tls.Config, headerTimeout time.Duration, logger zerolog.Logger) (*Site, error) {
-	listener, err := net.Listen("tcp", address)
+// Options configure a [Site].
+type Options struct {
+	Address string
+	// RootPath is a prefix that a proxy may have left on a request's path.
+	RootPath string
+	// TLS is nil for plain HTTP.
+	TLS           *tls.Config
+	HeaderTimeout time.Duration
+	Logger        zerolog.Logger
+}
+
+// Listen starts to answer probes.
+func Listen(o Options) (*Site, error) {
+	listener, err := net.Listen("tcp", o.Address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another --port or --host", err)
 	}
 	s := &Site{Loopback: listener.Addr().(*net.TCPAddr).IP.IsLoopback(), failed: make(chan error, 1)}
 	s.web = &http.Server{
-		Handler:           &s.gate,
-		TLSConfig:         secure,
-		ReadHeaderTimeout: headerTimeout,
+		Handler:           underRoot(o.RootPath, &s.gate),
+		TLSConfig:         o.TLS,
+		ReadHeaderTimeout: o.HeaderTimeout,
 		IdleTimeout:       idleTimeout,
-		ErrorLog:          log.New(logger, "", 0),
+		ErrorLog:          log.New(o.Logger, "", 0),
 	}
-	if secure == nil {
+	if o.TLS == nil {
 		s.URL = "http://" + listener.Addr().String()
 		go func() { s.failed <- s.web.Serve(listener) }()
 	} else {
@@ -52,6 +65,21 @@ func Listen(address string, secure *tls.Config, headerTimeout time.Duration, log
 		go func() { s.failed <- s.web.ServeTLS(listener, "", "") }()
 	}
 	return s, nil
+}
+
+// underRoot takes the root off before anything reads the path, so that a route has one guard under both of its names.
+func underRoot(root string, routes http.Handler) http.Handler {
+	if root = path.Join("/", root); root == "/" {
+		return routes
+	}
+	stripped := http.StripPrefix(root, routes)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, root+"/") {
+			stripped.ServeHTTP(w, r)
+		} else {
+			routes.ServeHTTP(w, r)
+		}
+	})
 }
 
 // Failed gives the error with which the listener stopped.

@@ -63,6 +63,8 @@ type Options struct {
 	Vocabulary, Context int
 	// ForChat says that the requests go to a chat route, which applies the template itself.
 	ForChat bool
+	// NoTemplate sends a record's prompt to a completion as it is.
+	NoTemplate bool
 }
 
 // Set is the requests of a benchmark.
@@ -73,6 +75,8 @@ type Set struct {
 	// Distinct counts the requests of the first lap. Hash covers every prompt and output length.
 	Distinct int
 	Hash     string
+	// Inexact counts the random chats whose length is not the one that was drawn for them.
+	Inexact int
 }
 
 var defaultOutputLens = map[string]int{Random: 128, Builtin: 256, InstructCoder: 200, SpecBench: 256, Custom: 256}
@@ -109,42 +113,6 @@ func Load(o Options) (set Set, err error) {
 
 func (o Options) stream(purpose uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(uint64(o.Seed), purpose))
-}
-
-func (o Options) random() (set Set, err error) {
-	draw := func(random *rand.Rand, count int) []int32 {
-		ids := make([]int32, count)
-		for i := range ids {
-			ids[i] = random.Int32N(int32(o.Vocabulary))
-		}
-		return ids
-	}
-	vary := func(random *rand.Rand, length int) int {
-		if length == UntilEOS {
-			return length
-		}
-		spread := int(math.Round(float64(length) * o.RangeRatio))
-		return max(1, length-spread+random.IntN(2*spread+1))
-	}
-	add := func(to *[]Request, ids []int32, outputLen int) {
-		r := Request{IDs: ids}
-		if err == nil && o.ForChat {
-			r.Text, err = o.Tokenizer.Decode(ids)
-		}
-		if err == nil {
-			r.MaxTokens, err = o.maxTokens(r, outputLen)
-		}
-		*to = append(*to, r)
-	}
-	random, warming := o.stream(0), o.stream(1)
-	prefix := draw(random, o.PrefixLen)
-	for range o.Count {
-		add(&set.Requests, slices.Concat(prefix, draw(random, vary(random, o.InputLen))), vary(random, o.OutputLen))
-	}
-	for range o.Warmups {
-		add(&set.Warmups, draw(warming, o.InputLen), o.warmupLen())
-	}
-	return set, err
 }
 
 func (o Options) warmupLen() int {
@@ -258,7 +226,7 @@ func (o Options) encode(text string) ([]int32, error) {
 	if o.ForChat && o.Kind != ShareGPT {
 		return nil, nil
 	}
-	return o.Tokenizer.Encode(text, o.Kind != ShareGPT)
+	return o.Tokenizer.Encode(text, o.Kind != ShareGPT && !o.NoTemplate)
 }
 
 // maxTokens spells out "no limit" for a completion, where a server would otherwise stop at its default of 16.

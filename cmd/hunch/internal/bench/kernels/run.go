@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"os"
 
+	"hunch/cmd/hunch/internal/bench/result"
 	"hunch/internal/hub"
 	"hunch/internal/model"
 	"hunch/kernels"
@@ -59,5 +59,5 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(b.JSON, append(text, '\n'), 0o666)
+	return result.WriteFile(b.JSON, append(text, '\n'))
 }

@@ -138,7 +138,10 @@ func (e *Engine) complete(ctx context.Context, tick func(), request engine.Reque
 		}
 		if tick(); delta.Finish != "" {
 			u := delta.Usage
-			return Reply{u.PromptTokens, u.CompletionTokens, string(delta.Finish), u.DraftTokens, u.AcceptedTokens}, nil
+			return Reply{
+				InputTokens: u.PromptTokens, OutputTokens: u.CompletionTokens, Finish: string(delta.Finish),
+				Drafted: u.DraftTokens, Accepted: u.AcceptedTokens,
+			}, nil
 		}
 	}
 }

@@ -41,6 +41,8 @@ type Figures struct {
 	// Acceptance is nil unless something is known to have been drafted, and Phases unless the engine's times are.
 	*Acceptance
 	Phases *Phases `json:"step_seconds,omitempty"`
+	// Details is nil unless [Figures.Detail] was called.
+	*Details
 }
 
 // Spread has "mean", "median", "std", "max", and percentiles such as "p99".

@@ -30,6 +30,8 @@ type Reply struct {
 	Finish                    string
 	// Drafted and Accepted are known only from an engine.
 	Drafted, Accepted int
+	// Text is known only under Server.KeepText.
+	Text string
 }
 
 // Outcome is the fate of one request. Times count from the start of its run.

@@ -179,7 +179,7 @@ func TestAKeptConnectionThatIsClosedIsNoFailure(t *testing.T) {
 	}))
 	defer web.Close()
 	address, _ := url.Parse(web.URL)
-	server := Server{Client: NewClient(), URL: address, Timeout: time.Minute}
+	server := Server{Client: NewClient(false), URL: address, Timeout: time.Minute}
 	outcomes := Run(t.Context(), server.Complete, numbered(4), AtOnce(1), nil)
 	if f := (Measures{}).Sum(outcomes, time.Second); f.Completed != 4 {
 		t.Errorf("failures: %v", f.Errors)
@@ -261,7 +261,7 @@ func BenchmarkThousandStreams(b *testing.B) {
 	}))
 	defer web.Close()
 	address, _ := url.Parse(web.URL)
-	server := Server{Client: NewClient(), URL: address, Timeout: time.Minute}
+	server := Server{Client: NewClient(false), URL: address, Timeout: time.Minute}
 	for b.Loop() {
 		outcomes := Run(b.Context(), server.Complete, numbered(streams), AtOnce(0), nil)
 		f := Measures{Percentiles: []float64{99}}.Sum(outcomes, Span(outcomes))

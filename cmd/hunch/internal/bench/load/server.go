@@ -5,13 +5,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,20 +31,27 @@ type Server struct {
 	APIKey   string
 	Model    string
 	Sampling Sampling
+	// Header is sent with every request, and Extra in each body. Both win over what would be there.
+	Header http.Header
+	Extra  map[string]json.RawMessage
+	// KeepText fills in each reply's text.
+	KeepText bool
 	// Timeout bounds a whole request.
 	Timeout time.Duration
 }
 
 // NewClient keeps a connection for every stream that has been open at once, so that no later request pays for one.
-func NewClient() *http.Client {
+func NewClient(insecure bool) *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.DisableCompression = 0, 1<<16, true
+	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: insecure}
 	return &http.Client{Transport: transport}
 }
 
 const (
 	maxEventBytes   = 16 << 20
 	maxRefusalBytes = 300
+	shortestSecret  = 7
 )
 
 // send returns a successful response.
@@ -57,6 +67,8 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (*ht
 	if s.APIKey != "" {
 		request.Header.Set("Authorization", "Bearer "+s.APIKey)
 	}
+	maps.Copy(request.Header, s.Header)
+	request.Host = cmp.Or(s.Header.Get("Host"), request.Host)
 	response, err := s.Client.Do(request)
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the URL, which may hold a secret
@@ -74,7 +86,13 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (*ht
 // excerpt makes a server's words fit to keep: short, on one line, and without a secret that they may repeat.
 func (s Server) excerpt(text string) string {
 	password, _ := s.URL.User.Password()
-	for _, secret := range []string{s.APIKey, password, s.URL.RawQuery} {
+	secrets := []string{s.APIKey, password, s.URL.RawQuery}
+	for name := range s.Header {
+		// Hiding a header's 1 or true would only garble the words.
+		isPlain := func(word string) bool { return len(word) < shortestSecret }
+		secrets = append(secrets, slices.DeleteFunc(strings.Fields(s.Header.Get(name)), isPlain)...)
+	}
+	for _, secret := range secrets {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "***")
 		}
@@ -117,6 +135,9 @@ func (s Server) body(r dataset.Request) ([]byte, error) {
 	if s.Sampling.IgnoreEOS {
 		body["ignore_eos"] = true
 	}
+	for key, value := range s.Extra {
+		body[key] = value
+	}
 	return json.Marshal(body)
 }
 
@@ -151,6 +172,7 @@ type chunk struct {
 			Role, Content, Reasoning string
 			ReasoningContent         string `json:"reasoning_content"`
 		}
+		Text   string
 		Finish string `json:"finish_reason"`
 	}
 	Usage *struct {
@@ -166,6 +188,7 @@ func (s Server) read(stream io.Reader, tick func()) (reply Reply, err error) {
 	lines := bufio.NewScanner(stream)
 	lines.Buffer(nil, maxEventBytes)
 	counted := false
+	var text strings.Builder
 	for lines.Scan() {
 		data, isEvent := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
 		if data = bytes.TrimSpace(data); !isEvent || string(data) == "[DONE]" {
@@ -187,7 +210,10 @@ func (s Server) read(stream io.Reader, tick func()) (reply Reply, err error) {
 		if d := choice.Delta; d.Role == "" || cmp.Or(d.Content, d.Reasoning, d.ReasoningContent, choice.Finish) != "" {
 			tick()
 		}
-		reply.Finish = cmp.Or(choice.Finish, reply.Finish)
+		if reply.Finish = cmp.Or(choice.Finish, reply.Finish); s.KeepText {
+			text.WriteString(choice.Text + choice.Delta.Content)
+			reply.Text = text.String()
+		}
 	}
 	switch {
 	case lines.Err() != nil:

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"sync"
@@ -12,7 +13,11 @@ import (
 )
 
 // Checkpoint is the tokenizer and chat template of a server's model. They are fetched only once they are needed.
-type Checkpoint struct{ load func() (loaded, error) }
+type Checkpoint struct {
+	// Variables are a JSON object for the template.
+	Variables json.RawMessage
+	load      func() (loaded, error)
+}
 
 type loaded struct {
 	tokenizer *tokenizer.Tokenizer
@@ -21,7 +26,7 @@ type loaded struct {
 
 // NewCheckpoint takes a folder or a Hugging Face name.
 func NewCheckpoint(ctx context.Context, name string, progress io.Writer) Checkpoint {
-	return Checkpoint{sync.OnceValues(func() (l loaded, err error) {
+	return Checkpoint{load: sync.OnceValues(func() (l loaded, err error) {
 		dir, err := hub.Resolve(ctx, name, hub.Options{SkipWeights: true, Progress: progress})
 		if err == nil {
 			l.tokenizer, err = tokenizer.Load(dir)
@@ -50,7 +55,7 @@ func (c Checkpoint) Encode(text string, asChat bool) ([]int32, error) {
 	l, err := c.load()
 	if err == nil && asChat {
 		messages := []chat.Message{{Role: "user", Content: text}}
-		text, err = l.template.Render(messages, chat.Options{AddGenerationPrompt: true})
+		text, err = l.template.Render(messages, chat.Options{AddGenerationPrompt: true, Kwargs: c.Variables})
 	}
 	if err != nil {
 		return nil, err

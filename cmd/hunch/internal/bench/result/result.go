@@ -2,6 +2,7 @@
 package result
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -34,6 +35,9 @@ type Result struct {
 	// Notes qualify the figures, as that the weights were random.
 	Notes       []string `json:"notes"`
 	Interrupted bool     `json:"interrupted"`
+	// Label and Metadata are the user's own.
+	Label    string            `json:"label,omitempty"`
+	Metadata map[string]string `json:"metadata,omitempty"`
 
 	// A sweep has Runs, and every other benchmark Figures.
 	*load.Figures
@@ -41,7 +45,8 @@ type Result struct {
 	Runs []Run `json:"runs,omitempty"`
 }
 
-// Encode returns the JSON, with each latency also under vLLM's key, such as mean_ttft_ms.
+// Encode returns the JSON. As in vLLM's, each latency is also under a key such as mean_ttft_ms, and each item of the
+// metadata under its own.
 func (r Result) Encode() ([]byte, error) {
 	plain, err := json.Marshal(r)
 	if err != nil {
@@ -52,6 +57,11 @@ func (r Result) Encode() ([]byte, error) {
 		return nil, err
 	}
 	fields := map[string]any{}
+	for key, value := range r.Metadata {
+		if !isOwnKey(key) {
+			fields[key] = value
+		}
+	}
 	for key, value := range raw {
 		fields[key] = value
 	}
@@ -64,6 +74,14 @@ func (r Result) Encode() ([]byte, error) {
 	}
 	text, err := json.Marshal(fields)
 	return append(text, '\n'), err
+}
+
+// isOwnKey reports whether Read would take a key for one of a Result's, even one that this result leaves out.
+func isOwnKey(key string) bool {
+	text, _ := json.Marshal(map[string]any{key: nil}) // Every string has an encoding.
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(new(Result)) == nil
 }
 
 // Read loads a saved result.
