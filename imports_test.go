@@ -19,7 +19,8 @@ var layers = [][]string{
 	{"cmd/hunch/internal/bench/load"},
 	{"cmd/hunch/internal/bench/dataset"},
 	{"server"},
-	{"server/internal/openai"}, // the dialects, none of which knows another
+	// The dialects, none of which knows another.
+	{"server/internal/openai", "server/internal/responses", "server/internal/anthropic"},
 	{"server/internal/job"},
 	{"server/internal/turn", "server/internal/wire", "internal/metrics"},
 	{"engine"},
@@ -52,13 +53,15 @@ var onlyImportedBy = map[string][]string{
 // onlyImports narrows them from the other side.
 var onlyImports = map[string][]string{
 	"server": {
-		"engine", "internal/metrics",
+		"engine", "internal/metrics", "server/internal/responses", "server/internal/anthropic",
 		"server/internal/openai", "server/internal/job", "server/internal/turn", "server/internal/wire",
 	},
-	"server/internal/openai": {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
-	"server/internal/job":    {"engine", "server/internal/turn", "server/internal/wire"},
-	"server/internal/turn":   {"internal/grammar", "internal/grammar/schema", "internal/grammar/regex"},
-	"server/internal/wire":   {},
+	"server/internal/openai":    {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
+	"server/internal/responses": {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
+	"server/internal/anthropic": {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
+	"server/internal/job":       {"engine", "server/internal/turn", "server/internal/wire"},
+	"server/internal/turn":      {"internal/grammar", "internal/grammar/schema", "internal/grammar/regex"},
+	"server/internal/wire":      {},
 
 	"engine/internal/schedule":   {"proposer", "internal/tokens", "internal/device"},
 	"engine/internal/governor":   {"proposer"},

@@ -39,20 +39,25 @@ func (s *server) admitUser(c *client) error {
 	return requireKey(c, "--api-key", s.options.APIKeys...)
 }
 
-// requireKey compares digests, and all of them, so that its time says nothing about a key or its length.
+// requireKey takes a key in OpenAI's header or in Anthropic's. A client may fill the other with anything.
 func requireKey(c *client, flag string, keys ...string) error {
 	scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") && isKey(token, keys) || isKey(c.request.Header.Get("X-Api-Key"), keys) {
+		return nil
+	}
+	c.writer.Header().Set("WWW-Authenticate", "Bearer")
+	return wire.Errorf(http.StatusUnauthorized, "",
+		"the key is missing or wrong: send the server's %s in the header Authorization: Bearer KEY, or x-api-key", flag)
+}
+
+// isKey compares digests, and all of them, so that its time says nothing about a key or its length.
+func isKey(token string, keys []string) bool {
 	given, matches := sha256.Sum256([]byte(token)), 0
 	for _, key := range keys {
 		want := sha256.Sum256([]byte(key))
 		matches += subtle.ConstantTimeCompare(given[:], want[:])
 	}
-	if matches > 0 && token != "" && strings.EqualFold(scheme, "Bearer") {
-		return nil
-	}
-	c.writer.Header().Set("WWW-Authenticate", "Bearer")
-	return wire.Errorf(http.StatusUnauthorized, "",
-		"the key is missing or wrong: send the server's %s in the header Authorization: Bearer KEY", flag)
+	return matches > 0 && token != ""
 }
 
 // withCORS opens every route but the admin's to the allowed origins.

@@ -47,6 +47,9 @@ func (s *server) start(ctx context.Context, c *client, t *ticket, read reader, b
 	if err := t.holdChoices(len(j.Inputs) * j.N); err != nil {
 		return nil, err
 	}
+	if holder, holds := j.Reply.(job.Holder); holds {
+		t.replyBytes = holder.HeldBytes()
+	}
 	c.settings = settings{j.N, j.MaxTokens, j.Temperature, j.TopP}
 	g, err := s.generate(ctx, j, t, c.arrived)
 	if refusal, ok := errors.AsType[*engine.RequestError](err); ok {

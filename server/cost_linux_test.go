@@ -209,6 +209,19 @@ var bulkyBodies = []bulkyBody{
 		"messages_within_the_limit", chats, `{"messages":[`, `{"role":"user","content":"` + prose(240) + `"},`,
 		`{"role":"user"}]}`, "messages", "maximum context length",
 	},
+	{
+		"items", responses, `{"input":[`, `{"role":"user","content":"` + prose(240) + `"},`, `{"role":"user"}]}`,
+		"input", "maximum context length",
+	},
+	{"repeated_field", responses, `{"input":"Q","max_output_tokens":1,"metadata":{"a":"`, "<", `"}}`, "", ""},
+	{
+		"tool_description", responses, `{"input":"Q","tool_choice":"none","tools":[{"name":"f","description":"`, "<",
+		`"}]}`, "input", "maximum context length",
+	},
+	{
+		"count_tokens", countTokens, `{"messages":[{"role":"user","content":[`,
+		`{"type":"text","text":"` + prose(240) + `"},`, `{"type":"text","text":""}]}]}`, "", "",
+	},
 	{"one_word", completions, `{"prompt":"`, "e", `"}`, "prompt", "maximum context length"},
 	{"tokenize", "/tokenize", `{"prompt":"`, prose(26), `"}`, "", ""},
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"hunch/engine"
+	"hunch/server/internal/anthropic"
+	"hunch/server/internal/openai"
 	"hunch/server/internal/wire"
 )
 
@@ -26,4 +29,13 @@ func (s *server) report(err error) *wire.Error {
 	}
 	s.options.Logger.Error().Err(err).Msg("request failed")
 	return wire.Errorf(http.StatusInternalServerError, "", "%v", err)
+}
+
+// sendFailure answers in the form of the API that the path belongs to, whoever has refused the request.
+func (c *client) sendFailure() {
+	write := openai.WriteError
+	if strings.HasPrefix(c.request.URL.Path, messagesPath) {
+		write = anthropic.WriteError
+	}
+	c.sendJSON(c.failure.Status, func(out *wire.Encoder) { write(out, c.failure) })
 }

@@ -28,8 +28,13 @@ func FuzzRequests(f *testing.F) {
 	f.Add(`{"prompt":"ab","echo":true,"max_tokens":0,"logprobs":2,"prompt_logprobs":1,"logit_bias":{"3":-100}}`)
 	f.Add(`{"prompt":"a","min_tokens":2,"allowed_token_ids":[3,319],"repetition_penalty":1.5,"presence_penalty":1}`)
 	f.Add(`{"tokens":[1,318]}`)
+	f.Add(`{"input":[{"role":"user","content":"a"},{"type":"reasoning","summary":[]},{"type":"custom_tool_call",` +
+		`"name":"f","input":"a"},{"type":"function_call_output","output":[]}],"max_output_tokens":3,"stream":true,` +
+		`"tools":[{"type":"namespace","name":"n","tools":[{"name":"f"}]}],"tool_choice":"none"}`)
+	f.Add(`{"system":"a","messages":[{"role":"user","content":[{"type":"tool_result","tool_use_id":"1"}]},` +
+		`{"role":"system","content":"b"},{"role":"assistant","content":"c"}],"max_tokens":9,"stop_sequences":["a"]}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		for _, path := range []string{completions, chats, "/tokenize", "/detokenize"} {
+		for _, path := range []string{completions, chats, "/tokenize", "/detokenize", responses, messages, countTokens} {
 			if r := s.post(t, path, body); r.status >= http.StatusInternalServerError {
 				t.Errorf("%s: %s", path, r.text(t, r.status, ""))
 			} else {

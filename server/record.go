@@ -23,7 +23,9 @@ const (
 func (s *server) record(c *client, routeName string) {
 	e := metrics.Exchange{
 		Route: routeName, Method: c.request.Method, Status: cmp.Or(c.status, http.StatusOK),
-		Took: time.Since(c.arrived), Received: min(max(c.request.ContentLength, 0), s.options.MaxBodyBytes), Sent: c.sent,
+		Took: time.Since(c.arrived), Sent: c.sent,
+		// A length that was merely declared must not swamp the sum.
+		Received: min(max(c.request.ContentLength, 0), s.options.MaxBodyBytes),
 	}
 	if e.Status == http.StatusServiceUnavailable && c.hasLeft() {
 		e.Status = statusClientLeft
@@ -52,7 +54,8 @@ func (c *client) outcome(e metrics.Exchange) int {
 
 func (s *server) logAccess(c *client, e metrics.Exchange) {
 	line := s.options.Logger.Info().Str("client", c.request.RemoteAddr).
-		Str("method", wire.Clip(e.Method, maxRecordedBytes)).Str("path", wire.Clip(c.request.URL.Path, maxRecordedBytes)).
+		Str("method", wire.Clip(e.Method, maxRecordedBytes)).
+		Str("path", wire.Clip(c.request.URL.Path, maxRecordedBytes)).
 		Int("status", e.Status).Float64("seconds", float64(e.Took.Microseconds())/1e6)
 	if id := c.id(); id != "" {
 		line.Str("id", id)

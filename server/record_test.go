@@ -28,7 +28,8 @@ type recorded struct {
 
 func newRecorded(t *testing.T, model engine.Options, o server.Options) recorded {
 	t.Helper()
-	r := recorded{engine: newSite(t, model, o).engine, log: new(strings.Builder), spans: tracetest.NewInMemoryExporter()}
+	r := recorded{log: new(strings.Builder), spans: tracetest.NewInMemoryExporter()}
+	r.engine = newSite(t, model, o).engine
 	o.Logger, o.TracerProvider = zerolog.New(r.log), sdk.NewTracerProvider(sdk.WithSyncer(r.spans))
 	r.handler = server.New(r.engine, o)
 	return r
@@ -146,7 +147,8 @@ func TestASpanContinuesTheCallersTrace(t *testing.T) {
 	r := newRecorded(t, tinyModel(t), server.Options{ModelNames: []string{"tiny"}})
 	r.call(t, http.MethodPost, completions, with(greedy, fields{"n": 2, "top_p": 0.5}),
 		http.Header{"Traceparent": {"00-" + traceID + "-" + parentID + "-01"}, "X-Request-Id": {"a\xff"}})
-	r.call(t, http.MethodPost, completions, greedy, http.Header{"Traceparent": {"00-" + traceID + "-" + parentID + "-00"}})
+	r.call(t, http.MethodPost, completions, greedy,
+		http.Header{"Traceparent": {"00-" + traceID + "-" + parentID + "-00"}})
 	r.call(t, http.MethodPost, completions, "{", http.Header{"Traceparent": {"nonsense"}})
 
 	spans := r.spans.GetSpans()
@@ -170,8 +172,8 @@ func TestASpanContinuesTheCallersTrace(t *testing.T) {
 		"http.route": completions, "http.response.status_code": 200,
 		"gen_ai.request.id": "a\uFFFD", "gen_ai.response.model": "tiny", "gen_ai.request.n": 2,
 		"gen_ai.request.max_tokens": 24, "gen_ai.request.temperature": 0, "gen_ai.request.top_p": 0.5,
-		"gen_ai.usage.prompt_tokens": 1, "gen_ai.usage.completion_tokens": 48, "gen_ai.usage.cache_read.input_tokens": 0,
-		"hunch.draft_tokens": 0, "hunch.accepted_tokens": 0,
+		"gen_ai.usage.prompt_tokens": 1, "gen_ai.usage.completion_tokens": 48,
+		"gen_ai.usage.cache_read.input_tokens": 0, "hunch.draft_tokens": 0, "hunch.accepted_tokens": 0,
 	}))
 	expect(t, "e2e", seconds["e2e"], served.EndTime.Sub(served.StartTime).Seconds())
 }

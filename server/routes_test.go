@@ -84,8 +84,8 @@ func TestResetPrefixCache(t *testing.T) {
 	model.BlockSize = 16
 	s := newSite(t, model, server.Options{AllowedOrigins: []string{"*"}})
 	cached := func() float64 {
-		body := s.post(t, completions, with(greedy, fields{"prompt": strings.Repeat("Q", 40)})).text(t, http.StatusOK, "")
-		return decode[fields](t, body)["usage"].(fields)["prompt_tokens_details"].(fields)["cached_tokens"].(float64)
+		body := s.post(t, completions, with(greedy, fields{"prompt": strings.Repeat("Q", 40)})).fields(t, http.StatusOK)
+		return at(body, "usage", "prompt_tokens_details", "cached_tokens").(float64)
 	}
 	expect(t, "at first", cached(), 0)
 	refused := s.send(t, http.MethodPost, path, "", "Origin", page)

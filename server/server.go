@@ -1,4 +1,4 @@
-// Package server puts an [engine.Engine] behind the OpenAI HTTP API.
+// Package server puts an [engine.Engine] behind OpenAI's and Anthropic's HTTP APIs.
 //
 // This package is the handler: it guards the routes, bounds what a request may cost, and runs jobs as one stream of
 // events. What requests and replies look like is left to a dialect, under internal.
@@ -13,7 +13,6 @@ import (
 	"hunch/internal/metrics"
 	"hunch/server/internal/job"
 	"hunch/server/internal/openai"
-	"hunch/server/internal/wire"
 )
 
 const requestIDHeader = "X-Request-Id"
@@ -47,7 +46,7 @@ func New(e *engine.Engine, options Options) http.Handler {
 		openai: openai.New(setup), lanes: newLanes(),
 		choices: newQuota(int64(options.MaxConcurrentRequests)), tokens: newQuota(options.maxHeldTokens()),
 	}
-	s.routes = s.newRoutes()
+	s.routes = s.newRoutes(setup)
 	if options.TracerProvider != nil {
 		s.tracer = options.TracerProvider.Tracer("hunch/server")
 	}
@@ -70,7 +69,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if c.failure = s.report(err); c.failure.Status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 		}
-		c.sendJSON(c.failure.Status, func(out *wire.Encoder) { openai.WriteError(out, c.failure) })
+		c.sendFailure()
 	}
 	if route.audience != probes {
 		s.record(c, name)

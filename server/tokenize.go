@@ -6,28 +6,31 @@ import (
 	"net/http"
 
 	"hunch/engine"
+	"hunch/server/internal/job"
 	"hunch/server/internal/openai"
 	"hunch/server/internal/wire"
 )
 
-// tokenize gives the ids that either completion route would run, also of a text that is too long for them.
-func (s *server) tokenize(c *client) error {
-	tokens, err := parseBody(s, c, func(body []byte) ([]int32, error) {
-		in, err := s.openai.ReadTokenize(body)
+// tokenize returns the handler of a route that finds the ids that a job would run, also of a text too long for one.
+func (s *server) tokenize(read func(body []byte) (job.Input, error), write func(*wire.Encoder, []int32)) handler {
+	return func(c *client) error {
+		tokens, err := parseBody(s, c, func(body []byte) ([]int32, error) {
+			in, err := read(body)
+			if err != nil {
+				return nil, err
+			}
+			text, err := s.render(c.request.Context(), in)
+			if err != nil {
+				return nil, err
+			}
+			return s.encode(c.request.Context(), "prompt", text, in.AddSpecialTokens, math.MaxInt)
+		})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		text, err := s.render(c.request.Context(), in)
-		if err != nil {
-			return nil, err
-		}
-		return s.encode(c.request.Context(), "prompt", text, in.AddSpecialTokens, math.MaxInt)
-	})
-	if err != nil {
-		return err
+		c.sendJSON(http.StatusOK, func(out *wire.Encoder) { write(out, tokens) })
+		return nil
 	}
-	c.sendJSON(http.StatusOK, func(out *wire.Encoder) { s.openai.WriteTokens(out, tokens) })
-	return nil
 }
 
 func (s *server) detokenize(c *client) error {

@@ -52,7 +52,9 @@ func newExchanges(registry prometheus.Registerer) exchanges {
 		}, []string{"handler", "method"}),
 		fine: add.NewHistogram(prometheus.HistogramOpts{
 			Name: "http_request_duration_highr_seconds", Help: "From arrival to the reply's end, in finer buckets.",
-			Buckets: []float64{.01, .025, .05, .075, .1, .25, .5, .75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 7.5, 10, 30, 60},
+			Buckets: []float64{
+				.01, .025, .05, .075, .1, .25, .5, .75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 7.5, 10, 30, 60,
+			},
 		}),
 	}
 }

@@ -1,5 +1,7 @@
 package wire
 
+import "slices"
+
 // Typed writes an object whose first member is its "type".
 func (e *Encoder) Typed(kind string, members func()) {
 	e.Object(func() {
@@ -12,6 +14,16 @@ func (e *Encoder) Typed(kind string, members func()) {
 func (e *Encoder) TypedEvent(kind string, members func()) {
 	e.Raw("event: " + kind + "\n")
 	e.Event(func() { e.Typed(kind, members) })
+}
+
+// Verbatim writes a value of any size as it is. In an event it must have no line break.
+func (e *Encoder) Verbatim(value Value) {
+	e.separate()
+	for part := range slices.Chunk(value, flushBytes) {
+		if e.pending = append(e.pending, part...); len(e.pending) >= flushBytes && e.Flush() != nil {
+			return
+		}
+	}
 }
 
 // Child takes a field that is an object. An absent one reads as an empty one.

@@ -78,6 +78,7 @@ func newExporter(ctx context.Context, endpoint string) (*otlptrace.Exporter, err
 		}
 		return otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(address.String()))
 	default:
-		return nil, fmt.Errorf("the OTLP protocol %q is not supported: set %s to grpc or http/protobuf", protocol, ofTraces)
+		return nil, fmt.Errorf("the OTLP protocol %q is not supported: set %s to grpc or http/protobuf",
+			protocol, ofTraces)
 	}
 }

@@ -1,0 +1,43 @@
+package job_test
+
+import (
+	"testing"
+
+	"hunch/engine"
+	"hunch/internal/model/modeltest"
+	"hunch/server/internal/job"
+	"hunch/server/internal/wire"
+)
+
+func TestALateSystemMessageStaysWhereItIs(t *testing.T) {
+	const (
+		show   = `{{ m.role }}:{{ m.content }}|`
+		asUser = "system:A|user:B\nC|"
+	)
+	model := modeltest.Write(t, "llama", modeltest.Options{})
+	for name, c := range map[string]struct{ template, want string }{
+		"kept": {`{% for m in messages %}` + show + `{% endfor %}`, "system:A|user:B|system:C|"},
+		"refused": {`{% for m in messages %}{% if m.role == 'system' and not loop.first %}{{ raise_exception('no') }}` +
+			`{% endif %}` + show + `{% endfor %}`, asUser},
+		"dropped": {`{% for m in messages %}{% if m.role != 'system' or loop.first %}` + show +
+			`{% endif %}{% endfor %}`, asUser},
+		"moved": {`{% for role in ['system', 'user'] %}{% for m in messages %}{% if m.role == role %}` + show +
+			`{% endif %}{% endfor %}{% endfor %}`, asUser},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e, err := engine.Open(t.Context(), engine.Options{Model: model, Device: "cpu", ChatTemplate: c.template})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer e.Close()
+			conversation := job.Setup{Engine: e}.NewConversation()
+			conversation.Say("system", "A")
+			conversation.Say("user", "B")
+			conversation.Say("system", "C")
+			request, _ := wire.Parse([]byte("{}"))
+			if got, err := e.RenderChat(*conversation.Chat(request, nil)); got != c.want || err != nil {
+				t.Errorf("got %q (%v), want %q", got, err, c.want)
+			}
+		})
+	}
+}
