@@ -142,7 +142,7 @@ func (p *part) undrafted() governor.Reason {
 func (s *SpeculationStats) of(origin proposer.Origin) *ProposerStats {
 	return [...]*ProposerStats{
 		proposer.Model: &s.Model, proposer.Lookup: &s.Lookup, proposer.Prediction: &s.Prediction,
-		proposer.Grammar: &s.Grammar,
+		proposer.Grammar: &s.Grammar, proposer.Suffix: &s.Suffix,
 	}[origin]
 }
 

@@ -126,6 +126,7 @@ func TestEveryProposerKeepsTheOutputOfAFormat(t *testing.T) {
 	}{
 		"none":       {o, true, false},
 		"lookup":     {o.drafting("ngram", 4), true, true},
+		"suffix":     {o.drafting("suffix", 4), true, true},
 		"draft":      {o.drafting(tinyDraft(t), 4), false, true},
 		"speculator": {o.drafting(speculator, 3), false, false},
 		"governed":   {o.drafting(tinyDraft(t), 4).adaptively(4), true, true},

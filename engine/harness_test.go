@@ -177,7 +177,7 @@ func requireSums(t testing.TB, s SpeculationStats) {
 	t.Helper()
 	whole := ProposerStats{s.Drafts, s.DraftTokens, s.AcceptedTokens, s.RejectedDrafts}
 	var byProposer ProposerStats
-	for _, p := range []ProposerStats{s.Model, s.Lookup, s.Prediction, s.Grammar} {
+	for _, p := range []ProposerStats{s.Model, s.Lookup, s.Prediction, s.Grammar, s.Suffix} {
 		byProposer.Drafts += p.Drafts
 		byProposer.DraftTokens += p.DraftTokens
 		byProposer.AcceptedTokens += p.AcceptedTokens

@@ -26,6 +26,7 @@ type job struct {
 	outputTop, promptTop int
 	longestDraft         int
 	prediction           indexed
+	scope                proposer.Scope
 	trace                bool
 }
 
@@ -80,7 +81,7 @@ func (e *Engine) newJob(r Request, prompts [][]int32, n int) (*job, error) {
 		}),
 		outputTop: valueOr(r.Logprobs, unwanted), promptTop: valueOr(r.PromptLogprobs, unwanted),
 		longestDraft: min(valueOr(r.SpeculativeTokens, longest), longest),
-		prediction:   indexed{tokens: slices.Clone(r.Prediction)},
+		prediction:   indexed{tokens: slices.Clone(r.Prediction)}, scope: proposer.NewScope(r.Tenant, r.CacheSalt),
 	}
 	j.queued = schedule.NewRequest(schedule.RequestOptions{
 		Salt: e.salt(r, n), Endless: j.replies.Endless(), ScoresPrompts: j.promptTop != unwanted,

@@ -23,6 +23,7 @@ const (
 	DefaultAdaptiveTokens       = 16 // under the adaptive policy
 	DefaultMaxLogprobs          = 20
 	DefaultLookupMin            = 2
+	DefaultSuffixTokens         = 1 << 20 // where the proposer is "suffix"
 	DefaultLookupMax            = 4
 )
 
@@ -30,7 +31,9 @@ const (
 const (
 	maxLogprobs          = 1024
 	maxSpeculativeTokens = 64
-	maxLookup            = 64
+	// maxSuffixTokens take 2 GiB.
+	maxSuffixTokens = 1 << 26
+	maxLookup       = 64
 )
 
 // Options configure an [Engine]. Only Model is required. Errors name a field by the flag of `hunch serve` that sets
@@ -112,8 +115,8 @@ type Options struct {
 // Speculation configures how tokens are drafted. It never changes the distribution of the output, unless
 // SyntheticAcceptance is set.
 type Speculation struct {
-	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, or else the folder or name of a draft
-	// model or of an MLP speculator.
+	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, "suffix" for that and lookup in earlier
+	// replies, or else the folder or name of a draft model or of an MLP speculator.
 	Model string
 	// Revision is a branch, tag or commit of Model. The default is main.
 	Revision string
@@ -131,6 +134,10 @@ type Speculation struct {
 	// LookupMin is the shortest match that lookup takes, and LookupMax the longest n-gram that it indexes. A match that
 	// is found is followed back further than that.
 	LookupMin, LookupMax int
+	// SuffixTokens of the latest replies are remembered, at 32 bytes each, and drafted from wherever lookup is. They are
+	// shared only by requests with the same [Request.Tenant] and [Request.CacheSalt]. The default is none, unless Model
+	// is "suffix".
+	SuffixTokens int
 	// NoLookup leaves all drafts to the draft model.
 	NoLookup bool
 	// Quantization is empty, or "int4" to quantise the draft model's 16-bit matrices while loading it. In an AWQ
@@ -145,13 +152,14 @@ type Speculation struct {
 
 func (s Speculation) enabled() bool  { return s.Model != "" }
 func (s Speculation) ngram() bool    { return s.Model == "ngram" || s.Model == "[ngram]" }
-func (s Speculation) drafter() bool  { return s.enabled() && !s.ngram() }
+func (s Speculation) copies() bool   { return s.ngram() || s.Model == "suffix" }
+func (s Speculation) drafter() bool  { return s.enabled() && !s.copies() }
 func (s Speculation) adaptive() bool { return s.enabled() && s.Policy == "adaptive" }
 
 // lookup reports whether lookup drafts. The output of dummy weights loops, so beside a draft model with synthetic
 // acceptance its free matches would flatter every measurement.
 func (s Speculation) lookup() bool {
-	return s.ngram() || s.adaptive() && !s.NoLookup && s.SyntheticAcceptance == nil
+	return s.copies() || s.adaptive() && !s.NoLookup && s.SyntheticAcceptance == nil
 }
 
 func (o Options) dummy() bool { return o.LoadFormat == "dummy" }
@@ -184,6 +192,9 @@ func (o Options) withDefaults() Options {
 	s.Policy = cmp.Or(s.Policy, "adaptive")
 	s.LookupMax = cmp.Or(s.LookupMax, max(DefaultLookupMax, s.LookupMin))
 	s.LookupMin = cmp.Or(s.LookupMin, min(DefaultLookupMin, s.LookupMax))
+	if s.Model == "suffix" {
+		s.SuffixTokens = cmp.Or(s.SuffixTokens, DefaultSuffixTokens)
+	}
 	switch {
 	case s.adaptive():
 		s.Tokens = cmp.Or(s.Tokens, DefaultAdaptiveTokens)
@@ -247,11 +258,16 @@ func (s Speculation) check(dummyWeights bool) error {
 	case s.Quantization != "" && s.Quantization != "int4":
 		return fmt.Errorf("--speculative-model-quantization %q is not supported: use int4, or leave it out",
 			s.Quantization)
-	case s.NoLookup && s.ngram():
+	case s.NoLookup && s.copies():
 		return errors.New("--ngram-prompt-lookup-max is 0, which turns off the only proposer: raise it, or give " +
 			"--speculative-model a draft model")
 	case s.Tokens > maxSpeculativeTokens:
 		return fmt.Errorf("--num-speculative-tokens is %d: it must be at most %d", s.Tokens, maxSpeculativeTokens)
+	case s.SuffixTokens < 0 || s.SuffixTokens > maxSuffixTokens:
+		return fmt.Errorf("--suffix-decoding-corpus-tokens is %d: it must be from 0 to %d", s.SuffixTokens, maxSuffixTokens)
+	case s.SuffixTokens > 0 && !s.lookup():
+		return errors.New("--suffix-decoding-corpus-tokens needs lookup: give --speculative-model suffix, or a draft " +
+			"model with the adaptive policy and real acceptance")
 	case s.LookupMax > maxLookup:
 		return fmt.Errorf("--ngram-prompt-lookup-max is %d: it must be at most %d", s.LookupMax, maxLookup)
 	case s.LookupMin > s.LookupMax:

@@ -17,6 +17,7 @@ func TestEndsOfOutputs(t *testing.T) {
 	engines := map[string]Options{"off": o}
 	for _, length := range draftLengths() {
 		engines[fmt.Sprint("lookup ", length)] = o.drafting("ngram", length)
+		engines[fmt.Sprint("suffix ", length)] = o.drafting("suffix", length)
 		engines[fmt.Sprint("draft ", length)] = o.drafting(draft, length)
 	}
 	for name, o := range engines {

@@ -69,6 +69,9 @@ type Request struct {
 	Prediction []int32
 	// CacheSalt keeps apart the prefix caches of callers who must not learn of each other's prompts from timings.
 	CacheSalt string
+	// Tenant keeps apart the replies that [Speculation.SuffixTokens] remembers, as CacheSalt also does. It is for the
+	// server to set, where CacheSalt is the caller's.
+	Tenant string
 	// Trace fills [Delta.Steps].
 	Trace bool
 }

@@ -21,7 +21,8 @@ type speculation struct {
 	scheduler *schedule.Scheduler
 	// policy is the one that the engine was opened with, or the fixed one.
 	policy, opened governor.Policy
-	drafter        proposer.Drafter // nil if only copiers draft
+	drafter        proposer.Drafter  // nil if only copiers draft
+	replies        *proposer.Replies // nil if none are remembered
 	// logitRows[slot] is the row of the drafter's logits that a slot was drawn from. It is nil if there are none.
 	logitRows []int32
 
@@ -117,17 +118,21 @@ func (s *speculation) look(p *part, longest int) {
 	p.match = governor.Match{Origin: found.Origin, Length: found.Length, Drafts: min(found.Reach, longest)}
 }
 
-func (s *speculation) newCopier(c *choice) (copier proposer.Copier) {
+func (s *speculation) newCopier(c *choice) proposer.Copier {
+	var copiers []proposer.Copier
+	if s.options.lookup() && len(c.job.prediction.tokens) > 0 {
+		copiers = append(copiers, proposer.NewPrediction(s.index(&c.job.prediction), len(c.prompt.tokens)))
+	}
 	if s.options.lookup() {
-		copier = proposer.NewLookup(s.index(&c.prompt.indexed))
-		if len(c.job.prediction.tokens) > 0 {
-			copier = proposer.Longest(proposer.NewPrediction(s.index(&c.job.prediction), len(c.prompt.tokens)), copier)
-		}
+		copiers = append(copiers, proposer.NewLookup(s.index(&c.prompt.indexed)))
+	}
+	if s.replies != nil {
+		copiers = append(copiers, proposer.NewSuffix(s.replies, c.job.scope, c.job.longestDraft))
 	}
 	if c.constraint != nil {
-		return proposer.NewGuided(c.constraint, copier, c.job.longestDraft)
+		return proposer.NewGuided(c.constraint, proposer.Longest(copiers...), c.job.longestDraft)
 	}
-	return copier
+	return proposer.Longest(copiers...)
 }
 
 func (s *speculation) index(text *indexed) *proposer.Index {
@@ -183,6 +188,20 @@ func (s *speculation) observe(p *part, verdict, kept []int32) {
 		r.Agreed++
 	}
 	s.results = append(s.results, r)
+}
+
+// remember takes a part whose text has grown.
+func (s *speculation) remember(p *part) {
+	if s.replies != nil && p.finish != "" {
+		s.replies.Add(p.job.scope, p.Text())
+	}
+}
+
+// forget drops the replies that are remembered.
+func (s *speculation) forget() {
+	if s.replies != nil {
+		s.replies.Forget()
+	}
 }
 
 // learn ends a step. It returns what its tokens would have taken without drafts, or 0 if the policy cannot tell.

@@ -178,7 +178,7 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	base.NoPrefixCaching = true
 	want, j := generate(t, mustOpen(t, base), undrafted(requests)...), newJudge(t, base)
 	proposers := []string{
-		"", "ngram", base.Model, tinyDraft(t),
+		"", "ngram", "suffix", base.Model, tinyDraft(t),
 		modeltest.WriteSpeculator(t, false, modeltest.Options{}),
 		modeltest.Write(t, "qwen2", modeltest.Options{Layers: 5}), // a poor draft, whose tokens are the larger
 	}
@@ -201,6 +201,9 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			o := settings.Example(seed)
 			e := mustOpen(t, o, poison)
+			if o.Speculation.Model == "suffix" {
+				generate(t, e, requests[1:]...)
+			}
 			if j.requireEqual(t, requests, overcommit(t, e, requests...), want); t.Failed() {
 				t.Logf("with %+v", o)
 			}

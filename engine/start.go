@@ -11,6 +11,7 @@ import (
 	"hunch/engine/internal/schedule"
 	"hunch/internal/device"
 	"hunch/internal/tokens"
+	"hunch/proposer"
 	"hunch/sampler"
 	"hunch/scorer"
 )
@@ -80,6 +81,9 @@ func (e *Engine) newLoop(dev device.Device, r resources, plan *memory.Plan) *loo
 		options: s, enabled: e.SpeculationEnabled, scheduler: l.scheduler,
 		policy: &governor.Fixed{}, drafter: r.drafter,
 	}
+	if s.SuffixTokens > 0 {
+		l.speculation.replies = proposer.NewReplies(s.SuffixTokens)
+	}
 	if r.draftLogits.Buffer != nil {
 		l.speculation.logitRows = make([]int32, tokens.SlotsFor(o.MaxNumBatchedTokens))
 	}
@@ -106,6 +110,7 @@ func (e *Engine) warmUp(l *loop) error {
 		}
 	}
 	l.stats = newStats(e.info.SpeculativeTokens)
+	l.speculation.forget()
 	l.report()
 	return nil
 }

@@ -18,7 +18,7 @@ type Info struct {
 	NumBlocks, BlockSize int
 	PrefixCaching        bool
 
-	// SpeculativeModel is "ngram", the draft model, or empty. SpeculativeTokens is the longest draft.
+	// SpeculativeModel is "ngram", "suffix", the draft model, or empty. SpeculativeTokens is the longest draft.
 	SpeculativeModel  string
 	SpeculativeTokens int
 	// SpeculativePolicy is "adaptive" or "fixed", and empty without a proposer.
@@ -97,9 +97,9 @@ type SpeculationStats struct {
 	Lengths []uint64
 	// Undrafted divides Lengths[0].
 	Undrafted UndraftedStats
-	// Model, Lookup, Prediction and Grammar divide the drafts by where they came from. Grammar has those that begin
-	// with what a [Format] forces.
-	Model, Lookup, Prediction, Grammar ProposerStats
+	// These divide the drafts by where they came from. Grammar has those that begin with what a [Format] forces, and
+	// Suffix those from earlier replies.
+	Model, Lookup, Prediction, Grammar, Suffix ProposerStats
 	// CatchUpTokens counts what the draft model read beyond the two tokens that it may lack in steady use.
 	CatchUpTokens uint64
 }

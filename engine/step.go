@@ -142,6 +142,7 @@ func (l *loop) commit(parts []part, runs []sampler.Run) {
 		l.speculation.observe(p, verdict, kept)
 		p.delivered = delivered(p.Drafts, len(verdict), len(kept), l.took)
 		l.scheduler.Advance(p.Work, kept, p.ended())
+		l.speculation.remember(p)
 	}
 	l.took.Plain = l.speculation.learn(l.took)
 }

@@ -33,14 +33,15 @@ func (e *Engine) Tune(t Tuning) error {
 	return nil
 }
 
-// ResetPrefixCache empties the prefix cache: no request that starts later reuses what has been computed so far. Running
-// requests go on undisturbed.
+// ResetPrefixCache empties the prefix cache and forgets earlier replies: no request that starts later reuses what has
+// been computed so far. Running requests go on undisturbed.
 func (e *Engine) ResetPrefixCache() { e.mailbox.resetPrefixes.Store(true) }
 
 // tune comes between receiving requests and scheduling them, so they meet what was set before they were submitted.
 func (l *loop) tune() {
 	if l.mailbox.resetPrefixes.Swap(false) {
 		l.scheduler.ForgetPrefixes()
+		l.speculation.forget()
 	}
 	t := l.mailbox.tuning.Swap(nil)
 	if t == nil {

@@ -12,19 +12,17 @@ type Guide interface {
 // guided drafts what a format forces, and spares the target those of another copier's drafts that it forbids.
 type guided struct {
 	guide Guide
-	other Copier // may be nil
+	other Copier
 	draft []int32
 }
 
-// NewGuided returns a copier whose drafts have up to most tokens. other may be nil.
+// NewGuided returns a copier whose drafts have up to most tokens.
 func NewGuided(guide Guide, other Copier, most int) Copier {
 	return &guided{guide: guide, other: other, draft: make([]int32, 0, most)}
 }
 
-func (g *guided) Match(text tokens.Text) (match Match) {
-	if g.other != nil {
-		match = g.other.Match(text)
-	}
+func (g *guided) Match(text tokens.Text) Match {
+	match := g.other.Match(text)
 	// The other's guess goes first: it is cut into tokens as this model does it, and goes on past what is forced.
 	guess := g.draft[:min(match.Reach, cap(g.draft))]
 	if len(guess) > 0 {

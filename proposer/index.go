@@ -83,14 +83,20 @@ func (x *Index) grow(table *gramTable, n int) {
 // hashSeed keeps a client from choosing a prompt whose n-grams all collide. No result depends on it.
 var hashSeed = rand.Uint64()
 
-// slot finds the element of latest that has, or would have, the n-gram before a place of any text.
-func (x *Index) slot(n int, text tokens.Text, place int) *int32 {
-	hash, table := hashSeed, x.grams[n-x.shortest].latest
+// hashGram is that of the n-gram before a place of a text.
+func hashGram(salt uint64, n int, text tokens.Text, place int) uint64 {
+	hash := hashSeed ^ salt
 	for i := place - n; i < place; i++ {
 		high, low := bits.Mul64(hash^uint64(text.At(i)), 0x9e3779b97f4a7c15)
 		hash = high ^ low
 	}
-	i, _ := bits.Mul64(hash, uint64(len(table)))
+	return hash
+}
+
+// slot finds the element of latest that has, or would have, the n-gram before a place of any text.
+func (x *Index) slot(n int, text tokens.Text, place int) *int32 {
+	table := x.grams[n-x.shortest].latest
+	i, _ := bits.Mul64(hashGram(0, n, text, place), uint64(len(table)))
 	for table[i] != 0 && common(x.text, int(table[i]), text, place, n) < n {
 		if i++; i == uint64(len(table)) {
 			i = 0

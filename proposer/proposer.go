@@ -12,6 +12,8 @@ const (
 	Prediction
 	// Grammar is a draft that begins with what a format forces.
 	Grammar
+	// Suffix is a draft from earlier replies.
+	Suffix
 	// Origins is above them all.
 	Origins
 )

@@ -18,6 +18,7 @@ type named[T any] struct {
 func proposers(s engine.SpeculationStats) []named[engine.ProposerStats] {
 	return []named[engine.ProposerStats]{
 		{"model", s.Model}, {"lookup", s.Lookup}, {"prediction", s.Prediction}, {"grammar", s.Grammar},
+		{"suffix", s.Suffix},
 	}
 }
 
