@@ -1,4 +1,4 @@
-# The CUDA build. It needs a toolkit and a C++ compiler, and no GPU.
+# The CUDA build. It needs a toolkit (12.1 or later) and a C++ compiler, and no GPU.
 
 PINNED_PACKAGES := cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-driver-dev libcublas-dev
 ifdef RELEASE
@@ -63,11 +63,14 @@ $(CUDA)/build/%.portable.fatbin: $(CUDA)/src/%.cu $(CUDA)/build/compiler | $(NVC
 -include $(wildcard $(CUDA)/build/*.d)
 
 # Changes with the compiler, so that one toolkit's kernels never end up in another's build.
-$(CUDA)/build/compiler: always
+$(CUDA)/build/compiler: always | $(NVCC)
+	@! $(NVCC) --version | grep -Eq 'release ([0-9]\.|1[01]\.|12\.0,)' || { \
+		echo '$(NVCC) is older than CUDA 12.1, which the Hopper kernels need. Put a newer nvcc on the PATH,'; \
+		echo 'or add NVCC=$(PINNED_TOOLKIT)/bin/nvcc, and make will fetch that with micromamba.'; exit 1; }
 	@mkdir -p $(@D) && { echo '$(NVCC)' | cmp -s - $@ || echo '$(NVCC)' > $@; }
 
 $(PINNED_TOOLKIT)/bin/nvcc:
 	@command -v micromamba >/dev/null || { \
-		echo 'The CUDA build needs nvcc. Install the CUDA toolkit (12 or 13) and put nvcc on the PATH,'; \
+		echo 'The CUDA build needs nvcc. Install the CUDA toolkit (12.1 or later) and put nvcc on the PATH,'; \
 		echo 'or install micromamba, and make will fetch a toolkit into .build/.'; exit 1; }
 	micromamba create --quiet --yes --prefix $(PINNED_TOOLKIT) --channel conda-forge $(PINNED_PACKAGES)

@@ -19,6 +19,8 @@ services:
     environment: [HF_TOKEN, VLLM_API_KEY]
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["~/.cache/huggingface:/root/.cache/huggingface"]
+    # With several GPUs, NCCL needs more than the default of 64 MB.
+    shm_size: 1g
     # Above --shutdown-timeout, so that open streams can finish.
     stop_grace_period: 30s
     restart: on-failure:3

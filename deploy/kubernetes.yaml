@@ -40,6 +40,7 @@ spec:
             limits: {nvidia.com/gpu: 1}
           volumeMounts:
             - {name: models, mountPath: /root/.cache/huggingface}
+            - {name: shm, mountPath: /dev/shm}
           # An hour to download and load.
           startupProbe:
             httpGet: {path: /health, port: http}
@@ -58,6 +59,9 @@ spec:
       volumes:
         - name: models
           persistentVolumeClaim: {claimName: hunch-models}
+        # With several GPUs, NCCL needs more than the default of 64 MB.
+        - name: shm
+          emptyDir: {medium: Memory, sizeLimit: 1Gi}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

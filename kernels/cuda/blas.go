@@ -12,17 +12,25 @@ static __typeof__(cublasSetStream_v2) *setStream;
 static __typeof__(cublasSetWorkspace_v2) *setWorkspace;
 static __typeof__(cublasGetStatusString) *statusString;
 static __typeof__(cublasGemmEx) *gemm;
+static __typeof__(cublasGetProperty) *property;
 
-// Returns null, or why there is no cuBLAS.
-static const char *loadBlas(void) {
+// Returns null, or why there is no cuBLAS. A driver for CUDA 12 cannot run cuBLAS 13, which may be installed too.
+static const char *loadBlas(int driverMajor) {
 	const char *names[] = {"libcublas.so.13", "/usr/local/cuda/lib64/libcublas.so", "libcublas.so.12"};
-	void *library = NULL;
+	void *library = driverMajor == 12 ? dlopen("libcublas.so.12", RTLD_LAZY) : NULL;
 	for (int i = 0; i < 3 && !library; i++) library = dlopen(names[i], RTLD_LAZY);
 	if (!library) return dlerror();
 	int complete = (create = dlsym(library, "cublasCreate_v2")) && (destroy = dlsym(library, "cublasDestroy_v2")) &&
 		(setStream = dlsym(library, "cublasSetStream_v2")) && (setWorkspace = dlsym(library, "cublasSetWorkspace_v2")) &&
-		(statusString = dlsym(library, "cublasGetStatusString")) && (gemm = dlsym(library, "cublasGemmEx"));
+		(statusString = dlsym(library, "cublasGetStatusString")) && (gemm = dlsym(library, "cublasGemmEx")) &&
+		(property = dlsym(library, "cublasGetProperty"));
 	return complete ? NULL : dlerror();
+}
+
+static int blasMajor(void) {
+	int major = 0;
+	property(MAJOR_VERSION, &major);
+	return major;
 }
 
 static const char *blasText(cublasStatus_t status) { return statusString(status); }
@@ -61,11 +69,11 @@ const blasWorkspaceBytes = 32 << 20
 
 // loadBlas finds cuBLAS at run time, so that the binary starts without it.
 var loadBlas = sync.OnceValue(func() error {
-	if cause := C.loadBlas(); cause != nil {
+	if cause := C.loadBlas(C.int(driverVersion().major())); cause != nil {
 		return fmt.Errorf("cuBLAS 12 or 13 was not found (%s): install it, or add its folder to LD_LIBRARY_PATH",
 			C.GoString(cause))
 	}
-	return nil
+	return checkBlas(int(C.blasMajor()), driverVersion())
 })
 
 // blas multiplies 16-bit matrices.

@@ -86,12 +86,16 @@ var startDriver = sync.OnceValue(func() error {
 			C.GoString(cause))
 	}
 	// Drivers run any toolkit of their own major version.
-	if have, need := cu.Version()/1000, C.CUDA_VERSION/1000; have < need {
+	if have, need := driverVersion().major(), toolkitVersion.major(); have < need {
 		return fmt.Errorf("the NVIDIA driver supports CUDA %d and this build needs %d: update the driver, or run "+
 			"`make cuda` with a CUDA %d toolkit", have, need, have)
 	}
 	return nil
 })
+
+const toolkitVersion version = C.CUDA_VERSION
+
+func driverVersion() version { return version(cu.Version()) }
 
 func driverError(result C.CUresult) error {
 	if result == C.CUDA_SUCCESS {

@@ -68,7 +68,7 @@ func (l library) function(k kernel) (cu.Function, error) {
 		err = allowSharedMemory(f, l.hardware.sharedBytes)
 	}
 	if err != nil {
-		return f, fmt.Errorf("loading the kernel %s: %w", k.name, err)
+		return f, fmt.Errorf("loading the kernel %s: %w", k.name, explainLoading(err, driverVersion(), toolkitVersion))
 	}
 	l.functions[k] = f
 	return f, nil
@@ -88,6 +88,7 @@ func (l library) module(family string) (cu.Module, error) {
 	}
 	m, err := cu.LoadData(string(image))
 	if err != nil {
+		err = explainLoading(err, driverVersion(), toolkitVersion)
 		return m, fmt.Errorf("loading the %s %s kernels: %w", variant, family, err)
 	}
 	l.modules[family] = m

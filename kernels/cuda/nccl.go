@@ -66,8 +66,13 @@ var loadNccl = sync.OnceValue(func() error {
 })
 
 func ncclError(result C.int) error {
-	if result == 0 {
+	const systemError = 2
+	switch result {
+	case 0:
 		return nil
+	case systemError:
+		return fmt.Errorf("NCCL: %s: a container may need more shared memory, as with docker run --shm-size=1g",
+			C.GoString(C.ncclText(result)))
 	}
 	return fmt.Errorf("NCCL: %s", C.GoString(C.ncclText(result)))
 }
