@@ -40,18 +40,11 @@ func takeName(o wire.Object) string {
 	return callee{namespace: wire.Field(o, "namespace", ""), name: wire.Required[string](o, "name")}.function()
 }
 
-type freeText struct {
-	Input *string `json:"input"`
-}
-
-func wrapInput(text string) string {
-	arguments, _ := json.Marshal(freeText{&text}) // A string cannot fail.
-	return string(arguments)
-}
+func wrapInput(text string) string { return `{"input":` + string(wire.Quote(text)) + "}" }
 
 // unwrapInput leaves arguments of another shape as they are, for the tool to object to.
 func unwrapInput(arguments string) string {
-	var wrapped freeText
+	var wrapped struct{ Input *string }
 	if json.Unmarshal([]byte(arguments), &wrapped) != nil || wrapped.Input == nil {
 		return arguments
 	}

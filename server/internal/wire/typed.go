@@ -1,6 +1,10 @@
 package wire
 
-import "slices"
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+)
 
 // Typed writes an object whose first member is its "type".
 func (e *Encoder) Typed(kind string, members func()) {
@@ -24,6 +28,15 @@ func (e *Encoder) Verbatim(value Value) {
 			return
 		}
 	}
+}
+
+// Quote makes a string for JSON that no client sees. [Encoder.String] would take six bytes for each of <, > and &.
+func Quote(text string) Value {
+	var quoted bytes.Buffer
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // A string cannot fail.
+	return bytes.TrimSpace(quoted.Bytes())
 }
 
 // Child takes a field that is an object. An absent one reads as an empty one.
