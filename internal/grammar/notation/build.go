@@ -5,6 +5,7 @@ import (
 
 	"hunch/internal/grammar"
 	"hunch/internal/grammar/regex"
+	"hunch/internal/grammar/schema"
 )
 
 // builder makes rules of the definitions that the start leads to.
@@ -14,11 +15,11 @@ type builder struct {
 	// gap is what %ignore allows around terminals, and nil without it.
 	gap *grammar.Rule
 
-	rules   map[string]*grammar.Rule // by name and arguments
-	pending []func()                 // so that a long chain of rules takes no stack
-	lexicon regex.Lexicon
-	tokens  map[string]token // by pattern
-	work    int
+	rules         map[string]*grammar.Rule // by name and arguments
+	pending       []func()                 // so that a long chain of rules takes no stack
+	lexicon       regex.Lexicon
+	tokens        map[string]token // by pattern
+	work, schemas int
 }
 
 // scope has the arguments of a template.
@@ -69,6 +70,8 @@ func (b *builder) rule(e *expression, in scope) *grammar.Rule {
 	case pattern:
 		t, _ := b.token(e)
 		return b.spaced(t)
+	case document:
+		return b.spaced(token{rule: b.document(e)})
 	case sequence:
 		return grammar.Sequence(parts...)
 	case choice:
@@ -80,6 +83,18 @@ func (b *builder) rule(e *expression, in scope) *grammar.Rule {
 		return argument
 	}
 	return b.named(e, parts)
+}
+
+func (b *builder) document(e *expression) *grammar.Rule {
+	if b.schemas++; b.schemas > maxSchemas {
+		b.fail(e.at, "a grammar may use %%json %d times: make a rule of one that repeats", maxSchemas)
+		return grammar.Choice()
+	}
+	rule, err := schema.Parse([]byte(e.text))
+	if err != nil {
+		b.fail(e.at, "in this schema: %v", err)
+	}
+	return rule
 }
 
 func (b *builder) named(e *expression, arguments []*grammar.Rule) *grammar.Rule {

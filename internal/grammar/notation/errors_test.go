@@ -48,6 +48,8 @@ func TestErrorsGivePlaceAndCause(t *testing.T) {
 		{"start: t{\"a\"}\nt{x, y}: x y", "t takes 2 arguments, and has 1 here"},
 		{"%import common.NAME", "common has no NAME: it has CNAME, "},
 		{"%import python.NAME", "only terminals of common"},
+		{"start: %json {", "column 8: what follows %json is not JSON"},
+		{`start: "a" %json {"type": "word"}`, "column 12: in this schema: "},
 		{"%declare INDENT", "%declare has no text"},
 		{"%llguidance {}", "%llguidance is not supported"},
 		{`%extend a: "a"`, "a is not defined above"},
@@ -77,6 +79,7 @@ func TestLimits(t *testing.T) {
 		{"chained rules", "root ::= r0\nr12000 ::= \"\"\n" + chain(`r%d ::= "a" r%d`, 12000), "nested more than"},
 		{"doubling terminals", "start: T0\nT60: \"\"\n" + chain("T%d: T%d T%[2]d", 60), "too large"},
 		{"endless template", "start: t{\"a\"}\nt{x}: x | t{(x x)}", "too large"},
+		{"schemas", "start: " + strings.Repeat("%json {} ", 65), "may use %json 64 times"},
 		{"many classes", "start: " + chain(`/[\pL%d]%d/`, 2000), "too complex"},
 	} {
 		rule, err := notation.Parse(c.grammar)

@@ -62,7 +62,7 @@ func (e *expression) alone() *expression {
 
 func (p *parser) sequenceEnds() bool {
 	return p.done() || p.sees("|") || p.sees(")") || p.sees("]") || p.sees("(=") ||
-		p.lark && (p.sees("->") || p.sees("%")) || p.head().MatchString(p.rest())
+		p.lark && (p.sees("->") || p.sees("%") && !p.sees("%json")) || p.head().MatchString(p.rest())
 }
 
 func (p *parser) atom() *expression {
@@ -83,6 +83,8 @@ func (p *parser) atom() *expression {
 		return &expression{kind: repeat, at: at, parts: []*expression{p.enclosed(at, "]")}, most: 1}
 	case p.lark && p.sees("/"):
 		return p.pattern()
+	case p.lark && p.take("%json"):
+		return p.document(at)
 	case !p.lark && p.take("."):
 		return &expression{kind: pattern, at: at, text: "[^]"}
 	}

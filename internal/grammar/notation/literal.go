@@ -1,6 +1,7 @@
 package notation
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -48,6 +49,15 @@ func (p *parser) pattern() *expression {
 		p.fail(e.at-1, `this / is not closed on its line: add /, write \n for a line break, or add the flag x`)
 	}
 	return e
+}
+
+func (p *parser) document(at int) *expression {
+	var schema json.RawMessage
+	if err := json.NewDecoder(strings.NewReader(p.rest())).Decode(&schema); err != nil {
+		p.fail(at, "what follows %%json is not JSON (%v): give it a JSON Schema", err)
+	}
+	p.take(string(schema))
+	return &expression{kind: document, at: at, text: string(schema)}
 }
 
 // quoted reads a text, and in Lark also "text"i and the range "a".."z".

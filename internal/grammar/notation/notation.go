@@ -15,6 +15,8 @@ const (
 	maxBytes = 1 << 19
 	maxDepth = 1000
 	maxCount = 1_000_000
+	// maxSchemas is there because each has a limit on work of its own.
+	maxSchemas = 64
 	// maxWork bounds a grammar with its terminals and templates written out, in parts and bytes.
 	maxWork = 1 << 21
 	// maxIgnoredSpace is the most white space in a row that %ignore lets through, so that a model cannot pad for ever.
@@ -51,6 +53,7 @@ const (
 	literal   kind = iota
 	pattern        // a regular expression
 	tag            // a special token
+	document       // JSON that fits the schema in its text
 	reference      // its parts are a template's arguments
 	sequence
 	choice

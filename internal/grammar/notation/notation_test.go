@@ -74,6 +74,7 @@ func TestSyntax(t *testing.T) {
 		{"start: l{\"a\", sep} l{B, \"\"}\nl{x, s}: x | l{x, s} s x\nsep: \",\"\nB: \"b\"", `a(,a)*b+`, "ab,"},
 		{"start: x y\nx: \"a\"\ny: \"a\"\n%extend x: \"b\"\n%override y: \"c\"", `[ab]c`, "abc"},
 		{"start: N W\n%import common.INT -> N\n%import common (WORD, INT)\nW: WORD", `\d+[A-Za-z]+`, "1a_"},
+		{`start: "<" (%json {"enum": [1, 22]} | %json {"const": 3}) ">"`, `<(1|22|3)>`, "<>123"},
 		{"start: A \"c\"\nA: \"a\" \"b\"\n%ignore \" \"\n%ignore /#+/", `[ #]*ab[ #]*c[ #]*`, "abc #"},
 	} {
 		agree(t, c.grammar, c.alphabet, 4, regexp.MustCompile(`^(?:`+c.same+`)$`).MatchString)

@@ -95,7 +95,7 @@ func (w *writer) write(e *expression, depth int) bool {
 		return false
 	}
 	switch e.kind {
-	case tag:
+	case tag, document:
 		return false
 	case literal:
 		w.pattern.WriteString(regexp.QuoteMeta(e.text))
