@@ -56,6 +56,7 @@ func TestWhatWouldChangeAnswersOrAccessIsRefusedByName(t *testing.T) {
 		"--logprobs-mode raw_logits":       "--logprobs-mode=raw_logits is not supported",
 		"--middleware auth.Check":          "--middleware is not supported",
 		"--ssl-cert-reqs 2":                "--ssl-cert-reqs=2 is not supported",
+		"--omni --its-own-flag 2":          "--omni is not supported",
 		"--uds s.sock":                     "--uds is not supported",
 		"--device-ids 2,3":                 "CUDA_VISIBLE_DEVICES",
 		"--kv-transfer-config.key secret":  "--kv-transfer-config is not supported: Hunch exchanges",
@@ -91,10 +92,12 @@ func TestVLLMsSpellings(t *testing.T) {
 	const ngram = "--speculative-model ngram --num-speculative-tokens 3"
 	for _, pair := range [][2]string{
 		{"--gpu-memory-util 0.5 --tensor-par=2", "--gpu-memory-utilization 0.5 -tp 2"},
+		{"--ro /a", "--root-path /a"},
 		{"--gpu-mem 0.5", "--gpu-memory-utilization 0.5"},
 		{"--gpu-memory 0.5", "--gpu-memory-utilization 0.5"},
 		{"--device-memory-utilization 0.5", "--gpu-memory-utilization 0.5"},
 		{"--served-model a b", "--served-model-name=a --served-model-name=b"},
+		{"--api-key -k m", "--api-key=-k"},
 		{"--api-key --enforce-eager", "--api-key=--enforce-eager"},
 		{"--disable-prefix-caching", "--no-enable-prefix-caching"},
 		{"--no-enable-prefix", "--no-enable-prefix-caching"},
@@ -116,7 +119,7 @@ func TestVLLMsSpellings(t *testing.T) {
 		{"--config " + writeFile(t, "cudagraph-capture-sizes: [1, 2]\ncompilation-config: {mode: 3}"),
 			"--cudagraph-capture-sizes 1 2 -cc.mode 3"},
 	} {
-		expect(t, pair[0], parse(t, "m "+pair[0]), parse(t, "m "+pair[1]))
+		expect(t, pair[0], parse(t, "--model m "+pair[0]), parse(t, "m "+pair[1]))
 	}
 }
 

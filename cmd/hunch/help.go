@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -41,6 +42,11 @@ func addForeignFlags(cmd *cobra.Command, table foreign.Table) (names []string) {
 		usageErr := usage(cmd)
 		_, err := io.WriteString(cmd.OutOrStderr(), rest)
 		return cmp.Or(usageErr, err)
+	})
+	// A feature that is lacking explains the unknown flags that come with it, such as a plugin's.
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		_, refusal := table.Check(cmd.Flags())
+		return errors.Join(refusal, explainFlagError(cmd, err))
 	})
 	return table.Add(cmd.Flags())
 }

@@ -40,21 +40,25 @@ func Rewrite(set *pflag.FlagSet, args []string) (rewritten []string) {
 	return append(rewritten, args...)
 }
 
-// takeValues divides the words after a flag. A flag that needs a value takes the first whatever it looks like.
+// takeValues divides the words after a flag. A flag that needs a value takes the first whatever it looks like,
+// but one that looks like a flag is the last of a list.
 func takeValues(flag *pflag.Flag, words []string) (values, rest []string) {
 	if flag.NoOptDefVal != "" && (len(words) == 0 || !isOptionalValue(flag, words[0])) {
 		return []string{flag.NoOptDefVal}, words
 	}
-	count := min(1, len(words))
-	for IsGreedy(flag) && count < len(words) && !strings.HasPrefix(words[count], "-") {
-		count++
+	count := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
+	switch {
+	case !IsGreedy(flag) || IsSwitch(flag) || count == 0:
+		count = min(1, len(words))
+	case count < 0:
+		count = len(words)
 	}
 	return words[:count], words[count:]
 }
 
 func isOptionalValue(flag *pflag.Flag, word string) bool {
 	if IsSwitch(flag) {
-		return slices.Contains([]string{"true", "True", "false", "False"}, word)
+		return IsGreedy(flag) && slices.Contains([]string{"true", "True", "false", "False"}, word)
 	}
 	return !strings.HasPrefix(word, "-")
 }

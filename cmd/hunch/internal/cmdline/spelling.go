@@ -18,6 +18,8 @@ const (
 	aliases = "aliases" // each as NAME=KEYS
 	greedy  = "greedy"
 	yields  = "yields"
+	// yieldingAliases are those of its aliases that yield although the flag does not.
+	yieldingAliases = "yielding-aliases"
 )
 
 func annotate(flag *pflag.Flag, key string, values ...string) {
@@ -33,9 +35,13 @@ func has(flag *pflag.Flag, key string) bool {
 }
 
 // Alias gives another name, with its dashes, to a flag or, if keys is not empty, to those keys of its object.
-func Alias(flag *pflag.Flag, name, keys string) { annotate(flag, aliases, name+"="+keys) }
+func Alias(flag *pflag.Flag, name, keys string, yielding bool) {
+	if annotate(flag, aliases, name+"="+keys); yielding {
+		annotate(flag, yieldingAliases, name)
+	}
+}
 
-// MarkGreedy has a flag take every word up to the next flag.
+// MarkGreedy has a flag take every word up to the next flag, and a switch a true or false after it.
 func MarkGreedy(flag *pflag.Flag) { annotate(flag, greedy) }
 
 // IsGreedy reports whether [MarkGreedy] was called.
@@ -131,7 +137,10 @@ func completions(all map[string]Spelling, start string) (names []string) {
 			names, seen[all[name]] = append(names, name), true
 		}
 	}
-	current := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return has(all[name].Flag, yields) })
+	current := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		flag := all[name].Flag
+		return has(flag, yields) || slices.Contains(flag.Annotations[yieldingAliases], name)
+	})
 	if len(current) == 1 {
 		return current
 	}

@@ -3,7 +3,7 @@
 //
 // A table is text. A line in brackets is the reason for the rows below it, and each row is one of
 //
-//	--flag      KIND   VALUE...   KIND is switch, value, list (of words) or json
+//	--flag      KIND   VALUE...   KIND is switch, boolean (a switch that may take a word), value, list or json
 //	--flag.key  key    VALUE...   a key of a flag that Hunch reads; the key * is every other
 //	--name      alias  --flag     another name for a flag or a key, Hunch's own too
 //
@@ -79,7 +79,7 @@ func (t Table) Add(set *pflag.FlagSet) (names []string) {
 	for _, r := range t {
 		name := strings.TrimPrefix(r.name, "--")
 		switch r.kind {
-		case "switch":
+		case "switch", "boolean":
 			set.Bool(name, false, "")
 		case "value", "list":
 			set.String(name, "", "")
@@ -89,7 +89,7 @@ func (t Table) Add(set *pflag.FlagSet) (names []string) {
 			continue
 		}
 		flag := set.Lookup(name)
-		if flag.Hidden, names = true, append(names, name); r.kind == "list" {
+		if flag.Hidden, names = true, append(names, name); r.kind == "list" || r.kind == "boolean" {
 			cmdline.MarkGreedy(flag)
 		}
 		if r.older {
@@ -99,7 +99,7 @@ func (t Table) Add(set *pflag.FlagSet) (names []string) {
 	for _, r := range t {
 		if r.kind == "alias" {
 			name, keys, _ := strings.Cut(strings.TrimPrefix(r.values[0], "--"), ".")
-			cmdline.Alias(set.Lookup(name), r.name, keys)
+			cmdline.Alias(set.Lookup(name), r.name, keys, r.older)
 		}
 	}
 	return names

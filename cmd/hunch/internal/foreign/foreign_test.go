@@ -11,7 +11,8 @@ func TestTablesAreWellFormed(t *testing.T) {
 		seen := map[string]bool{}
 		for _, r := range table {
 			wellFormed := map[string]bool{
-				"switch": slices.Equal(r.values, []string{"*"}) || slices.Equal(r.values, []string{"false"}),
+				"switch":  slices.Equal(r.values, []string{"*"}) || slices.Equal(r.values, []string{"false"}),
+				"boolean": slices.Equal(r.values, []string{"*"}),
 				// Only a list's last word is kept, so its words cannot be told apart.
 				"list":  slices.Equal(r.values, []string{"*"}) || len(r.values) == 0,
 				"value": true, "json": true,
