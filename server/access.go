@@ -42,7 +42,11 @@ func (s *server) admitUser(c *client) error {
 // requireKey takes a key in OpenAI's header or in Anthropic's. A client may fill the other with anything.
 func requireKey(c *client, flag string, keys ...string) error {
 	scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
-	if strings.EqualFold(scheme, "Bearer") && isKey(token, keys) || isKey(c.request.Header.Get("X-Api-Key"), keys) {
+	if !strings.EqualFold(scheme, "Bearer") || !isKey(token, keys) {
+		token = c.request.Header.Get("X-Api-Key")
+	}
+	if isKey(token, keys) {
+		c.key = token
 		return nil
 	}
 	c.writer.Header().Set("WWW-Authenticate", "Bearer")

@@ -2,8 +2,10 @@ package server_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
+	"hunch/engine"
 	"hunch/server"
 )
 
@@ -45,4 +47,19 @@ func TestAllowedOrigins(t *testing.T) {
 		call := s.send(t, http.MethodPost, completions, greedy, "Origin", page, authorization, "Bearer key")
 		expect(t, "the call", call.header.Get(allow), c.want)
 	}
+}
+
+func TestEarlierRepliesAreDraftedOnlyForTheirKey(t *testing.T) {
+	model := parrot(t, strings.Split("q1 q2 q3 q4 q5 q6 q7 q8 q9", " ")...)
+	model.Speculation = engine.Speculation{Model: "suffix", Tokens: 4, Policy: "fixed"}
+	s := newSite(t, model, server.Options{APIKeys: []string{"first", "second"}})
+	drafted := func(headers ...string) bool {
+		before := s.engine.Stats().Speculation.AcceptedTokens
+		s.send(t, http.MethodPost, completions, fields{"prompt": "\n", "temperature": 0}, headers...).
+			reply(t, http.StatusOK)
+		return s.engine.Stats().Speculation.AcceptedTokens > before
+	}
+	expect(t, "at first", drafted(authorization, "Bearer first"), false)
+	expect(t, "for another key", drafted(authorization, "Bearer second", "X-Api-Key", "firs"), false)
+	expect(t, "for the same key", drafted(authorization, "Bearer none", "X-Api-Key", "first"), true)
 }

@@ -50,6 +50,7 @@ func (s *server) start(ctx context.Context, c *client, t *ticket, read reader, b
 	if holder, holds := j.Reply.(job.Holder); holds {
 		t.replyBytes = holder.HeldBytes()
 	}
+	j.Tenant = c.key
 	c.settings = settings{j.N, j.MaxTokens, j.Temperature, j.TopP}
 	g, err := s.generate(ctx, j, t, c.arrived)
 	if refusal, ok := errors.AsType[*engine.RequestError](err); ok {

@@ -23,6 +23,8 @@ type client struct {
 	timeout time.Duration
 	arrived time.Time
 
+	// key admitted the client. It is empty if none was needed.
+	key string
 	// room is what the body holds in its lane.
 	room claim
 	// status goes out with the first write, unless it is 0. sent counts the bytes of the body.
