@@ -22,6 +22,7 @@ var layers = [][]string{
 	// The dialects, none of which knows another.
 	{"server/internal/openai", "server/internal/responses", "server/internal/anthropic"},
 	{"server/internal/job"},
+	{"server/internal/structural"},
 	{"server/internal/turn", "server/internal/wire", "internal/metrics"},
 	{"engine"},
 	{"engine/internal/memory"},
@@ -57,7 +58,9 @@ var onlyImports = map[string][]string{
 		"engine", "internal/metrics", "server/internal/responses", "server/internal/anthropic",
 		"server/internal/openai", "server/internal/job", "server/internal/turn", "server/internal/wire",
 	},
-	"server/internal/openai":    {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
+	"server/internal/openai": {
+		"engine", "server/internal/job", "server/internal/structural", "server/internal/turn", "server/internal/wire",
+	},
 	"server/internal/responses": {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
 	"server/internal/anthropic": {"engine", "server/internal/job", "server/internal/turn", "server/internal/wire"},
 	"server/internal/job":       {"engine", "server/internal/turn", "server/internal/wire"},

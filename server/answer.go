@@ -47,8 +47,9 @@ func (s *server) start(ctx context.Context, c *client, t *ticket, read reader, b
 	if err := t.holdChoices(len(j.Inputs) * j.N); err != nil {
 		return nil, err
 	}
+	t.bodyBytes = len(body)
 	if holder, holds := j.Reply.(job.Holder); holds {
-		t.replyBytes = holder.HeldBytes()
+		t.keptBytes = holder.HeldBytes()
 	}
 	j.Tenant = c.key
 	c.settings = settings{j.N, j.MaxTokens, j.Temperature, j.TopP}

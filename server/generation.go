@@ -20,6 +20,7 @@ type generation struct {
 	stream  bool
 	// These are as in the job.
 	promptOnly, hideReasoning bool
+	formatField               string
 	// Choice i continues prompt i / n. prompts is nil unless the reply shows them.
 	prompts []job.Prompt
 	n       int
@@ -45,16 +46,19 @@ func (s *server) generate(ctx context.Context, j job.Job, t *ticket, arrived tim
 	for i, prompt := range prompts {
 		tokens[i] = prompt.Tokens
 	}
+	if j.Format != nil || reader.KeepsSchemas() {
+		t.keptBytes += t.bodyBytes
+	}
 	if err := t.holdTokens(j.Request, tokens); err != nil {
 		return nil, err
 	}
 	outputs, err := s.engine.GenerateChoices(ctx, j.Request, tokens, j.N)
 	if err != nil {
-		return nil, err
+		return nil, blame(formatField(&j), err)
 	}
 	g := &generation{
 		ctx: ctx, metrics: s.metrics, reply: j.Reply, stream: j.Stream, n: j.N,
-		promptOnly: j.PromptOnly, hideReasoning: j.HideReasoning,
+		promptOnly: j.PromptOnly, hideReasoning: j.HideReasoning, formatField: formatField(&j),
 		news: make(chan news), usages: make([]engine.Usage, len(outputs)),
 	}
 	if j.ShowPrompts {
@@ -76,7 +80,7 @@ func (g *generation) relay(choice int, output *engine.Stream, splitter *turn.Spl
 	for {
 		delta, err := output.Next()
 		if err != nil {
-			g.tell(news{err: err})
+			g.tell(news{err: blame(g.formatField, err)})
 			return
 		}
 		e.Delta = g.delivered(delta)

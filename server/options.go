@@ -25,14 +25,28 @@ const (
 // ToolCallFormat is the way that a model writes its tool calls.
 type ToolCallFormat int
 
-// The formats. Under NoToolCalls a request that lets the model call a tool is refused.
+// The formats. Under NoToolCalls a request can force a call, but not leave the choice to the model.
 const (
 	NoToolCalls ToolCallFormat = iota
 	Hermes                     // JSON in <tool_call> tags, as Qwen writes it
 	Llama3JSON                 // a turn of bare JSON
+	Qwen3Coder                 // a tag for each argument
+	Mistral                    // JSON after [TOOL_CALLS]
+	Pythonic                   // a list of calls in Python
 )
 
-var callForms = map[ToolCallFormat]*turn.Syntax{Hermes: turn.Hermes, Llama3JSON: turn.Llama3}
+var callForms = map[ToolCallFormat]*turn.Syntax{
+	Hermes: turn.Hermes, Llama3JSON: turn.Llama3, Qwen3Coder: turn.Qwen3Coder, Mistral: turn.Mistral,
+	Pythonic: turn.Pythonic,
+}
+
+// ToolCallFormats returns the formats by their names for --tool-call-parser.
+func ToolCallFormats() map[string]ToolCallFormat {
+	return map[string]ToolCallFormat{
+		"hermes": Hermes, "llama3_json": Llama3JSON, "qwen3_coder": Qwen3Coder, "qwen3_xml": Qwen3Coder,
+		"mistral": Mistral, "pythonic": Pythonic,
+	}
+}
 
 // MetricsDetail is how much a reply says about its speculation.
 type MetricsDetail int
@@ -52,7 +66,7 @@ type Options struct {
 	ModelNames []string
 	// ToolCalls is how the model writes tool calls.
 	ToolCalls ToolCallFormat
-	// SplitReasoning moves a <think> block that opens a chat's reply to reasoning_content.
+	// SplitReasoning moves a <think> block that opens a chat's reply to its reasoning.
 	SplitReasoning bool
 	// RequestMetrics adds figures of speculation to each reply.
 	RequestMetrics MetricsDetail

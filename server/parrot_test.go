@@ -3,6 +3,7 @@ package server_test
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -14,6 +15,17 @@ import (
 const toolTemplate = "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}|{{ m.role }} {{ m.name }}" +
 	"{{ m.tool_call_id }} {{ m.reasoning_content }} {{ m.content }}{% for call in m.tool_calls %}" +
 	"{{ call.function.name }}{{ call.function.arguments | tojson }}{% endfor %}{% endfor %}{{ '\\n' }}"
+
+// specialPieces are special tokens in the vocabulary of a parrot that says them.
+var specialPieces = []string{
+	"<tool_call>",
+	"<think>",
+	"</think>",
+	"<|python_tag|>",
+	"<|eom|>",
+	"[TOOL_CALLS]",
+	"[ARGS]",
+}
 
 // parrot is a real checkpoint whose greedy answer to any prompt that ends in a newline is these pieces, a token each.
 // Its layers add nothing, and its head maps each piece's embedding to the next piece.
@@ -28,7 +40,10 @@ func forgetfulParrot(t *testing.T, forgotten int, pieces ...string) engine.Optio
 	chain, added := []int{'\n'}, fields{}
 	for i, piece := range pieces {
 		chain = append(chain, modeltest.Vocabulary+i)
-		added[strconv.Itoa(modeltest.Vocabulary+i)] = fields{"content": piece, "special": piece == "<tool_call>"}
+		added[strconv.Itoa(modeltest.Vocabulary+i)] = fields{
+			"content": piece,
+			"special": slices.Contains(specialPieces, piece),
+		}
 	}
 	chain = append(chain, modeltest.EndID)
 

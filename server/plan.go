@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -11,17 +12,27 @@ import (
 
 // planCalls checks what a job says of tools, and begins the plan of its turn.
 func (s *server) planCalls(tools job.Tools) (turn.Plan, error) {
-	p := turn.Plan{Syntax: callForms[s.options.ToolCalls], Tools: tools.List, OneCall: tools.OneCall}
+	p := turn.Plan{
+		Syntax: callForms[s.options.ToolCalls], Tools: tools.List,
+		MustCall: tools.Choice != job.ChooseAuto, OneCall: tools.OneCall || tools.Choice == job.ChooseNamed,
+	}
 	switch {
-	case tools.Choice == job.ChooseNone, tools.Choice == job.ChooseAuto && len(tools.List) == 0:
+	case tools.Choice == job.ChooseNone, !p.MustCall && len(p.Tools) == 0:
 		return turn.Plan{}, nil
-	case tools.Choice != job.ChooseAuto:
-		return p, refuse("tool_choice", `tool_choice is supported only as "auto" or "none": a call cannot be forced`)
+	case len(p.Tools) == 0:
+		return p, refuse("tool_choice", "tool_choice demands a call, and there are no tools: give some")
+	case p.Syntax == nil && !p.MustCall:
+		return p, refuse("tools", "tools need a server that was started with --tool-call-parser, unless "+
+			"tool_choice demands a call or forbids one")
 	case p.Syntax == nil:
-		return p, refuse("tools",
-			`tools need a server that was started with --tool-call-parser, unless tool_choice is "none"`)
-	case slices.ContainsFunc(tools.List, func(t job.Tool) bool { return t.Strict }):
-		return p, refuse("tools", "tools cannot be strict: the arguments are not held to their schema")
+		p.Syntax = turn.Plain
+	}
+	if tools.Choice == job.ChooseNamed {
+		i := slices.IndexFunc(p.Tools, func(t job.Tool) bool { return t.Name == tools.Name })
+		if i < 0 {
+			return p, refuse("tool_choice", "tool_choice names %.64q, which is not among the tools", tools.Name)
+		}
+		p.Tools = p.Tools[i : i+1]
 	}
 	return p, nil
 }
@@ -40,17 +51,36 @@ func (s *server) planAfter(p *turn.Plan, prompt string) error {
 }
 
 // follow makes a job's request follow a plan, and returns the reader of its outputs.
-func (s *server) follow(j *job.Job, p turn.Plan) (*turn.Reader, error) {
-	if j.Answer.Format != nil {
-		return nil, refuse(j.Answer.Field, "%s is not supported: leave it out", j.Answer.Field)
-	}
+func (s *server) follow(j *job.Job, p turn.Plan) *turn.Reader {
+	p.Answer, p.BadWords = j.Answer.Format, j.BadWords
+	j.Format = p.Format(refuse)
 	j.ThinkingOpen, j.ThinkingClose = p.Thinking.Tags()
 	for _, tag := range p.Tags() {
 		if token, special := s.specialToken(tag); special && !j.KeepSpecialTokens {
 			j.KeepTokens, p.Hidden = append(j.KeepTokens, token), append(p.Hidden, tag)
 		}
 	}
-	return turn.NewReader(p), nil
+	return turn.NewReader(p)
+}
+
+// formatField returns the field that a job's format came from.
+func formatField(j *job.Job) string {
+	switch {
+	case j.Answer.Format != nil:
+		return j.Answer.Field
+	case len(j.BadWords) > 0:
+		return "bad_words"
+	}
+	return "tools"
+}
+
+// blame gives that field the failures of a format, which the engine knows only as response_format.
+func blame(field string, err error) error {
+	const engineName = "response_format"
+	if refusal, ok := errors.AsType[*engine.RequestError](err); ok && refusal.Field == engineName {
+		return refuse(field, "%s", strings.Replace(refusal.Message, engineName, field, 1))
+	}
+	return err
 }
 
 // specialToken finds the one with this spelling.

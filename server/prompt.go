@@ -48,8 +48,7 @@ func (s *server) prepare(ctx context.Context, j *job.Job) (prompts []job.Prompt,
 	if j.MaxTokens == 0 && longest+j.DefaultMaxTokens <= s.info.MaxModelLen {
 		j.MaxTokens = j.DefaultMaxTokens
 	}
-	reader, err = s.follow(j, plan)
-	return prompts, reader, err
+	return prompts, s.follow(j, plan), nil
 }
 
 // tokensToKeep returns the length that a job's prompts are cut to, or 0.

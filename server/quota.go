@@ -54,8 +54,8 @@ func (c *claim) release() {
 // A ticket is what a job holds for as long as it runs or waits.
 type ticket struct {
 	choices, tokens claim
-	// replyBytes is what the job's reply keeps of the request.
-	replyBytes int
+	// keptBytes is what the job's reply and its format keep of the request, whose body had bodyBytes.
+	keptBytes, bodyBytes int
 }
 
 func (s *server) newTicket() *ticket {
@@ -73,7 +73,7 @@ func (t *ticket) holdChoices(count int) error {
 // holdTokens covers all that can be large in a waiting request. A stop string's table has an entry for each byte.
 func (t *ticket) holdTokens(r engine.Request, prompts [][]int32) error {
 	count := len(r.Prediction) + len(r.LogitBias) + len(r.AllowedTokens) + len(r.StopTokens)
-	count += t.replyBytes / 4 // the size of an id
+	count += t.keptBytes / 4 // the size of an id
 	for _, prompt := range prompts {
 		count += len(prompt)
 	}

@@ -36,7 +36,7 @@ func TestBadFieldsAreNamed(t *testing.T) {
 		"suffix":                 {`"x"`},
 		"logprobs":               {`"5"`, `1.5`},
 		"top_logprobs":           {`1`},
-		"prompt_logprobs":        {`0`},
+		"prompt_logprobs":        {`1`},
 		"logit_bias":             {`{"999999":1}`, `{"-1":1}`, `{"a":1}`, `{"5":"x"}`, `[5]`},
 		"presence_penalty":       {`2.5`},
 		"frequency_penalty":      {`-2.5`},
@@ -47,11 +47,17 @@ func TestBadFieldsAreNamed(t *testing.T) {
 		"continue_final_message": {`1`},
 		"num_speculative_tokens": {`-1`, `1.5`, `"3"`},
 		"prediction":             {`"text"`},
-		"response_format":        {`{"type":"json_object"}`},
+		"response_format":        {`"json"`, `[]`},
 		"tools":                  {`[{"type":"function","function":{"name":"f"}}]`},
 		"tool_choice":            {`"required"`, `{"type":"function","function":{"name":"f"}}`},
 		"chat_template":          {`"{{ messages }}"`},
-		"guided_regex":           {`"a+"`},
+		"guided_regex":           {`"a("`, `7`},
+		"guided_choice":          {`[]`, `"a"`, `[1]`},
+		"guided_json":            {`7`, `"{"`, `{"type":"date"}`},
+		"guided_grammar":         {`"root ::= other"`},
+		"bad_words":              {`"a"`, `[""]`, `[null]`},
+		"reasoning_effort":       {`"much"`, `1`},
+		"include_reasoning":      {`0`},
 		"temprature":             {`0`},
 		"Temperature":            {`0`},
 	} {
@@ -112,7 +118,9 @@ func TestNeutralValuesChangeNothing(t *testing.T) {
 	const neutral = `"n":1,"best_of":1,"echo":false,"logprobs":null,"top_logprobs":0,"logit_bias":{ },"suffix":"",
 		"presence_penalty":0.0,"frequency_penalty":0,"repetition_penalty":1.0,"min_tokens":0,"use_beam_search":false,
 		"response_format":{"type":"text"},"tools":[],"tool_choice":"none","user":"u","cache_salt":"s","store":false,
-		"model":null,"stop":null,"seed":null,"stream":null,"stream_options":null,"unheard_of":null`
+		"model":null,"stop":null,"seed":null,"stream":null,"stream_options":null,"unheard_of":null,
+		"verbosity":"low","prompt_cache_options":{"mode":"explicit"},"bad_words":[],"structured_outputs":{},
+		"chat_template":"","documents":[],"vllm_xargs":{},"thinking_token_budget":-1,"top_k":-1.0`
 	for path, input := range routes {
 		body := `{"temperature":0,"max_tokens":8,"return_token_ids":true,` + input
 		expect(t, path, join(s.post(t, path, body+","+neutral+"}").reply(t, http.StatusOK)),

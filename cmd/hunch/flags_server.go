@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	toolCallParsers  = map[string]server.ToolCallFormat{"hermes": server.Hermes, "llama3_json": server.Llama3JSON}
+	toolCallParsers  = server.ToolCallFormats()
 	reasoningParsers = map[string]bool{"qwen3": true, "deepseek_r1": true}
 	requestMetrics   = map[string]server.MetricsDetail{
 		"none": server.NoMetrics, "summary": server.SummaryMetrics, "detailed": server.DetailedMetrics,

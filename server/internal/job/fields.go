@@ -54,6 +54,9 @@ func TakeSampling(o wire.Object) engine.Request {
 		CacheSalt:         wire.Field(o, "cache_salt", ""),
 		SpeculativeTokens: wire.Optional[int](o, "num_speculative_tokens"),
 	}
+	if r.Seed != nil && *r.Seed == -1 { // as in vLLM and llama.cpp
+		r.Seed = nil
+	}
 	if len(r.CacheSalt) > maxSaltBytes {
 		o.Refuse("cache_salt", "is over the limit of %d bytes: use a digest of it", maxSaltBytes)
 	}

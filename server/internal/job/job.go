@@ -46,6 +46,8 @@ type Job struct {
 	// Tools are those of the job's chat, whose [engine.Chat.Tools] shows them to the template.
 	Tools  Tools
 	Answer Answer
+	// BadWords may be nowhere in an output.
+	BadWords []string
 	// HideReasoning drops a chat's thinking from its events' pieces. Its tokens still count.
 	HideReasoning bool
 

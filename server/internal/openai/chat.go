@@ -16,7 +16,7 @@ func (d *Dialect) ReadChat(body []byte, requestID string) (job.Job, error) {
 	j, r := d.takeJob(o, requestID)
 	conversation, tools := takeChat(o)
 	in := job.Input{Chat: conversation, AddSpecialTokens: wire.Field(o, "add_special_tokens", false)}
-	olderLimit, newerLimit := takeCount(o, "max_tokens"), takeCount(o, "max_completion_tokens")
+	olderLimit, newerLimit := job.TakeCount(o, "max_tokens"), job.TakeCount(o, "max_completion_tokens")
 	j.MaxTokens, j.Logprobs = cmp.Or(newerLimit, olderLimit), takeChatLogprobs(o)
 	j.Tools, j.HideReasoning = takeToolChoice(o, tools), !wire.Field(o, "include_reasoning", true)
 	j.Inputs = []job.Input{in}
@@ -27,6 +27,7 @@ func (d *Dialect) ReadChat(body []byte, requestID string) (job.Job, error) {
 }
 
 func takeChatLogprobs(o wire.Object) *int {
+	takeIf(o, "logprobs", "0") // Some clients send a completion's number.
 	wanted, top := wire.Field(o, "logprobs", false), wire.Field(o, "top_logprobs", 0)
 	if wanted {
 		return &top

@@ -60,7 +60,8 @@ func (c *chat) whole(out *wire.Encoder, choices []job.Event) {
 	c.promptLogprobs(out, choices[0]) // A chat has one prompt.
 }
 
-// chunks gives each part of a call a chunk, and the finish reason another: clients take the next chunk as the end of a call.
+// chunks gives each part of a call a chunk, and the finish reason another: clients take a chunk that does not continue
+// a call as its end.
 func (c *chat) chunks(out *wire.Encoder, e job.Event) {
 	send := func(part job.Event, m message, finish engine.FinishReason) {
 		c.chunk(out, e, func() { c.choice(out, part, "delta", m, finish) })

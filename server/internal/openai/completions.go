@@ -20,9 +20,8 @@ func (d *Dialect) ReadCompletion(body []byte, requestID string) (job.Job, error)
 	echo := wire.Field(o, "echo", false)
 	j, r := d.takeJob(o, requestID)
 	j.PromptOnly = echo && takeIf(o, "max_tokens", "0")
-	j.MaxTokens, j.DefaultMaxTokens = takeCount(o, "max_tokens"), defaultCompletionTokens
-	takeIf(o, "logprobs", "false") // Some clients send a chat's default.
-	j.Logprobs = wire.Optional[int](o, "logprobs")
+	j.MaxTokens, j.DefaultMaxTokens = job.TakeCount(o, "max_tokens"), defaultCompletionTokens
+	j.Logprobs = takeAlternatives(o, "logprobs")
 	j.Inputs = takePrompts(o, d.MaxChoices/j.N)
 	o.RefuseRest(unreadInRequest)
 	if echo && !d.Info.HasTokenizer {
@@ -38,7 +37,7 @@ func (d *Dialect) ReadCompletion(body []byte, requestID string) (job.Job, error)
 		j.PromptLogprobs = j.Logprobs
 	}
 	r.id, r.alternatives = "cmpl-"+r.id, j.Logprobs
-	r.route = &completion{reply: r, echo: echo, offsets: make([]int, len(j.Inputs)*j.N)}
+	r.route = &completion{reply: r, echo: echo, places: make([]place, len(j.Inputs)*j.N)}
 	return j, nil
 }
 
@@ -80,8 +79,8 @@ func isListOfPrompts(value wire.Value) bool {
 type completion struct {
 	*reply
 	echo bool
-	// offsets holds each choice's text_offset from chunk to chunk.
-	offsets []int
+	// places are those of the choices, from chunk to chunk.
+	places []place
 }
 
 func (*completion) objects() (whole, chunk string) { return "text_completion", "text_completion" }
@@ -99,8 +98,12 @@ func (c *completion) chunks(out *wire.Encoder, e job.Event) {
 func (c *completion) choice(out *wire.Encoder, e job.Event) {
 	out.Object(func() {
 		out.Name("index").Int(e.Choice)
-		c.text(out.Name("text"), e)
-		c.logprobs(out.Name("logprobs"), e)
+		if c.alternatives == nil {
+			c.text(out.Name("text"), e)
+			out.Name("logprobs").Null()
+		} else {
+			c.textWithLogprobs(out, e)
+		}
 		writeFinish(out, e.Finish)
 		c.tokensAndSteps(out, e)
 		c.promptLogprobs(out, e)

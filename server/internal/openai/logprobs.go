@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"hunch/engine"
 	"hunch/server/internal/job"
@@ -49,48 +48,6 @@ func (c *chat) logprobs(out *wire.Encoder, positions []engine.Logprobs) {
 		})
 	}
 	out.Object(func() { wire.ListOf(out.Name("content"), positions, position) })
-}
-
-// logprobs writes four lists, with an element for each token in each.
-func (c *completion) logprobs(out *wire.Encoder, e job.Event) {
-	if c.alternatives == nil {
-		out.Null()
-		return
-	}
-	// A prompt's first token has no log-probability, and so is written apart.
-	list := func(name string, first func(token int32), write func(engine.Logprobs)) {
-		out.Name(name).List(func() {
-			if c.echo && e.First {
-				first(e.Prompt.Tokens[0])
-				wire.Each(out, e.PromptLogprobs, write)
-			}
-			wire.Each(out, e.Logprobs, write)
-		})
-	}
-	null := func(int32) { out.Null() }
-	text := func(token int32) { out.String(c.spell(token)) }
-	offset := func(token int32) { // It counts the characters of the tokens before.
-		out.Int(c.offsets[e.Choice])
-		c.offsets[e.Choice] += utf8.RuneCountInString(c.spell(token))
-	}
-	out.Object(func() {
-		list("tokens", text, func(p engine.Logprobs) { text(p.Token) })
-		list("token_logprobs", null, func(p engine.Logprobs) { out.Float(finite(p.Logprob)) })
-		list("top_logprobs", null, func(p engine.Logprobs) { out.Value(c.bySpelling(p)) })
-		list("text_offset", offset, func(p engine.Logprobs) { offset(p.Token) })
-	})
-}
-
-// bySpelling holds a token and its alternatives. Parts of characters share a spelling, which goes to the likeliest.
-func (c *completion) bySpelling(p engine.Logprobs) map[string]float64 {
-	top := map[string]float64{c.spell(p.Token): finite(p.Logprob)}
-	for _, other := range p.Top[:*c.alternatives] {
-		spelling, logprob := c.spell(other.Token), finite(other.Logprob)
-		if best, taken := top[spelling]; !taken || logprob > best {
-			top[spelling] = logprob
-		}
-	}
-	return top
 }
 
 // promptLogprobs writes that member, if it is asked for, in vLLM's form: for each token of the prompt, null or the

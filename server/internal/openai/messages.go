@@ -2,7 +2,6 @@ package openai
 
 import (
 	"cmp"
-	"encoding/json"
 	"strings"
 
 	"hunch/engine"
@@ -14,7 +13,7 @@ import (
 func takeChat(o wire.Object) (c *engine.Chat, tools []job.Tool) {
 	c = &engine.Chat{Messages: takeMessages(o)}
 	tools, c.Tools = takeTools(o)
-	c.ContinueFinalMessage, c.Variables = wire.Field(o, "continue_final_message", false), takeVariables(o)
+	c.ContinueFinalMessage, c.Variables = wire.Field(o, "continue_final_message", false), job.TakeVariables(o)
 	c.OmitGenerationPrompt = !wire.Field(o, "add_generation_prompt", !c.ContinueFinalMessage)
 	if c.ContinueFinalMessage && !c.OmitGenerationPrompt {
 		o.Refuse("continue_final_message", "and add_generation_prompt are both true: set one of them")
@@ -23,38 +22,35 @@ func takeChat(o wire.Object) (c *engine.Chat, tools []job.Tool) {
 	return c, tools
 }
 
-// takeVariables leaves the values as they were written: a template prints 1.0 unlike 1, and keys in their order.
-func takeVariables(o wire.Object) map[string]any {
-	const name = "chat_template_kwargs"
-	written, variables := o.Take(name), map[string]any{}
-	if written != nil && !written.IsObject() {
-		o.Refuse(name, "must be an object")
-		return nil
-	}
-	for key, value := range written.Members() {
-		variables[key] = json.RawMessage(value)
-	}
-	return variables
-}
-
+// takeMessages passes over keys that it has no use for. A history is the client's record, with its own notes in it.
 func takeMessages(o wire.Object) (messages []engine.Message) {
 	o.EachObject("messages", o.Take("messages"), func(m wire.Object) {
-		message := engine.Message{
-			Role:        takeRole(m),
-			NullContent: m.Peek("content") == nil,
-			Content:     takeContent(m, "\n"),
-			Name:        wire.Field(m, "name", ""),
-			Reasoning:   cmp.Or(wire.Field(m, "reasoning_content", ""), wire.Field(m, "reasoning", "")),
+		role, empty := takeRole(m), m.Peek("content") == nil
+		content, thinking := takeContent(m, "\n")
+		content = cmp.Or(content, takeNote(m, "refusal"))
+		messages = append(messages, engine.Message{
+			Role:        role,
+			Content:     content,
+			NullContent: empty && content == "",
+			Name:        takeNote(m, "name"),
+			Reasoning:   cmp.Or(takeNote(m, "reasoning"), takeNote(m, "reasoning_content"), thinking),
 			ToolCallID:  wire.Field(m, "tool_call_id", ""),
 			ToolCalls:   takeCalls(m),
+		})
+		if role == "user" && empty {
+			m.RefuseRest(nil) // What the user said is probably under a misspelt key.
 		}
-		m.RefuseRest(unreadInMessage)
-		messages = append(messages, message)
 	})
 	if messages == nil {
 		o.Refuse("messages", "is missing or empty: give at least one message")
 	}
 	return messages
+}
+
+// takeNote takes a key that clients also have their own uses for, if it is a string.
+func takeNote(m wire.Object, name string) string {
+	text, _ := m.Take(name).Text()
+	return text
 }
 
 func takeRole(m wire.Object) string {
@@ -63,28 +59,37 @@ func takeRole(m wire.Object) string {
 	case "system", "user", "assistant", "tool":
 	case "developer": // OpenAI's newer name for it, which templates do not know
 		role = "system"
+	case "function": // and its older one
+		role = "tool"
 	default:
 		m.Refuse("role", "is %.40q: use system, developer, user, assistant or tool", role)
 	}
 	return role
 }
 
-// takeContent reads a string, or joins a list of text parts.
-func takeContent(m wire.Object, separator string) string {
+// takeContent reads a string, or joins a list of parts, some of which may be thinking.
+func takeContent(m wire.Object, separator string) (text, thinking string) {
 	content := m.Take("content")
 	if text, isText := content.Text(); isText || content == nil {
-		return text
+		return text, ""
 	}
 	if !content.IsList() {
 		m.Refuse("content", "must be a string or a list of text parts")
 	}
-	var texts []string
+	var texts, thoughts []string
 	m.EachObject("content", content, func(part wire.Object) {
-		requireType(part, "text")
-		texts = append(texts, wire.Required[string](part, "text"))
-		part.RefuseRest(unreadInContentPart)
+		switch kind := wire.Field(part, "type", ""); kind {
+		case "text", "input_text", "output_text":
+			texts = append(texts, wire.Required[string](part, "text"))
+		case "refusal":
+			texts = append(texts, takeNote(part, kind))
+		case "thinking", "reasoning":
+			thoughts = append(thoughts, cmp.Or(takeNote(part, kind), takeNote(part, "text")))
+		default:
+			part.Refuse("type", `is %.40q: only "text" is supported`, kind)
+		}
 	})
-	return strings.Join(texts, separator)
+	return strings.Join(texts, separator), strings.Join(thoughts, separator)
 }
 
 func requireType(o wire.Object, want string) {

@@ -5,7 +5,6 @@ package openai
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -41,15 +40,7 @@ func fingerprint(info engine.Info) string {
 // parse opens a body, and checks the model if it names one.
 func (d *Dialect) parse(body []byte) (wire.Object, error) {
 	// These hold token ids, of which a request may rightly have millions, at four bytes each.
-	o, err := wire.Parse(body, "prompt", "tokens", "allowed_token_ids", "stop_token_ids", "logit_bias")
-	if err != nil {
-		return o, err
-	}
-	if model := wire.Field(o, "model", ""); model != "" && !slices.Contains(d.ModelNames, model) {
-		return o, wire.Errorf(http.StatusNotFound, "model",
-			"the model %.200q does not exist here: use %q, or leave model out", model, d.ModelNames[0])
-	}
-	return o, nil
+	return d.Parse(body, "prompt", "tokens", "allowed_token_ids", "stop_token_ids", "logit_bias")
 }
 
 type modelList struct {

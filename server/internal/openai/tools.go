@@ -44,8 +44,7 @@ func takeTools(o wire.Object) (tools []job.Tool, written json.RawMessage) {
 func takeCalls(m wire.Object) json.RawMessage {
 	var calls []turn.Call
 	usable := true
-	written := eachFunction(m, "tool_calls", func(item, function wire.Object) {
-		id, _ := item.Take("id").Text()
+	read := func(item, function wire.Object) {
 		value := function.Take("arguments")
 		arguments, isText := value.Text()
 		if isText {
@@ -53,8 +52,14 @@ func takeCalls(m wire.Object) json.RawMessage {
 		} else {
 			arguments, usable = string(value), false
 		}
-		calls = append(calls, turn.Call{ID: id, Name: wire.Field(function, "name", ""), Arguments: arguments})
-	})
+		id, name := takeNote(item, "id"), takeNote(function, "name")
+		calls = append(calls, turn.Call{ID: id, Name: name, Arguments: arguments})
+	}
+	written := eachFunction(m, "tool_calls", read)
+	if older := m.Take("function_call"); older.IsObject() && written == nil {
+		read(m, m.Nested("function_call", older))
+		usable = false
+	}
 	if usable {
 		return written
 	}

@@ -9,25 +9,40 @@ var unreadInRequest = wire.Unread{
 	"echo":                          {"false"},
 	"suffix":                        {`""`},
 	"top_logprobs":                  {"0"},
-	"bad_words":                     {"[]"},
 	"spaces_between_special_tokens": {"true"},
 	"continue_final_message":        {"false"},
-	"response_format":               {`{"type":"text"}`},
 	"modalities":                    {`["text"]`},
 	"tools":                         {"[]"},
 	"tool_choice":                   {`"none"`, `"auto"`},
 	"functions":                     {"[]"},
 	"function_call":                 {`"none"`, `"auto"`},
+	"chat_template":                 {`""`},
+	"documents":                     {"[]"},
+	"logits_processors":             {"[]"},
+	"logprob_token_ids":             {"[]"},
+	"mm_processor_kwargs":           {"{}"},
+	"vllm_xargs":                    {"{}"},
+	"return_prompt_text":            {"false"},
+	"return_tokens_as_token_ids":    {"false"},
+	"thinking_token_budget":         {"-1"},
+	"truncation_side":               {`"left"`},
+	"watermarking":                  {"false"},
+	"guided_whitespace_pattern":     {`""`},
 
-	"metadata":               wire.AnyValue,
-	"parallel_tool_calls":    wire.AnyValue,
-	"priority":               wire.AnyValue,
-	"prompt_cache_key":       wire.AnyValue,
-	"prompt_cache_retention": wire.AnyValue,
-	"safety_identifier":      wire.AnyValue,
-	"service_tier":           wire.AnyValue,
-	"store":                  wire.AnyValue,
-	"user":                   wire.AnyValue,
+	"guided_decoding_backend": wire.AnyValue,
+	"prompt_cache_options":    wire.AnyValue,
+	"session_id":              wire.AnyValue,
+	"stream_interval":         wire.AnyValue,
+	"verbosity":               wire.AnyValue,
+	"metadata":                wire.AnyValue,
+	"parallel_tool_calls":     wire.AnyValue,
+	"priority":                wire.AnyValue,
+	"prompt_cache_key":        wire.AnyValue,
+	"prompt_cache_retention":  wire.AnyValue,
+	"safety_identifier":       wire.AnyValue,
+	"service_tier":            wire.AnyValue,
+	"store":                   wire.AnyValue,
+	"user":                    wire.AnyValue,
 }
 
 var unreadInTokenize = wire.Unread{
@@ -38,12 +53,16 @@ var unreadInStreamOptions = wire.Unread{
 	"include_obfuscation": wire.AnyValue,
 }
 
-// Clients send a reply's message back whole as part of the next turn.
-var unreadInMessage = wire.Unread{
-	"refusal":     {`""`},
-	"annotations": wire.AnyValue,
+var unreadInStructuredOutputs = wire.Unread{
+	"disable_any_whitespace":        {"false"},
+	"disable_additional_properties": {"false"},
+	"whitespace_pattern":            {`""`},
+	"disable_fallback":              wire.AnyValue,
 }
 
-var unreadInContentPart = wire.Unread{
-	"cache_control": wire.AnyValue,
+// A schema is enforced whether or not it is strict.
+var unreadInJSONSchema = wire.Unread{
+	"name":        wire.AnyValue,
+	"description": wire.AnyValue,
+	"strict":      wire.AnyValue,
 }

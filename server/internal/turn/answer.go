@@ -37,8 +37,7 @@ func (r *reading) readRest() {
 // readCalls reads those that come next, if any do. Without their tag they can only start the answer, or follow others.
 func (r *reading) readCalls(atStart bool) bool {
 	return r.try(func() bool {
-		tagged := r.syntax.opening != "" && r.take(r.syntax.opening)
-		return (tagged || atStart && r.syntax.untagged != nil) && r.syntax.read(r, tagged)
+		return (r.takeAny(r.syntax.openings...) || atStart && r.syntax.untagged != nil) && r.syntax.read(r)
 	})
 }
 

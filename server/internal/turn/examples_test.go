@@ -1,6 +1,9 @@
 package turn
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 const (
 	tide       = `{"name": "tide", "arguments": {"z": 1.0, "a": "é"}}`
@@ -84,5 +87,71 @@ func TestLlama3(t *testing.T) {
 		{llama, tide[:30], nil},
 		{llama, " ", nil},
 		{llama, "", nil},
+	})
+}
+
+func TestMistral(t *testing.T) {
+	checkExamples(t, []example{
+		{mistral, "[TOOL_CALLS] [" + tide + `, {"name": "now", "arguments": {}, "id": "a"}]`, calls(tideCall, "now{}")},
+		{mistral, "Wait.[TOOL_CALLS][" + tide + "]\nDone.", &result{"", "Wait.Done.", []string{tideCall}}},
+		{mistral, `[TOOL_CALLS]f[ARGS]{"a": "[ARGS]"}[TOOL_CALLS]g[ARGS]{}`, calls(`f{"a": "[ARGS]"}`, "g{}")},
+		{mistral, `[TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{"a": [1]}`, calls(`f{"a": [1]}`)},
+		{mistral, `[TOOL_CALLS]f{"a": 1}`, calls(`f{"a": 1}`)},
+		{mistral, `[TOOL_CALLS]f[ARGS]{"a": [1[TOOL_CALLS]g[ARGS]{}`, calls(`f{"a": [1`, "g{}")},
+		{mistral, "[TOOL_CALLS]It is late.", &result{content: "It is late."}},
+		{mistral, "[" + tide + "] [TOOL", nil},
+	})
+}
+
+func TestPythonic(t *testing.T) {
+	checkExamples(t, []example{
+		{pythonic, `[tide(z=1.0, a='é'), now()]`, calls(tideCall, "now{}")},
+		{pythonic, "<|python_start|>[\n  a.b(\n x = -2e3,\n ),\n]<|python_end|>", calls(`a.b{"x": -2e3}`)},
+		{pythonic, "[now()]\nDone.", &result{"", "Done.", []string{"now{}"}}},
+		{
+			pythonic, `[f(a=[True, None, false, .5], b=(1,), c={'k': {}, 2: ""})]`,
+			calls(`f{"a": [true, null, false, 0.5], "b": [1], "c": {"k": {}, "2": ""}}`),
+		},
+		// The values are those of Python's ast.literal_eval.
+		{pythonic, `[f(a='it\'s ")]')]`, calls(`f{"a": "it's \")]"}`)},
+		{pythonic, `[f(b="\x41\u00e9\U0001F600\d\n")]`, calls(`f{"b": "A\u00e9😀\\d\n"}`)},
+		{pythonic, "[f(a='''x\n'y''')]", calls(`f{"a": "x\n'y"}`)},
+		{pythonic, `[f(a="cut`, calls(`f{"a": "cut`)},
+		{pythonic, `[f(a=1`, calls(`f{"a": 1`)},
+		{pythonic, "[see(below)] or [a](b)", nil},
+		{pythonic, "[1, 2]", nil},
+		{pythonic, "Call [now()].", nil},
+	})
+}
+
+func TestQwen3Coder(t *testing.T) {
+	call := func(parameters ...string) string {
+		text := "<tool_call>\n<function=f>\n"
+		for pair := range slices.Chunk(parameters, 2) {
+			text += "<parameter=" + pair[0] + ">\n" + pair[1] + "\n</parameter>\n"
+		}
+		return text + "</function>\n</tool_call>"
+	}
+	checkExamples(t, []example{
+		{
+			coder,
+			"Wait.\n\n" + call() + "\n" + call("text", "12"),
+			&result{"", "Wait.", []string{"f{}", `f{"text": "12"}`}},
+		},
+		{coder, call("text", "\n a<\"b\"\t\\\n"), calls(`f{"text": "\n a<\"b\"\t\\\n"}`)},
+		{coder, call("text", "", "count", "12", "on", "True"), calls(`f{"text": "", "count": 12, "on": true}`)},
+		{coder, call("note", "null"), calls(`f{"note": null}`)},
+		{coder, call("note", "12", "count", "many"), calls(`f{"note": "12", "count": "many"}`)},
+		{coder, call("list", `["</parameter>", 1]`), calls(`f{"list": ["</parameter>", 1]}`)},
+		{coder, call("list", `["a`), calls(`f{"list": "[\"a"}`)},
+		{coder, "<think>Hm." + call("count", "1"), &result{"Hm.", "", []string{`f{"count": 1}`}}},
+		{coder, "<function=f><parameter=text>a</parameter></function>", calls(`f{"text": "a"}`)},
+		{
+			coder, "<tool_call><function=f><parameter=text>\na\n<parameter=count>\n1\n</function>",
+			calls(`f{"text": "a", "count": 1}`),
+		},
+		{coder, "<tool_call>\n<function=f>\n<parameter=text>\ncut", calls(`f{"text": "cut`)},
+		{coder, "<tool_call>\n<function=f>\n<parameter=count>\n1\n</parameter>\n</func", calls(`f{"count": 1`)},
+		{coder, "<tool_call>\n<function=f", nil},
 	})
 }

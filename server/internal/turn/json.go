@@ -3,7 +3,10 @@ package turn
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"strings"
+
+	"hunch/internal/grammar"
 )
 
 // readJSONCall reads {"name": "f", "arguments": {...}}, with its members in any order, and reports whether a call
@@ -110,4 +113,37 @@ func (r *reading) readJSONList() (begun bool) {
 		r.closing("]")
 	}
 	return begun
+}
+
+// appendEscaped adds a byte of a text to a JSON string.
+func appendEscaped(out []byte, b byte) []byte {
+	if i := strings.IndexByte("\"\\\n\r\t", b); i >= 0 {
+		return append(out, '\\', `"\nrt`[i])
+	}
+	if b < ' ' {
+		return fmt.Appendf(out, `\u%04x`, b)
+	}
+	return append(out, b)
+}
+
+// quoted escapes no more than it must, as a model would.
+func quoted(text string) string {
+	out := []byte{'"'}
+	for i := range len(text) {
+		out = appendEscaped(out, text[i])
+	}
+	return string(append(out, '"'))
+}
+
+// jsonGap is the white space between the members of a call, which a model may put on lines of their own.
+var jsonGap = grammar.Choice(blank, grammar.Sequence(grammar.Text("\n"), grammar.Repeat(grammar.Text(" "), 0, 8)))
+
+// jsonCall is the grammar of [reading.readJSONCall]. key names the arguments, and first comes before the name.
+func jsonCall(tools []callee, key string, first *grammar.Rule) *grammar.Rule {
+	call := anyOf(tools, func(tool callee) *grammar.Rule {
+		return grammar.Sequence(
+			grammar.Text(quoted(tool.name)+","), jsonGap, grammar.Text(quoted(key)+":"), blank, tool.arguments)
+	})
+	return grammar.Sequence(
+		grammar.Text("{"), jsonGap, first, grammar.Text(`"name":`), blank, call, jsonGap, grammar.Text("}"))
 }

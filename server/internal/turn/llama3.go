@@ -1,6 +1,9 @@
 package turn
 
-import "hunch/internal/grammar"
+import (
+	"hunch/internal/grammar"
+	"hunch/internal/grammar/schema"
+)
 
 const pythonTag = "<|python_tag|>"
 
@@ -8,9 +11,12 @@ const pythonTag = "<|python_tag|>"
 // answer, or follow <|python_tag|>.
 //
 //	{"name": "f", "parameters": {...}}
-var Llama3 = &Syntax{opening: pythonTag, tags: []string{pythonTag}, untagged: llama3Start, read: readLlama3}
+var Llama3 = &Syntax{
+	openings: []string{pythonTag}, tags: []string{pythonTag}, untagged: llama3Start,
+	read: readLlama3, group: llama3Group, arguments: schema.Parse,
+}
 
-func readLlama3(r *reading, _ bool) (begun bool) {
+func readLlama3(r *reading) (begun bool) {
 	for r.try(func() bool { return (!r.callsHeld || r.seesLlama3Start()) && r.readJSONCall(false) }) {
 		begun = true
 		r.span(";" + space)
@@ -18,7 +24,7 @@ func readLlama3(r *reading, _ bool) (begun bool) {
 	return begun
 }
 
-// llama3Start is what a grammar takes for the start of a call, and so under one the parser takes nothing else.
+// llama3Start is what a grammar takes for the start of a call. Where none is in force, the members can be in any order.
 var llama3Start = grammar.Sequence(
 	spaced("{"), grammar.Optional(spaced(`"type"`, ":", `"function"`, ",")), spaced(`"name"`),
 )
@@ -29,13 +35,7 @@ func (r *reading) seesLlama3Start() bool {
 	})
 }
 
-var anySpace = grammar.Repeat(grammar.Chars('\t', '\n', '\r', '\r', ' ', ' '), 0, grammar.Unbounded)
-
-// spaced is all that [scanner.words] takes.
-func spaced(words ...string) *grammar.Rule {
-	var parts []*grammar.Rule
-	for _, word := range words {
-		parts = append(parts, anySpace, grammar.Text(word))
-	}
-	return grammar.Sequence(parts...)
+func llama3Group(tools []callee, one bool) *grammar.Rule {
+	kind := grammar.Optional(grammar.Sequence(grammar.Text(`"type":`), blank, grammar.Text(`"function",`), jsonGap))
+	return several(jsonCall(tools, "parameters", kind), grammar.Sequence(grammar.Text(";"), pad), one)
 }

@@ -39,7 +39,7 @@ func (t Thinking) Tags() (opening, closing string) {
 }
 
 func (r *reading) readThinking() {
-	if r.thinking == Unsplit || r.thinking != InThought && !r.words(thinkOpen) {
+	if !r.mayThink || r.thinking != InThought && !r.words(thinkOpen) {
 		return
 	}
 	// Models that forget to close a thought make their calls in it. Others only consider a call there, and then go on.
@@ -75,13 +75,14 @@ func (r *reading) addThought() {
 
 // skipCalls passes over those that come next, each after its tag, so that a </think> in their arguments ends nothing.
 func (r *reading) skipCalls() (found bool) {
-	if r.syntax == nil || r.syntax.opening == "" || !r.sees(r.syntax.opening) {
+	if r.syntax == nil || !r.seesAny(r.syntax.openings...) {
 		return false
 	}
 	start := r.at
 	r.muted = true
-	for r.try(func() bool { return r.words(r.syntax.opening) && r.syntax.read(r, true) }) {
+	for r.readCalls(false) {
 		found = true
+		r.span(space)
 	}
 	if r.muted = false; r.broken {
 		r.at = start // A string that is never closed must not take the end of the thought with it.

@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"hunch/internal/grammar"
+	"hunch/internal/grammar/schema"
 )
 
 // Plan is what a turn may hold. Under the zero value everything is content.
@@ -23,7 +24,9 @@ type Plan struct {
 
 	// Answer, if set, is the format of an answer that is not a call.
 	Answer *grammar.Format
-	// Hidden lists those of [Plan.Tags] that are in the text only for the splitter's sake. They never reach the content.
+	// BadWords may be nowhere in the text.
+	BadWords []string
+	// Hidden lists those of [Plan.Tags] that are in the text only for the splitter's sake, and are no content.
 	Hidden []string
 }
 
@@ -54,12 +57,13 @@ type Call struct {
 	Arguments string
 }
 
-// Reader is what the splitters of one plan share. It keeps none of the plan's schemas.
+// Reader is what the splitters of one plan share.
 type Reader struct {
 	thinking Thinking
+	mayThink bool
 	syntax   *Syntax
-	// tools has what is known of each one's parameters.
-	tools   map[string]*parameters
+	// tools has each one's schema if the syntax needs that, and else nil.
+	tools   map[string][]byte
 	oneCall bool
 	hidden  []string
 	// A grammar holds the calls, or the answer.
@@ -69,17 +73,22 @@ type Reader struct {
 // NewReader prepares to read turns.
 func NewReader(p Plan) *Reader {
 	r := &Reader{
-		thinking: p.Thinking, syntax: p.Syntax, oneCall: p.OneCall, hidden: p.Hidden,
-		callsHeld: p.holdsCalls(), answerHeld: p.Answer != nil,
+		thinking: p.Thinking, mayThink: p.mayThink(), syntax: p.Syntax, oneCall: p.OneCall, hidden: p.Hidden,
+		callsHeld: p.holdsCalls(), answerHeld: p.Answer != nil && !p.MustCall,
 	}
 	if p.Syntax != nil {
-		r.tools = make(map[string]*parameters, len(p.Tools))
+		r.tools = make(map[string][]byte, len(p.Tools))
 		for _, tool := range p.Tools {
-			r.tools[tool.Name] = nil
+			if r.tools[tool.Name] = nil; p.Syntax.untyped {
+				r.tools[tool.Name] = tool.Parameters
+			}
 		}
 	}
 	return r
 }
+
+// KeepsSchemas reports whether the reader refers to those of its plan.
+func (r *Reader) KeepsSchemas() bool { return r.syntax != nil && r.syntax.untyped }
 
 // reading is one turn that is being read. Its methods are a parser that pulls text from the scanner, and so cannot
 // tell how that text arrived.
@@ -89,6 +98,18 @@ type reading struct {
 	output
 	// broken is set if the last call's arguments did not come to their end.
 	broken bool
+	// types are those of the tools that have been called.
+	types map[string]*schema.Parameters
+}
+
+func (r *reading) parameters(tool string) *schema.Parameters {
+	if r.types == nil {
+		r.types = map[string]*schema.Parameters{}
+	}
+	if r.types[tool] == nil {
+		r.types[tool] = schema.ReadParameters(r.tools[tool], false)
+	}
+	return r.types[tool]
 }
 
 // Splitter reads one turn. It runs the parser as a coroutine, which pauses whenever it needs more text.

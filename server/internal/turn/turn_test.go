@@ -9,9 +9,14 @@ import (
 )
 
 var (
-	thinker = Plan{Thinking: BeforeThought}
-	hermes  = Plan{Thinking: BeforeThought, Syntax: Hermes}
-	llama   = Plan{Syntax: Llama3, Hidden: []string{pythonTag}}
+	thinker  = Plan{Thinking: BeforeThought}
+	hermes   = Plan{Thinking: BeforeThought, Syntax: Hermes}
+	llama    = Plan{Syntax: Llama3, Hidden: []string{pythonTag}}
+	mistral  = Plan{Syntax: Mistral, Hidden: Mistral.tags}
+	pythonic = Plan{Syntax: Pythonic}
+	coder    = Plan{Thinking: BeforeThought, Syntax: Qwen3Coder, Tools: []Tool{{Name: "f", Parameters: []byte(`{
+		"properties": {"text": {"type": "string"}, "count": {"type": "integer"}, "on": {"type": "boolean"},
+			"note": {"type": ["string", "null"]}, "list": {"type": "array"}}}`)}}}
 )
 
 // result is what the pieces of a turn give. Each call is its name and its arguments.
@@ -92,6 +97,9 @@ func TestCallsStreamAsTheyAreWritten(t *testing.T) {
 		{llama, "a {", &result{content: "a {"}},
 		{llama, " {", &result{}},
 		{llama, `{"name": "f", "parameters": {"a`, calls(`f{"a`)},
+		{mistral, `[TOOL_CALLS]f[ARGS]{"a`, calls(`f{"a`)},
+		{pythonic, `[f(a='b`, calls(`f{"a": "b`)},
+		{coder, "<tool_call>\n<function=f>\n<parameter=text>\nb\n<", calls(`f{"text": "b`)},
 	} {
 		var got result
 		s := NewReader(c.plan).NewSplitter()
@@ -102,12 +110,13 @@ func TestCallsStreamAsTheyAreWritten(t *testing.T) {
 	}
 }
 
-var plans = []Plan{thinker, hermes, llama}
+var plans = []Plan{thinker, hermes, llama, mistral, pythonic, coder}
 
 func TestCutsChangeNothing(t *testing.T) {
 	words := rapid.SampledFrom([]string{
 		thinkOpen, thinkClose, callOpen, callClose, pythonTag, `{"name":"f","parameters":{`, "}}",
-		"<", "</", "<t", "{", "}", `"`, `\`, ";", " ", "\n", "a",
+		"<", "</", "<t", "{", "}", `"`, `\`, ";", " ", "\n", "a", "[", "]", ")", "'", ",",
+		mistralCalls, "f[ARGS]{", "[f(a=", "<function=f>", "<parameter=text>", "<parameter=list>", parameterClose,
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		plan := rapid.SampledFrom(plans).Draw(t, "plan")
@@ -126,6 +135,8 @@ func TestCutsChangeNothing(t *testing.T) {
 func FuzzTurn(f *testing.F) {
 	f.Add(`<think>a</think> b <tool_call>{"name":"f","arguments":{"a":"}"}}</tool_call>`, uint(9))
 	f.Add(`<|python_tag|>{"name":"f","parameters":{}}; {`, uint(3))
+	f.Add(`[f(a=[1, {'b': "\x41"}])][TOOL_CALLS]f[ARGS]{}`, uint(7))
+	f.Add("<function=f>\n<parameter=list>\n[1]\n</parameter>\n</function>", uint(20))
 	f.Fuzz(func(t *testing.T, text string, cut uint) {
 		cut %= uint(len(text) + 1)
 		for _, plan := range plans {

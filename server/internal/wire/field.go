@@ -1,6 +1,9 @@
 package wire
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+)
 
 // Scalar is the type of a field that has no parts.
 type Scalar interface {
@@ -14,7 +17,8 @@ func Optional[T Scalar](o Object, name string) *T {
 		return nil
 	}
 	value := new(T)
-	if json.Unmarshal(data, value) != nil {
+	// Clients that have only one type of number write an integer as 40.0.
+	if json.Unmarshal(bytes.TrimSuffix(data, []byte(".0")), value) != nil {
 		o.Refuse(name, "must be %s", describe(*value))
 		return nil
 	}

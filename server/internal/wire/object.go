@@ -34,6 +34,9 @@ type request struct {
 func Parse(body []byte, bulk ...string) (Object, error) {
 	if !json.Valid(body) {
 		syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(any)))
+		if strings.Contains(syntax.Error(), "exceeded max depth") {
+			return Object{}, BadRequest("", "the body's JSON is nested too deep, at byte %d: flatten it", syntax.Offset)
+		}
 		return Object{}, BadRequest("", "the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 	}
 	whole := Value(bytes.TrimSpace(body))

@@ -28,6 +28,21 @@ func (v Value) Text() (text string, ok bool) {
 	return text, ok
 }
 
+// Texts reads a list of strings.
+func (v Value) Texts() (texts []string, ok bool) {
+	if !v.IsList() {
+		return nil, false
+	}
+	for element := range v.Elements() {
+		text, isText := element.Text()
+		if !isText {
+			return nil, false
+		}
+		texts = append(texts, text)
+	}
+	return texts, true
+}
+
 // TokenIDs reads a list of 32-bit integers.
 func (v Value) TokenIDs() (ids []int32, ok bool) {
 	if !v.IsList() {

@@ -1,0 +1,121 @@
+package turn
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"hunch/internal/grammar"
+)
+
+// maxHeldTools bounds the schemas of one grammar, since each has a budget of its own to be compiled in.
+const maxHeldTools = 128
+
+// callRules are the grammars of a plan's calls.
+type callRules struct {
+	*Syntax
+	one bool
+	// after is a group that follows its opening, rest what may follow that, and alone a reply of nothing but calls.
+	after, rest, alone *grammar.Rule
+}
+
+func (p Plan) callRules(refuse Refuse) (*callRules, error) {
+	tools, err := p.callees(refuse)
+	if err != nil {
+		return nil, err
+	}
+	c := &callRules{Syntax: p.Syntax, one: p.OneCall, after: p.Syntax.group(tools, p.OneCall), rest: pad}
+	opening := anyOf(c.openings, grammar.Tag)
+	if c.repeats && !c.one {
+		more := grammar.Repeat(grammar.Sequence(pad, opening, c.after), 0, grammar.Unbounded)
+		c.rest = grammar.Sequence(more, pad)
+	}
+	if c.one {
+		c.rest = grammar.Sequence()
+	}
+	if c.untagged != nil {
+		opening = grammar.Optional(opening)
+	}
+	c.alone = grammar.Sequence(pad, opening, c.after, c.rest)
+	return c, nil
+}
+
+func (p Plan) callees(refuse Refuse) ([]callee, error) {
+	free, err := p.Syntax.arguments([]byte(`{"type":"object"}`))
+	if err != nil {
+		return nil, err
+	}
+	tools, held := make([]callee, len(p.Tools)), 0
+	for i, tool := range p.Tools {
+		if !p.Syntax.name.fits(tool.Name) {
+			return nil, refuse("tools", "tools has %.64q, which cannot be called in this model's syntax, where a "+
+				"name has none of %q: rename it", tool.Name, p.Syntax.name)
+		}
+		if tools[i] = (callee{tool.Name, free}); !tool.Strict && !p.MustCall {
+			continue
+		}
+		if held++; held > maxHeldTools {
+			return nil, refuse("tools", "tools has over %d whose arguments are held to a schema: send fewer, or "+
+				"make fewer of them strict", maxHeldTools)
+		}
+		if tools[i].arguments, err = p.Syntax.argumentsOf(tool); err != nil {
+			return nil, refuse(tool.Field, "%s, of the tool %.64q, cannot be enforced: %v", tool.Field, tool.Name, err)
+		}
+	}
+	return tools, nil
+}
+
+// argumentsOf narrows a tool's schema to objects, which many leave unsaid.
+func (s *Syntax) argumentsOf(tool Tool) (*grammar.Rule, error) {
+	if tool.Parameters == nil {
+		return s.arguments([]byte(`{"type":"object","additionalProperties":false}`))
+	}
+	var keywords map[string]json.RawMessage
+	if json.Unmarshal(tool.Parameters, &keywords) != nil {
+		return nil, errors.New("it must be a JSON Schema, as an object")
+	}
+	switch kind, given := keywords["type"]; {
+	case string(kind) == `"object"`:
+		return s.arguments(tool.Parameters)
+	case given:
+		return nil, errors.New(`#/type: it must be "object"`)
+	case len(keywords) == 0:
+		return s.arguments([]byte(`{"type":"object"}`))
+	}
+	_, members, _ := bytes.Cut(tool.Parameters, []byte("{"))
+	return s.arguments(slices.Concat([]byte(`{"type":"object",`), members))
+}
+
+// amidText is free text in which whatever opens a call is followed by one.
+func (c *callRules) amidText(mayThink bool) *grammar.Rule {
+	var misread []*grammar.Rule
+	if mayThink {
+		misread = append(misread, thinkingText)
+	}
+	if c.untagged != nil {
+		between := grammar.Repeat(grammar.Choice(spaceChar, grammar.Text(";")), 0, grammar.Unbounded)
+		misread = append(misread, grammar.Sequence(between, c.untagged, grammar.Anything()))
+	}
+	prose := func(text *grammar.Rule) *grammar.Rule { return grammar.Without(text, grammar.Choice(misread...)) }
+
+	lead, end := prose(c.throughOpening()), prose(grammar.Avoiding(c.openings...))
+	if c.untagged != nil {
+		lead = grammar.Choice(lead, pad)
+	}
+	group := grammar.Sequence(lead, c.after)
+	if c.one {
+		return grammar.Choice(group, end)
+	}
+	return grammar.Sequence(grammar.Repeat(group, 0, grammar.Unbounded), end)
+}
+
+// endingThought is a thought that is never closed, and ends in calls.
+func (c *callRules) endingThought() *grammar.Rule {
+	return grammar.Sequence(c.throughOpening(thinkClose), c.after, c.rest)
+}
+
+func (c *callRules) throughOpening(avoided ...string) *grammar.Rule {
+	others := slices.Concat(c.openings, avoided)
+	return anyOf(c.openings, func(opening string) *grammar.Rule { return grammar.Through(opening, others...) })
+}
