@@ -45,14 +45,14 @@ const (
 	// What means the same in every dialect of regular expressions, in groups one deep.
 	regexClass  = `\[\^?(?:a-z|A-Z|0-9|[a-zA-Z0-9_.]|\\[dws])+-?\]`
 	regexAtom   = `(?:[a-zA-Z0-9 _/:@,;=<>!#%&~'".-]|\\[dDwWsS.*+?()|^$\[\]{}/\\]|` + regexClass + `)`
-	regexRepeat = `(?:[*+?]\??|\{\d\d?,?\})?`
+	regexRepeat = `(?:[*+?]\??|\{(?:\d\d?,?|[01],[1-9]|\d,[1-9]\d)\})?`
 	regexPlain  = `(?:` + regexAtom + regexRepeat + `|[|^$])`
 )
 
 // formats has those of the drafts, and two that validators commonly add. Any other is an annotation.
 var formats = map[string]*format{
 	"date":      newFormat(`\d+-\d+-\d+\s*`, date),
-	"time":      newFormat(`\d+:\d+:`+anyText, timeOfDay),
+	"time":      newFormat(`[\d+-]+:[\d+-]+:`+anyText, timeOfDay),
 	"date-time": newFormat(`\d+-\d+-\d+[Tt ]`+anyText, dateTime),
 	"duration":  newFormat(`[+-]?[Pp]`+anyText, duration),
 	"period":    newFormat(anyText+`/`+anyText, dateTime+`/(?:`+dateTime+`|`+duration+`)|`+duration+`/`+dateTime),
@@ -110,12 +110,13 @@ func uri(more string, relative bool) string {
 	return start + `(?:\?` + of(`:@/?`+more) + `*)?(?:#` + of(`:@/?`+more) + `*)?`
 }
 
-// uriTemplate follows RFC 6570, with expressions only after the host, where they leave it a URI reference.
+// uriTemplate follows RFC 6570. Some validators first split and decode it as a URI, so it has no percent signs, and no
+// expression is in the host or has the operator /, ? or #.
 func uriTemplate() string {
-	const expression = `\{[+#./;?&]?` + variable + `(?:,` + variable + `)*\}`
+	const expression = `\{[+.;&]?` + variable + `(?:,` + variable + `)*\}`
 	const plain = `[a-zA-Z0-9._~!$&()*+,;=@?#-]`
 	const host = `[a-zA-Z][a-zA-Z0-9+.-]*://[a-zA-Z0-9.-]+(?::\d+)?`
-	const part = `(?:` + plain + `|` + percent + `|` + expression + `)`
+	const part = `(?:` + plain + `|` + expression + `)`
 	const path = `/(?:` + part + `(?:` + part + `|[/:])*)?`
 	return `(?:` + host + `)?(?:` + path + `)?|(?:` + plain + `|\{\w+\})+(?:` + path + `)?`
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 )
@@ -17,6 +18,7 @@ type formula struct {
 	negation *formula
 	factors  []*formula // what [solver.both] made it of
 	solving  bool
+	possible kindSet
 	solved   *[kindCount][]shape
 }
 
@@ -96,7 +98,7 @@ func (s *solver) both(a, b *formula) *formula {
 	}
 	product := s.products[string(key)]
 	if product == nil {
-		product = &formula{op: opAll, parts: factors, factors: factors, at: a.at}
+		product = &formula{op: opAll, parts: factors, factors: factors, at: cmp.Or(a.at, b.at)}
 		s.products[string(key)] = product
 	}
 	return product

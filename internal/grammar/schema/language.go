@@ -14,9 +14,6 @@ type language interface {
 	has(b *budget, text string, wide bool) bool
 }
 
-// Work in the regular expressions' parser and in the automaton, in steps.
-const parseSteps, searchSteps = 200, 100
-
 // pattern is read on first use, since one that constrains no value need not be enforceable.
 type pattern struct {
 	source  string
@@ -27,7 +24,7 @@ type pattern struct {
 
 func (p *pattern) rule(b *budget, sp spelling, _ bool) *grammar.Rule {
 	if p.rules[sp] == nil {
-		b.spend(parseSteps + len(p.source))
+		defer b.outside(parseSteps + len(p.source))()
 		rule, err := regex.Parse(p.source, regex.Options{Search: true, Spell: sp.chars})
 		if err != nil {
 			refuse(p.at, "%w", err)
@@ -43,28 +40,10 @@ func (p *pattern) has(b *budget, text string, _ bool) bool {
 		if p.matches == nil {
 			p.matches = map[string]bool{}
 		}
-		found = matches(b, p.rule(b, raw, false), text)
+		found = b.matches(p.rule(b, raw, false), text)
 		p.matches[text] = found
 	}
 	return found
-}
-
-func matches(b *budget, rule *grammar.Rule, text string) bool {
-	b.spend(searchSteps + len(text))
-	found, err := grammar.Matches(rule, text)
-	if err != nil {
-		refuse(b.at, "%w", err)
-	}
-	return found
-}
-
-func isEmpty(b *budget, rule *grammar.Rule) bool {
-	b.spend(searchSteps)
-	empty, err := grammar.IsEmpty(rule)
-	if err != nil {
-		refuse(b.at, "%w", err)
-	}
-	return empty
 }
 
 // format is shared by all schemas.
@@ -109,5 +88,5 @@ func (f *format) rule(_ *budget, sp spelling, wide bool) *grammar.Rule {
 }
 
 func (f *format) has(b *budget, text string, wide bool) bool {
-	return matches(b, f.rule(b, raw, wide), text)
+	return b.matches(f.rule(b, raw, wide), text)
 }

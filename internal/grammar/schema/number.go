@@ -12,6 +12,7 @@ type numberShape struct {
 	step      *big.Rat   // each is a multiple of it, unless it is nil
 	offSteps  []*big.Rat // none is a multiple of any of these
 	integer   bool       // written without a point, which draft 4 and typed languages need
+	stepFrom  *value     // a multipleOf, for errors
 	only      *set       // of decimals; if it is not nil, it says all
 }
 
@@ -74,13 +75,15 @@ func (a *numberShape) meet(s *solver, other shape) shape {
 	met := &numberShape{
 		low: tighter(a.low, b.low, above), high: tighter(a.high, b.high, below), integer: a.integer || b.integer,
 		step: leastCommonMultiple(a.step, b.step), offSteps: slices.Concat(a.offSteps, b.offSteps),
+		stepFrom: cmp.Or(a.stepFrom, b.stepFrom),
 	}
 	s.spend(met.cost())
 	if met.low.at != nil && met.high.at != nil &&
 		(!met.low.admits(met.high.at, above) || !met.high.admits(met.low.at, below)) {
 		return nil
 	}
-	if met.step != nil && slices.ContainsFunc(met.offSteps, func(off *big.Rat) bool { return divides(off, met.step) }) {
+	// In draft 4, 2.0 is a multiple of 2 and yet no integer.
+	if met.integer && slices.ContainsFunc(met.offSteps, func(off *big.Rat) bool { return divides(off, met.step) }) {
 		return nil
 	}
 	return met
@@ -123,7 +126,7 @@ func (a *numberShape) complement(s *solver) (others []shape) {
 		others = append(others, &numberShape{low: bound{a.high.at, !a.high.exclusive}})
 	}
 	if a.step != nil {
-		others = append(others, &numberShape{offSteps: []*big.Rat{a.step}})
+		others = append(others, &numberShape{offSteps: []*big.Rat{a.step}, stepFrom: a.stepFrom})
 	}
 	if a.only == nil {
 		return others

@@ -4,10 +4,11 @@ import "slices"
 
 // objectShape is a set of objects.
 type objectShape struct {
-	size    span
-	members []member
-	others  []keyed // each holds for all keys that are no member's
-	some    []keyed // each holds for some key, a member's or not
+	size     span
+	sizeFrom *value // the keyword that gave the least size, for errors
+	members  []member
+	others   []keyed // each holds for all keys that are no member's
+	some     []keyed // each holds for some key, a member's or not
 }
 
 // member has all that is known of the value at one key.
@@ -36,8 +37,11 @@ func (a *objectShape) other(s *solver, name string) *formula {
 
 func (a *objectShape) meet(s *solver, other shape) shape {
 	b := other.(*objectShape)
+	s.spend(a.cost() + b.cost() + len(b.others)*(len(a.others)+len(b.others))/16)
 	met := &objectShape{size: a.size.meet(b.size), others: joined(a.others, b.others), some: joined(a.some, b.some)}
-	s.spend(1 + (len(a.members)+len(b.members))/4 + len(met.others) + len(met.some))
+	if met.sizeFrom = a.sizeFrom; b.size.least > a.size.least {
+		met.sizeFrom = b.sizeFrom
+	}
 	if met.size.empty() || !met.merge(s, a, b) || !met.mayHaveSize(s) {
 		return nil
 	}
@@ -51,6 +55,15 @@ func (a *objectShape) meet(s *solver, other shape) shape {
 		return a
 	}
 	return met
+}
+
+// cost is that of going through the shape, in steps.
+func (a *objectShape) cost() int {
+	bytes := 0
+	for _, m := range a.members {
+		bytes += 64 + len(m.name)
+	}
+	return 1 + bytes/256 + len(a.others) + len(a.some)
 }
 
 func joined(a, b []keyed) []keyed {
@@ -136,9 +149,9 @@ func (a *objectShape) mayHave(s *solver, rule keyed) bool {
 
 func (a *objectShape) complement(s *solver) (others []shape) {
 	for _, size := range a.size.complement() {
-		others = append(others, &objectShape{size: size})
+		others = append(others, &objectShape{size: size, sizeFrom: a.sizeFrom})
 	}
-	s.spend(len(a.members))
+	s.spend(4 * a.cost())
 	var names []string
 	var free []member // so that they need not come after the key that misfits
 	for _, m := range a.members {
@@ -151,7 +164,7 @@ func (a *objectShape) complement(s *solver) (others []shape) {
 	for _, rule := range a.others {
 		keys := rule.keys
 		if names != nil {
-			keys = allOf(where(&textShape{size: anySize, except: []*set{newSet(names)}}), keys)
+			keys = s.both(keys, where(&textShape{size: anySize, except: []*set{newSet(names)}}))
 		}
 		others = append(others, &objectShape{size: anySize, members: free, some: []keyed{{keys, s.not(rule.value)}}})
 	}

@@ -35,10 +35,12 @@ func ParseArguments(schema []byte, syntax Syntax) (rule *grammar.Rule, err error
 	if syntax.Separator != nil {
 		l.separator = syntax.Separator
 	}
+	var arguments *grammar.Rule
 	for _, object := range shapes {
-		rule = choice(rule, w.object(object, l, w))
+		arguments = choice(arguments, w.object(object, l, w))
 	}
-	return w.inhabited(rule), nil
+	w.checkInhabited(arguments)
+	return arguments, nil
 }
 
 // Parameters tells which arguments written under [Syntax.Raw] are strings, since `1` can be a string or a number.
@@ -160,7 +162,6 @@ func (w *argumentWriter) unnamed(rule keyed, names []string) *grammar.Rule {
 	if keys == nil || w.syntax.Name == nil {
 		return nil
 	}
-	w.mayBeEmpty = true
 	return w.argument(grammar.Both(w.syntax.Name, keys), rule.value, w.parameters.others)
 }
 
@@ -185,6 +186,5 @@ func (w *argumentWriter) rawString(f *formula, kinds kindSet) *grammar.Rule {
 	if others := w.parameters.notStrings(kinds); others != nil {
 		rule = grammar.Without(rule, others)
 	}
-	w.mayBeEmpty = true
 	return grammar.Both(rule, w.syntax.Raw)
 }

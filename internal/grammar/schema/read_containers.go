@@ -20,7 +20,7 @@ func (r *reader) objectKeyword(v *value) shape {
 	case "propertyNames":
 		object.others = []keyed{{r.not(r.schema(v)), r.never}}
 	case "minProperties", "maxProperties":
-		object.size = v.size()
+		object.size, object.sizeFrom = v.size(), v
 	default:
 		return nil
 	}

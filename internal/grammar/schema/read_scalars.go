@@ -22,7 +22,7 @@ func readType(v *value) *formula {
 	fractions := false
 	for _, name := range names {
 		if typeNames[name.string()] == 0 {
-			refuse(name, "%q is no type; use object, array, string, number, integer, boolean or null", name.text)
+			refuse(name, "%.40q is no type; use object, array, string, number, integer, boolean or null", name.text)
 		}
 		kinds |= typeNames[name.text]
 		fractions = fractions || name.text == "number"
@@ -44,6 +44,7 @@ func (r *reader) constants(values ...*value) *formula {
 			texts = append(texts, v.text)
 		case kindNumber:
 			numbers = append(numbers, decimal(v.number()))
+			r.spend(arithmeticSteps + len(numbers[len(numbers)-1])/8)
 		case kindArray:
 			array := &arrayShape{size: span{len(v.children), len(v.children)}}
 			for _, item := range v.children {
@@ -108,7 +109,7 @@ func numberKeyword(v *value) shape {
 		if v.number().Sign() <= 0 {
 			refuse(v, "must be above 0")
 		}
-		return &numberShape{step: v.number()}
+		return &numberShape{step: v.number(), stepFrom: v}
 	}
 	return nil
 }

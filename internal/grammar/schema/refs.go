@@ -100,7 +100,7 @@ func (r *references) resolve(ref *value) *value {
 	}
 	target, known := r.named[name]
 	if known && target == nil {
-		refuse(ref, "%q names two subschemas; give each its own %s", ref.text, r.draft.idKeyword())
+		refuse(ref, "%.200q names two subschemas; give each its own %s", ref.text, r.draft.idKeyword())
 	}
 	for _, step := range steps[1:] {
 		if target != nil {
@@ -108,7 +108,7 @@ func (r *references) resolve(ref *value) *value {
 		}
 	}
 	if target == nil {
-		refuse(ref, "%q is not in this schema, and nothing is fetched; put it under $defs", ref.text)
+		refuse(ref, "%.200q is not in this schema, and nothing is fetched; put it under $defs", ref.text)
 	}
 	return target
 }

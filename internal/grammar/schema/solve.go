@@ -8,6 +8,8 @@ type solver struct {
 	always, never *formula
 	products      map[string]*formula
 	lastID        uint32
+	firstEmpty    *value // a subschema with no value, as a hint if the whole has none
+	cuts          int    // how often [solver.simplest] has dropped shapes
 }
 
 func newSolver() *solver {
@@ -22,7 +24,14 @@ func (s *solver) solve(f *formula) *[kindCount][]shape {
 		f.solving = true
 		var solved [kindCount][]shape
 		for k, all := range whole {
-			solved[k] = s.restrict(all, f, true)
+			cuts := s.cuts
+			if solved[k] = s.restrict(all, f, true); len(solved[k]) > 0 || s.cuts > cuts {
+				f.possible |= kind(k).set()
+			}
+			s.cuts = cuts // possible accounts for them, so they spoil no proof that this is a part of
+		}
+		if f.possible == 0 && f.op == opAll && f.factors == nil && s.firstEmpty == nil {
+			s.firstEmpty = f.at
 		}
 		f.solved, f.solving = &solved, false
 	}
@@ -30,16 +39,12 @@ func (s *solver) solve(f *formula) *[kindCount][]shape {
 }
 
 // kinds has every kind of which a formula may have a value.
-func (s *solver) kinds(f *formula) (kinds kindSet) {
+func (s *solver) kinds(f *formula) kindSet {
 	if f = f.target(); f.solving {
 		return allKinds
 	}
-	for k, shapes := range s.solve(f) {
-		if len(shapes) > 0 {
-			kinds |= kind(k).set()
-		}
-	}
-	return kinds
+	s.solve(f)
+	return f.possible
 }
 
 // empty errs only towards false.
@@ -101,38 +106,6 @@ func keepIf(keep bool, s shape) []shape {
 	return nil
 }
 
-// subtract first tries to prove that there is nothing to take away, as with the branches of most oneOf, because there
-// are as many ways to miss a schema as it has keywords and properties.
-func (s *solver) subtract(base shape, f *formula) []shape {
-	if len(s.restrict(base, f, true)) == 0 {
-		return []shape{base}
-	}
-	return s.restrict(base, f, false)
-}
-
-func (s *solver) inOne(base shape, parts []*formula) []shape {
-	var possible []*formula
-	inside := map[*formula][]shape{}
-	for _, part := range parts {
-		if shapes := s.restrict(base, part, true); len(shapes) > 0 {
-			possible, inside[part] = append(possible, part), shapes
-		}
-	}
-	i := -1
-	return union(s, base, possible, func(part *formula) []shape {
-		i++
-		return s.fold(s.fold(inside[part], possible[:i], s.subtract), possible[i+1:], s.subtract)
-	})
-}
-
-func (s *solver) inNoneOrSeveral(base shape, parts []*formula) []shape {
-	shapes := s.fold([]shape{base}, parts, s.subtract)
-	for i, part := range parts {
-		shapes = s.gather(shapes, s.restrict(base, allOf(part, anyOf(parts[i+1:]...)), true))
-	}
-	return shapes
-}
-
 // fold narrows shapes by each part in turn.
 func (s *solver) fold(shapes []shape, parts []*formula, narrow func(shape, *formula) []shape) []shape {
 	for _, part := range parts {
@@ -148,16 +121,29 @@ func (s *solver) fold(shapes []shape, parts []*formula, narrow func(shape, *form
 	return shapes
 }
 
-// union joins subsets of base. One that is base itself stands for them all.
-func union[Part any](s *solver, base shape, parts []Part, subset func(Part) []shape) (shapes []shape) {
+// union joins subsets of base. One that is base itself stands for them all, and lists become one.
+func union[Part any](s *solver, base shape, parts []Part, subset func(Part) []shape) []shape {
+	var shapes, lists []shape
 	for _, part := range parts {
 		some := subset(part)
 		if slices.Contains(some, base) {
 			return []shape{base}
 		}
-		shapes = s.gather(shapes, some)
+		if len(some) == 1 && listing(some[0]) != nil {
+			lists = append(lists, some[0])
+		} else {
+			shapes = s.gather(shapes, some)
+		}
 	}
-	return shapes
+	if len(lists) < 2 {
+		return s.gather(shapes, lists)
+	}
+	var texts []string
+	for _, list := range lists {
+		s.spend(listing(list).cost)
+		texts = append(texts, listing(list).list...)
+	}
+	return s.gather(shapes, listShapes(base.kind(), texts))
 }
 
 func (s *solver) gather(shapes, more []shape) []shape {

@@ -22,6 +22,15 @@ type textTest struct {
 
 func (*textShape) kind() kind { return kindString }
 
+// isFormat says whether the shape is one format and no more.
+func (a *textShape) isFormat() bool {
+	if a.size != anySize || a.only != nil || a.except != nil || len(a.tests) != 1 {
+		return false
+	}
+	_, isFormat := a.tests[0].language.(*format)
+	return isFormat && !a.tests[0].negated
+}
+
 func (a *textShape) meet(s *solver, other shape) shape {
 	b := other.(*textShape)
 	if a == whole[kindString] {
@@ -53,7 +62,7 @@ func (a *textShape) meet(s *solver, other shape) shape {
 func (a *textShape) list(s *solver, listed, also *set, before *textShape) shape {
 	var undecided []textTest
 	only := listed.filter(&s.budget, func(text string) bool {
-		s.spend(len(a.except) + len(text)/256)
+		s.spend(len(a.except) * (1 + len(text)/256))
 		if also != nil && !also.has[text] || !a.size.has(utf8.RuneCountInString(text)) ||
 			slices.ContainsFunc(a.except, func(except *set) bool { return except.has[text] }) {
 			return false
@@ -107,7 +116,7 @@ func (s *solver) hasKey(keys *formula, name string) bool {
 	}
 	shapes := s.restrict(&textShape{size: anySize, only: newSet([]string{name})}, keys, true)
 	if len(shapes) > 0 && !slices.ContainsFunc(shapes, func(s shape) bool { return s.(*textShape).tests == nil }) {
-		refuse(s.at, "validators differ on whether the name %q has the format of propertyNames; use a pattern", name)
+		refuse(keys.at, "validators differ on whether the name %.200q has this format; use a pattern", name)
 	}
 	return len(shapes) > 0
 }

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
-	"testing"
 	"time"
 	"unicode/utf8"
 
 	"github.com/dlclark/regexp2/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"pgregory.net/rapid"
 
 	"hunch/internal/grammar/grammartest"
 )
@@ -108,7 +108,7 @@ func compile(schema string) (grammartest.Compiled, error) {
 	return grammartest.Compile(rule)
 }
 
-func mustCompile(t testing.TB, schema string) (grammartest.Compiled, validator) {
+func mustCompile(t rapid.TB, schema string) (grammartest.Compiled, validator) {
 	t.Helper()
 	rule, err := compile(schema)
 	if err != nil {

@@ -82,7 +82,7 @@ func decode(text []byte) *value {
 	return root
 }
 
-var escape = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)`)
+var escape = regexp.MustCompile(`\\(?i:ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)`)
 
 func hasLoneSurrogate(text []byte) bool {
 	for _, match := range escape.FindAllSubmatchIndex(text, -1) {

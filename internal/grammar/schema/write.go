@@ -9,9 +9,8 @@ import (
 // writer spells formulas as rules. Throughout, a nil rule has no text.
 type writer struct {
 	*solver
-	notation   *notation
-	rules      map[*formula]*ruleInProgress
-	mayBeEmpty bool // some rule that is not nil may have no text either
+	notation *notation
+	rules    map[*formula]*ruleInProgress
 }
 
 type ruleInProgress struct {
@@ -24,14 +23,6 @@ func newWriter(s *solver, n *notation) *writer {
 	return &writer{solver: s, notation: n, rules: map[*formula]*ruleInProgress{}}
 }
 
-func (w *writer) inhabited(rule *grammar.Rule) *grammar.Rule {
-	if rule == nil || w.mayBeEmpty && isEmpty(&w.budget, rule) {
-		refuse(nil, "no value that can be written fits the schema; look for keywords that contradict each other, "+
-			"or a required property that never ends")
-	}
-	return rule
-}
-
 func (w *writer) value(f *formula) *grammar.Rule {
 	if f = f.target(); f == w.always || f.op == opAll && len(f.parts) == 0 {
 		return w.notation.anything[kindCount]
@@ -39,7 +30,6 @@ func (w *writer) value(f *formula) *grammar.Rule {
 	if r := w.rules[f]; r != nil {
 		if !r.done && r.define == nil {
 			r.rule, r.define = grammar.Forward()
-			w.mayBeEmpty = true
 		}
 		return r.rule
 	}
@@ -87,6 +77,7 @@ func (w *writer) shape(s shape) *grammar.Rule {
 }
 
 func (w *writer) named(name string, value *formula) *grammar.Rule {
+	w.spend(len(name) / 16)
 	return sequence(text(`"`+quoted.text(name)+`":`), space, w.value(value))
 }
 
@@ -102,7 +93,6 @@ func (w *writer) keys(keys *formula, except []string, sp spelling) *grammar.Rule
 	if rule == nil || except == nil {
 		return rule
 	}
-	w.mayBeEmpty = w.mayBeEmpty || keys != w.always
 	return grammar.Without(rule, w.texts(except, sp))
 }
 
@@ -121,7 +111,6 @@ func (w *writer) textBody(t *textShape, sp spelling, wide bool) *grammar.Rule {
 			rule = intersect(rule, language)
 		}
 		w.spend(1)
-		w.mayBeEmpty = true
 	}
 	if rule == nil || t.size != anySize {
 		rule = intersect(rule, repeat(anyChar[sp], t.size))
@@ -132,7 +121,6 @@ func (w *writer) textBody(t *textShape, sp spelling, wide bool) *grammar.Rule {
 	if unwanted == nil {
 		return rule
 	}
-	w.mayBeEmpty = true
 	return grammar.Without(rule, unwanted)
 }
 

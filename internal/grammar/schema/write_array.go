@@ -22,7 +22,6 @@ func (w *writer) array(a *arrayShape) *grammar.Rule {
 	if rule == nil || a.unique == nil || a.size.most < 2 || a.rest == w.never && len(a.prefix) < 2 {
 		return rule
 	}
-	w.mayBeEmpty = true
 	return grammar.Without(rule, w.repeating(a))
 }
 

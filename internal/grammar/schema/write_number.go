@@ -16,16 +16,12 @@ var (
 	shortNumber = mustParse(raw, `-?[\d.]{1,15}`)
 )
 
-// maxModulus bounds the states of the machine for multipleOf.
-const maxModulus = 100_000
-
 // number writes an exponent only where nothing depends on the value.
 func (w *writer) number(n *numberShape) *grammar.Rule {
 	if n.only != nil {
 		return w.texts(n.only.list, raw)
 	}
-	stepped := n.step != nil && (!n.integer || n.step.Cmp(integers.step) != 0)
-	if n.low.at == nil && n.high.at == nil && !stepped && n.offSteps == nil {
+	if n.low.at == nil && n.high.at == nil && !n.stepped() && n.offSteps == nil {
 		if n.integer {
 			return anyInteger
 		}
@@ -35,13 +31,18 @@ func (w *writer) number(n *numberShape) *grammar.Rule {
 	if rule == nil {
 		return nil
 	}
-	if stepped {
-		rule, w.mayBeEmpty = grammar.Both(rule, w.multiples(n.step)), true
+	if n.stepped() {
+		rule = grammar.Both(rule, multiples(n.step, n.stepFrom))
 	}
 	for _, step := range n.offSteps {
-		rule, w.mayBeEmpty = grammar.Without(grammar.Both(rule, shortNumber), w.multiples(step)), true
+		rule = grammar.Without(grammar.Both(rule, shortNumber), multiples(step, n.stepFrom))
 	}
 	return rule
+}
+
+// stepped says whether the step asks for more than the spelling of integers gives.
+func (a *numberShape) stepped() bool {
+	return a.step != nil && (!a.integer || a.step.Cmp(integers.step) != 0)
 }
 
 // inclusive returns the last number that a bound admits both exactly and once it is read as a float64, or nil.
@@ -164,40 +165,4 @@ func beyond(d byte, side int, lowest rune) *grammar.Rule {
 		return grammar.Chars(rune(d)+1, '9')
 	}
 	return grammar.Chars(lowest, rune(d)-1)
-}
-
-// multiples picks the multiples of step from numbers without an exponent. With step = modulus / 10^places, a state
-// is the remainder of the digits so far, and how many of the point and the places have been read.
-func (w *writer) multiples(step *big.Rat) *grammar.Rule {
-	units, fraction, _ := strings.Cut(decimal(step), ".")
-	modulus, err := strconv.Atoi(units + fraction)
-	if err != nil || modulus > maxModulus {
-		refuse(w.at, "multipleOf %s cannot be enforced; without its point it must be at most %d",
-			decimal(step), maxModulus)
-	}
-	places := len(fraction)
-	return grammar.Run(grammar.Machine{
-		Alphabet: "-.0123456789",
-		Next: func(state int, b byte) int {
-			remainder, read := state%modulus, state/modulus
-			switch {
-			case b == '-', read > places && b == '0':
-				return state
-			case b == '.' && read == 0:
-				return state + modulus
-			case b == '.' || read > places:
-				return -1
-			case read > 0:
-				read++
-			}
-			return read*modulus + (remainder*10+int(b-'0'))%modulus
-		},
-		Accepts: func(state int) bool {
-			remainder := state % modulus
-			for range places - max(state/modulus-1, 0) {
-				remainder = remainder * 10 % modulus
-			}
-			return remainder == 0
-		},
-	})
 }

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"math/bits"
-	"slices"
 
 	"hunch/internal/grammar"
 )
@@ -67,7 +66,7 @@ func (w *writer) object(a *objectShape, l layout, syntax memberSyntax) *grammar.
 	start := progress{pending: 1<<len(a.some) - 1}
 	rule := choice(o.ending(start, l.empty), sequence(l.open, o.next(start)))
 	if rule == nil && o.tooFew {
-		refuse(w.at, "minProperties cannot be enforced, since a key that the schema does not name could repeat; "+
+		refuse(a.sizeFrom, "cannot be enforced, since a key that the schema does not name could repeat; "+
 			"name them in properties, or use an array")
 	}
 	return rule
@@ -97,7 +96,7 @@ func (o *objectWriter) next(p progress) *grammar.Rule {
 	if known {
 		return rule
 	}
-	o.spend(4)
+	o.spend(12)
 	if p.member == len(o.members) {
 		rule = o.unnamedMembers(p)
 	} else if m := o.members[p.member]; m.required {
@@ -129,101 +128,4 @@ func (o *objectWriter) namedMember(p progress, value *formula, undecided uint) *
 		return meeting
 	}
 	return choice(meeting, o.namedMember(p, value, undecided&^bit))
-}
-
-// unnamedMembers starts with those that meet what is pending.
-func (o *objectWriter) unnamedMembers(p progress) *grammar.Rule {
-	if o.shape.closed(o.solver) {
-		return nil
-	}
-	regions := o.partition(p.pending)
-	var anyMember *grammar.Rule
-	for _, r := range regions {
-		anyMember = choice(anyMember, r.member)
-	}
-	var from func(count int, pending uint) *grammar.Rule
-	from = func(count int, pending uint) (rule *grammar.Rule) {
-		first := pending & -pending
-		for _, r := range regions {
-			if o.spend(1); r.meets&first == first && count < o.size.most {
-				if left := pending &^ r.meets; left != 0 {
-					rule = choice(rule, sequence(r.member, o.separator, from(count+1, left)))
-				} else {
-					rule = choice(rule, sequence(r.member, o.lastMembers(anyMember, count+1)))
-				}
-			}
-		}
-		return rule
-	}
-	if p.pending == 0 && anyMember != nil {
-		return sequence(anyMember, o.lastMembers(anyMember, p.count+1))
-	}
-	return from(p.count, p.pending)
-}
-
-// lastMembers cannot count towards the least size, since their keys may repeat earlier ones.
-func (o *objectWriter) lastMembers(member *grammar.Rule, count int) *grammar.Rule {
-	if count < o.size.least {
-		o.tooFew = true
-		return nil
-	}
-	return sequence(repeat(sequence(o.separator, member), o.size.after(count)), o.close)
-}
-
-// region is the unnamed keys to which the same constraints apply. So a key that repeats is valid with either value.
-type region struct {
-	keyed
-	meets  uint
-	member *grammar.Rule
-}
-
-func (o *objectWriter) partition(pending uint) []region {
-	if regions, known := o.regions[pending]; known {
-		return regions
-	}
-	regions := []region{{keyed: keyed{o.always, o.always}}}
-	for _, rule := range o.shape.others {
-		regions = o.divide(regions, rule, 0)
-	}
-	for i, rule := range o.shape.some {
-		if bit := uint(1) << i; pending&bit != 0 {
-			regions = o.divide(regions, rule, bit)
-		}
-	}
-	for i, r := range regions {
-		regions[i].member = o.syntax.unnamed(r.keyed, o.names)
-	}
-	if o.regions == nil {
-		o.regions = map[uint][]region{}
-	}
-	o.regions[pending] = slices.DeleteFunc(regions, func(r region) bool { return r.member == nil })
-	return o.regions[pending]
-}
-
-func (o *objectWriter) divide(regions []region, rule keyed, meets uint) (divided []region) {
-	for _, r := range regions {
-		inside, outside := r, r
-		inside.keyed, inside.meets = keyed{o.both(r.keys, rule.keys), o.both(r.value, rule.value)}, r.meets|meets
-		outside.keys = o.both(r.keys, o.not(rule.keys))
-		// A search is dear, but without it each pattern would double the regions.
-		if !o.kinds(inside.keys).has(kindString) || len(regions) > 2 && o.hasNoKey(inside.keys) {
-			divided = append(divided, r)
-			continue
-		}
-		if inside.value != o.never {
-			divided = append(divided, inside)
-		}
-		if o.kinds(outside.keys).has(kindString) {
-			divided = append(divided, outside)
-		}
-	}
-	return divided
-}
-
-// hasNoKey errs only towards false.
-func (o *objectWriter) hasNoKey(keys *formula) bool {
-	return !slices.ContainsFunc(o.solve(keys.target())[kindString], func(s shape) bool {
-		t := s.(*textShape)
-		return t.only != nil || !isEmpty(&o.budget, o.textBody(t, raw, true))
-	})
 }
