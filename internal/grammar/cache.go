@@ -72,14 +72,14 @@ func (c *Cache) compile(f *Format) (*Grammar, error) {
 	}
 	g := &Grammar{cache: c, generation: c.generation.Load(), automaton: automaton{vocabulary: c.vocabulary}}
 	a := &g.automaton
-	a.init()
-	if g.start, err = a.compile(rule, c.vocabulary.isSpecial); err != nil {
+	if g.start, err = newCompiler(&a.pool, c.vocabulary.isSpecial).compile(rule); err != nil {
 		return nil, err
 	}
 	if g.start == a.nothing {
 		return nil, errNoText
 	}
 	interned := a.interned
+	a.number()
 	a.forget()
 	a.interned = interned
 	c.count(a)

@@ -43,27 +43,34 @@ type compiled struct {
 	recursive bool
 }
 
-// compile returns p.nothing for a rule that has no text.
-func (p *pool) compile(r *Rule, isSpecial func(string) bool) (start *node, err error) {
-	c := compiler{pool: p, isSpecial: isSpecial, done: map[*Rule]compiled{}, open: map[*Rule]*node{}}
-	left := p.within(compileSteps, func() {
+func newCompiler(p *pool, isSpecial func(string) bool) *compiler {
+	p.init()
+	p.work = compileSteps
+	return &compiler{pool: p, isSpecial: isSpecial, done: map[*Rule]compiled{}, open: map[*Rule]*node{}}
+}
+
+// run spends what is left of the compiler's work on an operation. After one has failed, all do.
+func (c *compiler) run(operation func()) error {
+	if c.err == nil && c.within(c.work, operation) < 0 && c.err == nil {
+		c.err = errCompile
+	}
+	return c.err
+}
+
+// compile returns nothing for a rule that has no text.
+func (c *compiler) compile(r *Rule) (start *node, err error) {
+	err = c.run(func() {
 		var pending []*node
-		p.pending = &pending
+		c.pending, c.recursive = &pending, nil
 		start = c.of(r).node
-		if p.pending = nil; len(c.recursive) > 0 {
+		if c.pending = nil; len(c.recursive) > 0 {
 			c.settle(pending)
-			p.unwind(c.recursive)
+			c.unwind(c.recursive)
 		}
 	})
-	switch {
-	case c.err != nil:
-		return nil, c.err
-	case left < 0:
-		return nil, errCompile
-	case start.dead():
-		return p.nothing, nil
+	if err != nil || start.dead() {
+		return c.nothing, err
 	}
-	p.number()
 	return start, nil
 }
 
@@ -177,30 +184,4 @@ func (c *compiler) settle(nodes []*node) {
 			changed = changed || n.nullable != nullable || n.first != first
 		}
 	}
-}
-
-// IsEmpty reports whether no text fits a rule.
-func IsEmpty(r *Rule) (bool, error) {
-	var p pool
-	p.init()
-	start, err := p.compile(r, func(string) bool { return false })
-	return start == p.nothing, err
-}
-
-// Matches reports whether a text fits a rule. A tag is its text.
-func Matches(r *Rule, text string) (bool, error) {
-	var p pool
-	p.init()
-	n, err := p.compile(r, func(string) bool { return false })
-	if err != nil {
-		return false, err
-	}
-	if p.within(compileSteps, func() {
-		for i := 0; i < len(text) && n != p.nothing; i++ {
-			n, _ = p.derive(n, text[i], true)
-		}
-	}) < 0 {
-		return false, errCostly
-	}
-	return n.nullable, nil
 }

@@ -3,6 +3,7 @@ package grammar
 import (
 	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -129,5 +130,23 @@ func TestTheCacheKeepsNoFailure(t *testing.T) {
 	c := NewCache(vocabularyOf("a"), 1<<20)
 	if _, err := c.Compile(formatOf(Choice())); err == nil || len(c.grammars) > 0 {
 		t.Errorf("%d grammars are kept after the error %v", len(c.grammars), err)
+	}
+}
+
+func TestACheckersAnswersShareOneBound(t *testing.T) {
+	nested, define := Forward()
+	define(Choice(Text("a"), Sequence(nested, Text("b"))))
+	var c Checker
+	for _, r := range []*Rule{nested, Sequence(Optional(Text("c")), nested)} {
+		if fits, err := c.Matches(r, "abb"); !fits || err != nil {
+			t.Errorf("abb fits: %v, %v", fits, err)
+		}
+	}
+	long, answers := "a"+strings.Repeat("b", compileSteps/100), 0
+	for fits := true; fits && answers <= 100; answers++ {
+		fits, _ = c.Matches(nested, long)
+	}
+	if _, err := c.IsEmpty(nested); answers < 5 || !errors.Is(err, errCompile) {
+		t.Errorf("after %d answers the error is %v", answers, err)
 	}
 }

@@ -78,8 +78,7 @@ func TestMasksHaveJustTheTokensThatLeaveAText(t *testing.T) {
 			rule := Sequence(quote, inside, quote, Optional(Text(",")))
 			m, start := begin(t, rule, v)
 			var reference pool
-			reference.init()
-			first, _ := reference.compile(rule, v.isSpecial)
+			first, _ := newCompiler(&reference, v.isSpecial).compile(rule)
 			random, mask := rand.New(rand.NewPCG(2, 0)), v.NewMask()
 			for range 12 {
 				state, at, text := start, first, ""
