@@ -69,7 +69,7 @@ func (d *gpu) Mask(op device.Mask) {
 			used += copy(memory[used:], device.Bytes(r.Allowed))
 		}
 		g := grid{x: len(rows), y: ceilDiv(words, C.ROW_THREADS), threads: C.ROW_THREADS}
-		launch(d, kernel{"logits", "mask"}, g, &C.MaskParams{rows: address(first), drawable: i32(op.Logits.Drawable)})
+		launch(d, kernel{"mask", "mask"}, g, &C.MaskParams{rows: address(first), drawable: i32(op.Logits.Drawable)})
 	}
 }
 

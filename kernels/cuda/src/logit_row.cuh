@@ -6,6 +6,7 @@
 
 constexpr int WARPS = SAMPLE_THREADS / WARP;
 constexpr int32_t INVALID = -1;
+constexpr float BANNED = -1e30f;
 
 // An integer that orders as the float does, with both zeros equal.
 INLINE uint32_t rankOf(float x) {
