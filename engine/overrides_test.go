@@ -2,6 +2,8 @@ package engine
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -95,4 +97,23 @@ func TestTheCacheKeepsToItsBytes(t *testing.T) {
 	if left < 0 || left >= block || plan.MaxModelLen != plan.CacheTokens {
 		t.Errorf("the plan is %+v", plan)
 	}
+}
+
+func TestATokenizerAndADraftHaveRevisionsOfTheirOwn(t *testing.T) {
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	commit, o := strings.Repeat("a", 40), tiny(t)
+	o.DownloadDir = t.TempDir()
+	// The cache holds that commit, and no main.
+	snapshot := filepath.Join(o.DownloadDir, "models--a--b", "snapshots", commit)
+	if err := os.CopyFS(snapshot, os.DirFS(o.Model)); err != nil {
+		t.Fatal(err)
+	}
+	o.Tokenizer, o.Speculation.Model = "a/b", "a/b"
+	_, err := readCheckpoints(t.Context(), o, true)
+	requireError(t, err, "--tokenizer a/b")
+	o.TokenizerRevision = commit
+	_, err = readCheckpoints(t.Context(), o, true)
+	requireError(t, err, "--speculative-model a/b")
+	o.Speculation.Revision = commit
+	must(readCheckpoints(t.Context(), o, true))(t)
 }

@@ -20,7 +20,6 @@ import (
 )
 
 var (
-	toolCallParsers  = server.ToolCallFormats()
 	reasoningParsers = map[string]bool{"qwen3": true, "deepseek_r1": true}
 	requestMetrics   = map[string]server.MetricsDetail{
 		"none": server.NoMetrics, "summary": server.SummaryMetrics, "detailed": server.DetailedMetrics,
@@ -51,7 +50,7 @@ func (f *serverFlags) add(groups *flagGroups) {
 	set.Uint16Var(&f.port, "port", 8000, "port to listen on; 0 picks a free one")
 	set.StringVar(&f.rootPath, "root-path", "", "a prefix under which every route also answers, for a proxy")
 	set.StringArrayVar(&o.ModelNames, "served-model-name", nil, "the model's `names` in the API (default: as given)")
-	addChoice(set, &o.ToolCalls, "tool-call-parser", toolCallParsers, "how the model writes tool calls")
+	addChoice(set, &o.ToolCalls, "tool-call-parser", server.ToolCallFormats(), "how the model writes tool calls")
 	set.BoolVar(&f.autoToolChoice, "enable-auto-tool-choice", false, "implied by --tool-call-parser, which it needs")
 	addChoice(set, &o.SplitReasoning, "reasoning-parser", reasoningParsers, "move <think> blocks to reasoning_content")
 	addChoice(set, &o.RequestMetrics, "per-request-spec-decode-metrics", requestMetrics,
@@ -100,7 +99,8 @@ func (f *serverFlags) fill(set *pflag.FlagSet, s *settings) error {
 	case set.Changed("admin-api-key") && s.api.AdminAPIKey == "":
 		return errors.New("--admin-api-key is empty: give a key, or leave it out")
 	case f.autoToolChoice && s.api.ToolCalls == server.NoToolCalls:
-		return errors.New("--enable-auto-tool-choice needs --tool-call-parser: hermes for Qwen, or llama3_json")
+		return errors.New("--enable-auto-tool-choice needs --tool-call-parser, with one of " +
+			listChoices(server.ToolCallFormats()))
 	}
 	var originsErr, tlsErr error
 	s.api.AllowedOrigins, originsErr = readOrigins(f.origins)

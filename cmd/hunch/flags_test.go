@@ -130,6 +130,12 @@ func TestSpeculationFlags(t *testing.T) {
 	}
 }
 
+func TestEveryToolCallParserOfTheServerIsTaken(t *testing.T) {
+	for name, format := range server.ToolCallFormats() {
+		expect(t, name, parse(t, "m --enable-auto-tool-choice --tool-call-parser "+name).api.ToolCalls, format)
+	}
+}
+
 func TestPrefixCaching(t *testing.T) {
 	off, on := writeFile(t, "no-enable-prefix-caching: true"), writeFile(t, "enable-prefix-caching: true")
 	for line, want := range map[string]bool{

@@ -18,7 +18,7 @@ import (
 
 // addChoice adds a flag that takes one of the keys of values.
 func addChoice[T any](set *pflag.FlagSet, target *T, name string, values map[string]T, usage string) {
-	keys := strings.Join(slices.Sorted(maps.Keys(values)), ", ")
+	keys := listChoices(values)
 	set.Func(name, usage+"; the `name` is one of "+keys, func(key string) error {
 		value, known := values[key]
 		if !known && key != "" { // which is what a variable that is not set gives
@@ -27,6 +27,10 @@ func addChoice[T any](set *pflag.FlagSet, target *T, name string, values map[str
 		*target = value
 		return nil
 	})
+}
+
+func listChoices[T any](values map[string]T) string {
+	return strings.Join(slices.Sorted(maps.Keys(values)), ", ")
 }
 
 // seconds is a bare number, as in vLLM's flags.

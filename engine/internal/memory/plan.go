@@ -100,8 +100,8 @@ type Plan struct {
 func divide(dev device.Device, job Job) (p *Plan, err error) {
 	p = &Plan{Job: job, dev: dev, Context: cmp.Or(job.MaxModelLen, job.Target.Context)}
 	if p.Context > job.Target.Context {
-		return nil, fmt.Errorf("--max-model-len is %d: it must be at most the model's max_position_embeddings, %d",
-			p.Context, job.Target.Context)
+		return nil, fmt.Errorf("--max-model-len is %d: it must be at most the model's max_position_embeddings, %d, "+
+			"unless --rope-scaling or --hf-overrides stretches that", p.Context, job.Target.Context)
 	}
 	if p.free, p.Total, err = dev.Capacity(); err != nil {
 		return nil, err
