@@ -33,8 +33,9 @@ func FuzzRequests(f *testing.F) {
 		`"tools":[{"type":"namespace","name":"n","tools":[{"name":"f"}]}],"tool_choice":"none"}`)
 	f.Add(`{"system":"a","messages":[{"role":"user","content":[{"type":"tool_result","tool_use_id":"1"}]},` +
 		`{"role":"system","content":"b"},{"role":"assistant","content":"c"}],"max_tokens":9,"stop_sequences":["a"]}`)
+	paths := []string{completions, chats, "/tokenize", "/detokenize", responses, messages, countTokens}
 	f.Fuzz(func(t *testing.T, body string) {
-		for _, path := range []string{completions, chats, "/tokenize", "/detokenize", responses, messages, countTokens} {
+		for _, path := range paths {
 			if r := s.post(t, path, body); r.status >= http.StatusInternalServerError {
 				t.Errorf("%s: %s", path, r.text(t, r.status, ""))
 			} else {
