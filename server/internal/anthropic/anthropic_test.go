@@ -48,8 +48,7 @@ func TestAHistoryBecomesATemplatesMessages(t *testing.T) {
 			{"role": "user", "content": [
 				{"type": "tool_result", "tool_use_id": "1"},
 				{"type": "tool_result", "tool_use_id": "2", "is_error": true, "content": [
-					{"type": "text", "text": "G"}, {"type": "tool_reference", "tool_name": "h"}]},
-				{"type": "text", "text": "H"}]},
+					{"type": "text", "text": "G"}, {"type": "tool_reference", "tool_name": "h"}]}]},
 			{"role": "assistant", "content": "I"}]`).Inputs[0].Chat
 	expect(t, chat.Messages, []engine.Message{
 		{Role: "system", Content: "A\nB"}, {Role: "user", Content: "C\nD"},
@@ -57,7 +56,7 @@ func TestAHistoryBecomesATemplatesMessages(t *testing.T) {
 			`[{"id":"1","type":"function","function":{"name":"f","arguments":"{\"z\":1.0,\"a\":\"é\"}"}},` +
 				`{"id":"2","type":"function","function":{"name":"g","arguments":"{}"}}]`)},
 		{Role: "tool", ToolCallID: "1"}, {Role: "tool", ToolCallID: "2", Content: "G\nh"},
-		{Role: "user", Content: "H"}, {Role: "assistant", Content: "I"},
+		{Role: "assistant", Content: "I"},
 	})
 	expect(t, chat.ContinueFinalMessage && chat.OmitGenerationPrompt, true)
 

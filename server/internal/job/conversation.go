@@ -1,7 +1,6 @@
 package job
 
 import (
-	"regexp"
 	"strings"
 
 	"hunch/engine"
@@ -14,8 +13,7 @@ import (
 type Conversation struct {
 	engine   *engine.Engine
 	messages []*message
-	// lateRole is that of a system message after the first. It is empty until there is one.
-	lateRole string
+	probed   map[probe]bool
 }
 
 type message struct {
@@ -25,15 +23,21 @@ type message struct {
 }
 
 // NewConversation returns an empty one.
-func (s Setup) NewConversation() *Conversation { return &Conversation{engine: s.Engine} }
+func (s Setup) NewConversation() *Conversation {
+	return &Conversation{engine: s.Engine, probed: map[probe]bool{}}
+}
 
-// Say adds a text of the system, the user or the assistant.
+// Say adds a text of the system, the user or the assistant. Where the template has no place for it, the system's
+// becomes the user's, and the user's joins the result before it.
 func (c *Conversation) Say(role, text string) {
 	if role == "system" && text == "" {
 		return
 	}
-	if role == "system" && len(c.messages) > 0 && c.last().role != role {
-		role = c.lateSystemRole()
+	if role == "system" && len(c.messages) > 0 && c.last().role != role && !c.shows(role) {
+		role = "user"
+	}
+	if role == "user" && len(c.messages) > 0 && c.last().role == "tool" && !c.shows(role) {
+		role = "tool"
 	}
 	if m := c.open(role); text != "" {
 		m.texts = append(m.texts, text)
@@ -80,19 +84,27 @@ func (c *Conversation) open(role string) *message {
 	return c.last()
 }
 
-var inOrder = regexp.MustCompile(`(?s)FIRST.*SECOND.*THIRD`)
+// A probe asks whether a template can take a message of one role after one of another.
+type probe struct{ role, after string }
 
-// lateSystemRole is "user" under a template that refuses a late system message, drops it, or moves it to the top.
-// Agents add such messages as they go, and one at the top would cost them their cached prefix each time.
-func (c *Conversation) lateSystemRole() string {
-	if c.lateRole != "" {
-		return c.lateRole
+// shows reports whether the template keeps a message of this role in its place after the last one. Others refuse it,
+// drop it, or move it to the top, which would cost an agent its cached prefix at each such message.
+func (c *Conversation) shows(role string) bool {
+	p := probe{role, c.last().role}
+	if shown, known := c.probed[p]; known {
+		return shown
 	}
-	prompt, _ := c.engine.RenderChat(engine.Chat{Messages: []engine.Message{
-		{Role: "system", Content: "FIRST"}, {Role: "user", Content: "SECOND"}, {Role: "system", Content: "THIRD"},
-	}})
-	if c.lateRole = "user"; inOrder.MatchString(prompt) {
-		c.lateRole = "system"
+	const id = "abcdefghi" // Mistral's templates want nine characters.
+	messages := []engine.Message{{Role: "system", Content: "A"}, {Role: "user", Content: "BEFORE"}}
+	if p.after == "tool" {
+		messages = append(messages,
+			engine.Message{Role: "assistant", ToolCalls: CallsForTemplate([]turn.Call{{ID: id, Name: "f"}})},
+			engine.Message{Role: "tool", ToolCallID: id, Content: "B"})
 	}
-	return c.lateRole
+	messages = append(messages, engine.Message{Role: role, Content: "HERE"},
+		engine.Message{Role: "assistant", Content: "C"}, engine.Message{Role: "user", Content: "D"})
+	prompt, _ := c.engine.RenderChat(engine.Chat{Messages: messages})
+	_, rest, _ := strings.Cut(prompt, "BEFORE")
+	c.probed[p] = strings.Contains(rest, "HERE")
+	return c.probed[p]
 }

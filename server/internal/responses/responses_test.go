@@ -55,14 +55,13 @@ func TestItemsBecomeATemplatesMessages(t *testing.T) {
 		{"type": "custom_tool_call", "call_id": "2", "name": "g", "input": "G"},
 		{"type": "function_call_output", "call_id": "1", "output": "H"},
 		{"type": "custom_tool_call_output", "call_id": "2", "output": ""},
-		{"type": "reasoning", "summary": [], "encrypted_content": "x"},
-		{"role": "user", "content": "I"}]`).Inputs[0].Chat
+		{"type": "reasoning", "summary": [], "encrypted_content": "x"}]`).Inputs[0].Chat
 	expect(t, chat.Messages, []engine.Message{
 		{Role: "system", Content: "A\nB"}, {Role: "user", Content: "C\nD"},
 		{Role: "assistant", Reasoning: "E", Content: "F", ToolCalls: json.RawMessage(
 			`[{"id":"1","type":"function","function":{"name":"n__f","arguments":"{}"}},` +
 				`{"id":"2","type":"function","function":{"name":"g","arguments":"{\"input\":\"G\"}"}}]`)},
-		{Role: "tool", ToolCallID: "1", Content: "H"}, {Role: "tool", ToolCallID: "2"}, {Role: "user", Content: "I"},
+		{Role: "tool", ToolCallID: "1", Content: "H"}, {Role: "tool", ToolCallID: "2"},
 	})
 }
 
