@@ -7,9 +7,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import openai
+import pydantic
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -84,6 +85,43 @@ def check_tools(client: openai.OpenAI) -> None:
     expect("the result reaches the prompt", answer.usage.prompt_tokens > whole.usage.total_tokens, True)
 
 
+class Capital(pydantic.BaseModel):
+    city: Literal["Lisbon", "Oslo", "Paris"]
+    letters: int = pydantic.Field(ge=1, le=20)
+
+
+def check_parsing(client: openai.OpenAI) -> None:
+    question = {"role": "user", "content": "What is the capital of France?"}
+    request: dict[str, Any] = {"model": MODEL, "messages": [question], "temperature": 0, "max_completion_tokens": 80}
+    tool = openai.pydantic_function_tool(Capital)
+    for changes in ({"response_format": Capital}, {"tools": [tool], "tool_choice": "required"}):
+        with client.chat.completions.stream(**request, **changes) as stream:
+            streamed = stream.get_final_completion()
+        for reply in (client.chat.completions.parse(**request, **changes), streamed):
+            message = reply.choices[0].message
+            parsed = message.tool_calls[0].function.parsed_arguments if message.tool_calls else message.parsed
+            expect("a typed object", isinstance(parsed, Capital) and parsed.city, "Paris")
+
+
+def check_completions(client: openai.OpenAI, lenient: openai.OpenAI) -> None:
+    request: dict[str, Any] = {"model": MODEL, "prompt": "é😀 1 2 3", "max_tokens": 3, "temperature": 0, "logprobs": 1}
+    client.completions.create(**request)
+    # The client's types lack two nulls that vLLM sends too: the finish reason before a stream's end, and the
+    # scores of a prompt's first token. With those filled in, all the rest must pass.
+    text = ""
+    tokens: list[str] = []
+    offsets: list[int] = []
+    for chunk in lenient.completions.create(**request, echo=True, stream=True):
+        fields: Any = chunk.to_dict()
+        choice, scores = fields["choices"][0], fields["choices"][0]["logprobs"]
+        if not tokens:
+            scores["token_logprobs"][0], scores["top_logprobs"][0] = 0.0, {}
+        choice["finish_reason"] = choice["finish_reason"] or "stop"
+        openai.types.Completion.model_validate(fields, strict=True)
+        text, tokens, offsets = text + choice["text"], tokens + scores["tokens"], offsets + scores["text_offset"]
+    expect("offsets", [text[start:end] for start, end in zip(offsets, [*offsets[1:], None], strict=True)], tokens)
+
+
 def check_errors(client: openai.OpenAI) -> None:
     cases: list[tuple[openai.OpenAI, dict[str, Any], type[openai.APIStatusError], str | None]] = [
         (client, {"top_p": 0}, openai.BadRequestError, "top_p"),
@@ -104,9 +142,11 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     with serve(sys.argv[1]) as url:
-        client = openai.OpenAI(base_url=url, api_key=KEY, max_retries=0)
+        client = openai.OpenAI(base_url=url, api_key=KEY, max_retries=0, _strict_response_validation=True)
         check_text(client)
         check_tools(client)
+        check_parsing(client)
+        check_completions(client, openai.OpenAI(base_url=url, api_key=KEY, max_retries=0))
         check_errors(client)
 
 

@@ -37,6 +37,7 @@ func TestOfficialClientWithARealModel(t *testing.T) {
 		expect(t, "/metrics shows accepted drafts", accepted > 0, true)
 	})
 	t.Run("tools", func(t *testing.T) { askForTheTide(t, client) })
+	t.Run("typed objects", func(t *testing.T) { askForACapital(t, client) })
 	t.Run("errors", func(t *testing.T) {
 		request := greedyChat(openai.UserMessage("Hello"))
 		request.MaxCompletionTokens = openai.Int(512)
@@ -111,4 +112,36 @@ func askForTheTide(t *testing.T, client openai.Client) {
 	request.Messages = append(request.Messages, asked.ToParam(), result)
 	answer := askBothWays(t, client, request)[0]
 	expect(t, "the result reaches the prompt", answer.Usage.PromptTokens > replies[0].Usage.TotalTokens, true)
+}
+
+func askForACapital(t *testing.T, client openai.Client) {
+	schema := fields{
+		"type": "object", "required": []string{"city", "letters"}, "additionalProperties": false,
+		"properties": fields{
+			"city":    fields{"enum": []string{"Lisbon", "Oslo", "Paris"}},
+			"letters": fields{"type": "integer", "minimum": 1, "maximum": 20},
+		},
+	}
+	asAnswer := greedyChat(openai.UserMessage("What is the capital of France?"))
+	asAnswer.MaxCompletionTokens = openai.Int(80)
+	asCall := asAnswer
+	asAnswer.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{
+		JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{Name: "capital", Schema: schema},
+	}
+	asCall.Tools = append(asCall.Tools, openai.ChatCompletionFunctionTool(
+		openai.FunctionDefinitionParam{Name: "capital", Parameters: schema, Strict: openai.Bool(true)}))
+	asCall.ToolChoice = openai.ToolChoiceOptionFunctionToolChoice(
+		openai.ChatCompletionNamedToolChoiceFunctionParam{Name: "capital"})
+
+	for _, reply := range append(askBothWays(t, client, asAnswer), askBothWays(t, client, asCall)...) {
+		text := reply.Choices[0].Message.Content
+		for _, call := range reply.Choices[0].Message.ToolCalls {
+			text += call.Function.Arguments
+		}
+		got := decode[struct {
+			City    string
+			Letters int
+		}](t, text)
+		expect(t, text, []any{got.City, 1 <= got.Letters && got.Letters <= 20}, []any{"Paris", true})
+	}
 }

@@ -22,7 +22,7 @@ func (d *Dialect) ReadChat(body []byte, requestID string) (job.Job, error) {
 	j.Inputs = []job.Input{in}
 
 	r.id, r.alternatives = "chatcmpl-"+r.id, j.Logprobs
-	r.route = &chat{reply: r, newerLimit: newerLimit != 0}
+	r.route = &chat{reply: r, newerLimit: newerLimit != 0, calling: map[int]int{}}
 	return j, o.Finish(unreadInRequest)
 }
 

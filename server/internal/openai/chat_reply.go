@@ -3,6 +3,7 @@ package openai
 import (
 	"hunch/engine"
 	"hunch/server/internal/job"
+	"hunch/server/internal/turn"
 	"hunch/server/internal/wire"
 )
 
@@ -36,6 +37,8 @@ type chat struct {
 	*reply
 	// newerLimit is set if the request gave max_completion_tokens.
 	newerLimit bool
+	// calling has the index of the call that each choice of a stream is in, if it is in one.
+	calling map[int]int
 }
 
 func (*chat) objects() (whole, chunk string) { return "chat.completion", "chat.completion.chunk" }
@@ -66,6 +69,7 @@ func (c *chat) chunks(out *wire.Encoder, e job.Event) {
 	send := func(part job.Event, m message, finish engine.FinishReason) {
 		c.chunk(out, e, func() { c.choice(out, part, "delta", m, finish) })
 	}
+	e.Calls = c.continued(e)
 	m, finish := c.message(e)
 	calls := m.ToolCalls
 	if calls == nil {
@@ -86,6 +90,19 @@ func (c *chat) chunks(out *wire.Encoder, e job.Event) {
 	if finish != "" {
 		send(part, message{}, finish)
 	}
+}
+
+// continued returns an event's parts of calls. While the text of a call is held back, that is an empty one.
+func (c *chat) continued(e job.Event) []turn.Call {
+	switch index, calling := c.calling[e.Choice]; {
+	case e.Calls != nil:
+		c.calling[e.Choice] = e.Calls[len(e.Calls)-1].Index
+	case e.Content != "":
+		delete(c.calling, e.Choice)
+	case calling && e.Finish == "":
+		return []turn.Call{{Index: index}}
+	}
+	return e.Calls
 }
 
 // message makes one of an event, with a finish reason that says if it ended in calls.

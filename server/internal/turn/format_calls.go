@@ -1,9 +1,6 @@
 package turn
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"slices"
 
 	"hunch/internal/grammar"
@@ -64,27 +61,6 @@ func (p Plan) callees(refuse Refuse) ([]callee, error) {
 		}
 	}
 	return tools, nil
-}
-
-// argumentsOf narrows a tool's schema to objects, which many leave unsaid.
-func (s *Syntax) argumentsOf(tool Tool) (*grammar.Rule, error) {
-	if tool.Parameters == nil {
-		return s.arguments([]byte(`{"type":"object","additionalProperties":false}`))
-	}
-	var keywords map[string]json.RawMessage
-	if json.Unmarshal(tool.Parameters, &keywords) != nil {
-		return nil, errors.New("it must be a JSON Schema, as an object")
-	}
-	switch kind, given := keywords["type"]; {
-	case string(kind) == `"object"`:
-		return s.arguments(tool.Parameters)
-	case given:
-		return nil, errors.New(`#/type: it must be "object"`)
-	case len(keywords) == 0:
-		return s.arguments([]byte(`{"type":"object"}`))
-	}
-	_, members, _ := bytes.Cut(tool.Parameters, []byte("{"))
-	return s.arguments(slices.Concat([]byte(`{"type":"object",`), members))
 }
 
 // amidText is free text in which whatever opens a call is followed by one.

@@ -95,9 +95,9 @@ func TestForcedWalksAreValidCalls(t *testing.T) {
 			} {
 				p.Syntax, p.MustCall = syntax, true
 				for _, text := range grammartest.Walks(t, ruleOf(t, p), 1, 60) {
-					// The splitter is not told of OneCall where that only drops calls, so the grammar has to see to it.
+					// The splitter is not told of OneCall, and so drops no call: the grammar has to see to it.
 					reader := p
-					reader.OneCall = p.OneCall && syntax == Plain
+					reader.OneCall = false
 					got := split(t, reader, text)
 					if check(text, got); got.content != "" || len(got.calls) == 0 || p.OneCall && len(got.calls) > 1 {
 						t.Fatalf("%q gives %q", text, got)
@@ -239,5 +239,24 @@ func TestFreeTurnsHaveNoFormat(t *testing.T) {
 		refuse,
 	) != nil {
 		t.Error("a turn without a strict tool has a format")
+	}
+}
+
+func TestOnlyListedArgumentsUnlessTheSchemaHintsAtOthers(t *testing.T) {
+	for parameters, want := range map[string]bool{
+		`{"type": "object", "properties": {"a": {}}, "required": ["a"]}`: false,
+		`{"properties": {"a": {}}, "required": ["b"]}`:                   true,
+		`{"properties": {"a": {}}, "additionalProperties": true}`:        true,
+		`{"properties": {"a": {}}, "minProperties": 2}`:                  true,
+		`{"type": "object"}`: true,
+		`{ }`:                true,
+	} {
+		p := Plan{Syntax: Plain, MustCall: true, Tools: []Tool{{Name: "f", Parameters: []byte(parameters)}}}
+		if got := grammartest.Accepts(t, ruleOf(t, p), `{"a": 1, "b": 2}`); got != want {
+			t.Errorf("%s takes another argument: %v", parameters, got)
+		}
+		if grammartest.Accepts(t, ruleOf(t, p), "1") {
+			t.Errorf("%s takes a number", parameters)
+		}
 	}
 }
