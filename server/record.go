@@ -56,7 +56,7 @@ func (s *server) logAccess(c *client, e metrics.Exchange) {
 	line := s.options.Logger.Info().Str("client", c.request.RemoteAddr).
 		Str("method", wire.Clip(e.Method, maxRecordedBytes)).
 		Str("path", wire.Clip(c.request.URL.Path, maxRecordedBytes)).
-		Int("status", e.Status).Float64("seconds", float64(e.Took.Microseconds())/1e6)
+		Int("status", e.Status).Float64("seconds", e.Took.Seconds())
 	if id := c.id(); id != "" {
 		line.Str("id", id)
 	}
