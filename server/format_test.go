@@ -157,6 +157,7 @@ func TestBadFormatsAreNamed(t *testing.T) {
 		{format(`"json_object"`) + `,"guided_regex":"a"`, "guided_regex", "response_format"},
 		{format(`"json_object"`) + `,"bad_words":["a"]`, "bad_words", "recursive"},
 		{outputs(`"json":` + bad), "structured_outputs.json", "/properties/a"},
+		{outputs(`"json":`+bad) + `,"bad_words":["a"]`, "structured_outputs.json", "/properties/a"},
 		{outputs(`"regex":"a","choice":["a"]`), "structured_outputs.choice", "regex"},
 		{outputs(`"regex":"a","disable_any_whitespace":true`), "structured_outputs.disable_any_whitespace"},
 		{outputs(`"regex":"a","whitespace_pattern":" "`), "structured_outputs.whitespace_pattern"},

@@ -52,7 +52,7 @@ func (s *server) planAfter(p *turn.Plan, prompt string) error {
 
 // follow makes a job's request follow a plan, and returns the reader of its outputs.
 func (s *server) follow(j *job.Job, p turn.Plan) *turn.Reader {
-	p.Answer, p.BadWords = j.Answer.Format, j.BadWords
+	p.Answer, p.AnswerField, p.BadWords = j.Answer.Format, j.Answer.Field, j.BadWords
 	j.Format = p.Format(refuse)
 	j.ThinkingOpen, j.ThinkingClose = p.Thinking.Tags()
 	for _, tag := range p.Tags() {
@@ -63,13 +63,13 @@ func (s *server) follow(j *job.Job, p turn.Plan) *turn.Reader {
 	return turn.NewReader(p)
 }
 
-// formatField returns the field that a job's format came from.
+// formatField returns the field that a job's format came from. Of several, bad words are what costs the most.
 func formatField(j *job.Job) string {
 	switch {
-	case j.Answer.Format != nil:
-		return j.Answer.Field
 	case len(j.BadWords) > 0:
 		return "bad_words"
+	case j.Answer.Format != nil:
+		return j.Answer.Field
 	}
 	return "tools"
 }

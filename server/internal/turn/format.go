@@ -34,7 +34,7 @@ func (p Plan) Format(refuse Refuse) *grammar.Format {
 }
 
 func (p Plan) identity() []string {
-	identity := []string{"turn", fmt.Sprint(p.Thinking, p.MustCall, p.OneCall, len(p.BadWords)), ""}
+	identity := []string{"turn", fmt.Sprint(p.Thinking, p.MustCall, p.OneCall, len(p.BadWords)), "", p.AnswerField}
 	if p.Answer != nil {
 		identity[2] = grammar.Identity(p.Answer)
 	}
@@ -60,7 +60,7 @@ func (p Plan) rule(refuse Refuse) (*grammar.Rule, error) {
 	}
 	if p.Answer != nil && !p.MustCall {
 		if parts.answer, err = grammar.Read(p.Answer); err != nil {
-			return nil, err
+			return nil, refuse(p.AnswerField, "%s cannot be enforced: %v", p.AnswerField, err)
 		}
 	}
 	rule := p.compose(parts)
@@ -117,7 +117,8 @@ func (p Plan) compose(parts turnParts) *grammar.Rule {
 	if p.Thinking == InThought {
 		return thought
 	}
-	return grammar.Choice(append(direct, grammar.Sequence(pad, thinkStart, thought))...)
+	// No white space may come first, or a model that only wanted some would find itself bound to think.
+	return grammar.Choice(append(direct, grammar.Sequence(thinkStart, thought))...)
 }
 
 // mayBeMisread reports whether an answer can begin like thinking, or like the gap after it. Of a recursive rule, such

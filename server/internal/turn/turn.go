@@ -22,8 +22,9 @@ type Plan struct {
 	// MustCall leaves it no other answer, and OneCall no second call.
 	MustCall, OneCall bool
 
-	// Answer, if set, is the format of an answer that is not a call.
-	Answer *grammar.Format
+	// Answer, if set, is the format of an answer that is not a call. Refusals call it AnswerField.
+	Answer      *grammar.Format
+	AnswerField string
 	// BadWords may be nowhere in the text.
 	BadWords []string
 	// Hidden lists those of [Plan.Tags] that are in the text only for the splitter's sake, and are no content.
