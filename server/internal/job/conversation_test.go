@@ -1,11 +1,13 @@
 package job_test
 
 import (
+	"strings"
 	"testing"
 
 	"hunch/engine"
 	"hunch/internal/model/modeltest"
 	"hunch/server/internal/job"
+	"hunch/server/internal/turn"
 	"hunch/server/internal/wire"
 )
 
@@ -47,5 +49,15 @@ func TestALateMessageStaysWhereItIs(t *testing.T) {
 				t.Errorf("got %q (%v), want %q", got, err, c.want)
 			}
 		})
+	}
+}
+
+func TestToolsAndCallsReachATemplateAtTheirSize(t *testing.T) {
+	text := strings.Repeat("<", 1000)
+	object := `{"a":"` + text + `"}`
+	tools := job.ToolsForTemplate([]job.Tool{{Name: text, Description: text, Parameters: []byte(object)}})
+	calls := job.CallsForTemplate([]turn.Call{{ID: text, Name: text, Arguments: object}})
+	if len(tools) > 3100 || len(calls) > 3100 {
+		t.Errorf("3,000 bytes of each became %d and %d", len(tools), len(calls))
 	}
 }

@@ -50,13 +50,13 @@ func ToolsForTemplate(tools []Tool) json.RawMessage {
 	return listForTemplate(tools, func(out *wire.Encoder, tool Tool) {
 		out.Name("type").String("function")
 		out.Name("function").Object(func() {
-			out.Name("name").String(tool.Name)
-			out.Name("description").String(tool.Description)
+			out.Name("name").Verbatim(wire.Quote(tool.Name))
+			out.Name("description").Verbatim(wire.Quote(tool.Description))
 			// Templates take both for granted.
 			if tool.Parameters == nil {
 				tool.Parameters = []byte(`{"type":"object","properties":{}}`)
 			}
-			out.Name("parameters").Value(json.RawMessage(tool.Parameters))
+			out.Name("parameters").Verbatim(tool.Parameters)
 		})
 	})
 }
@@ -67,11 +67,11 @@ func ToolsForTemplate(tools []Tool) json.RawMessage {
 // Arguments that came inside a string must have been counted, with [CountArguments].
 func CallsForTemplate(calls []turn.Call) json.RawMessage {
 	return listForTemplate(calls, func(out *wire.Encoder, call turn.Call) {
-		out.Name("id").String(call.ID)
+		out.Name("id").Verbatim(wire.Quote(call.ID))
 		out.Name("type").String("function")
 		out.Name("function").Object(func() {
-			out.Name("name").String(call.Name)
-			out.Name("arguments").String(cmp.Or(string(usableArguments(call.Arguments)), "{}"))
+			out.Name("name").Verbatim(wire.Quote(call.Name))
+			out.Name("arguments").Verbatim(wire.Quote(cmp.Or(string(usableArguments(call.Arguments)), "{}")))
 		})
 	})
 }
