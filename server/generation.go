@@ -28,12 +28,15 @@ type generation struct {
 	news chan news
 	// usages holds each choice's latest.
 	usages []engine.Usage
+	// These are the times of the first event, and of its choice's first step. They are zero until it comes.
+	scheduled, firstToken time.Time
 }
 
 // news is an event, or a choice's failure.
 type news struct {
-	event job.Event
-	err   error
+	event     job.Event
+	scheduled time.Time
+	err       error
 }
 
 // generate starts every choice. They run until ctx ends.
@@ -84,7 +87,8 @@ func (g *generation) relay(choice int, output *engine.Stream, splitter *turn.Spl
 			return
 		}
 		e.Delta = g.delivered(delta)
-		timing.Observe(e.Delta, output.Scheduled())
+		scheduled := output.Scheduled()
+		timing.Observe(e.Delta, scheduled)
 		finish := e.Finish
 		pieces := splitter.Write(e.Text, finish != "")
 		for i, piece := range pieces {
@@ -92,7 +96,7 @@ func (g *generation) relay(choice int, output *engine.Stream, splitter *turn.Spl
 			if i == len(pieces)-1 {
 				e.Finish = finish
 			}
-			if !g.tell(news{event: e}) || e.Finish != "" {
+			if !g.tell(news{event: e, scheduled: scheduled}) || e.Finish != "" {
 				return
 			}
 			e = job.Event{Choice: choice, Called: e.Called, Delta: engine.Delta{Usage: e.Usage}}
@@ -132,6 +136,9 @@ func (g *generation) events() iter.Seq2[job.Event, error] {
 			case n = <-g.news:
 			case <-g.ctx.Done():
 				n.err = g.ctx.Err()
+			}
+			if n.err == nil && g.firstToken.IsZero() {
+				g.scheduled, g.firstToken = n.scheduled, time.Now()
 			}
 			if !yield(n.event, n.err) || n.err != nil {
 				return

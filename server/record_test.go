@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -176,4 +177,14 @@ func TestASpanContinuesTheCallersTrace(t *testing.T) {
 		"gen_ai.usage.cache_read.input_tokens": 0, "hunch.draft_tokens": 0, "hunch.accepted_tokens": 0,
 	}))
 	expect(t, "e2e", seconds["e2e"], served.EndTime.Sub(served.StartTime).Seconds())
+	for whole, parts := range map[string][2]string{
+		"time_to_first_token":     {"time_in_queue", "time_in_model_prefill"},
+		"time_in_model_inference": {"time_in_model_prefill", "time_in_model_decode"},
+		"e2e":                     {"time_in_queue", "time_in_model_inference"},
+	} {
+		a, b := seconds[parts[0]], seconds[parts[1]]
+		if a <= 0 || b <= 0 || math.Abs(a+b-seconds[whole]) > 1e-9 {
+			t.Errorf("%s is not the sum of %v in %v", whole, parts, seconds)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"net/http"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -43,7 +44,7 @@ func (s *server) addSpan(c *client, e metrics.Exchange) {
 	}
 	if c.generation != nil {
 		span.SetAttributes(text("gen_ai.response.model", s.options.ModelNames[0]))
-		span.SetAttributes(attribute.Float64("gen_ai.latency.e2e", e.Took.Seconds()))
+		span.SetAttributes(c.generation.latencies(c.arrived, c.arrived.Add(e.Took))...)
 		span.SetAttributes(c.settings.attributes()...)
 		span.SetAttributes(usageAttributes(c.generation.usage())...)
 	}
@@ -66,6 +67,20 @@ func (s settings) attributes() []attribute.KeyValue {
 		all = append(all, attribute.Float64("gen_ai.request.top_p", *s.topP))
 	}
 	return all
+}
+
+func (g *generation) latencies(arrived, ended time.Time) []attribute.KeyValue {
+	between := func(name string, from, to time.Time) attribute.KeyValue {
+		return attribute.Float64("gen_ai.latency."+name, to.Sub(from).Seconds())
+	}
+	all := []attribute.KeyValue{between("e2e", arrived, ended)}
+	if g.firstToken.IsZero() {
+		return all
+	}
+	return append(all,
+		between("time_in_queue", arrived, g.scheduled), between("time_to_first_token", arrived, g.firstToken),
+		between("time_in_model_prefill", g.scheduled, g.firstToken),
+		between("time_in_model_decode", g.firstToken, ended), between("time_in_model_inference", g.scheduled, ended))
 }
 
 func usageAttributes(u engine.Usage) []attribute.KeyValue {
