@@ -4,24 +4,26 @@ import (
 	"time"
 
 	"hunch/internal/grammar"
+	"hunch/internal/grammar/regex"
 )
 
 const (
-	maxBytes        = 1 << 20
-	maxNesting      = 128  // of the schema's JSON
-	maxDepth        = 1000 // of subschemas and references, as they are followed
-	maxAlternatives = 1024 // shapes of one kind for one value
-	maxWaysToDiffer = 16   // that are kept for an object in a oneOf
-	maxRegions      = 64   // of the keys that an object does not name
-	maxOutside      = time.Second
-	maxSteps        = 500_000 // of solving and writing
+	maxBytes           = 1 << 20
+	maxNesting         = 128  // of the schema's JSON
+	maxDepth           = 1000 // of subschemas and references, as they are followed
+	maxAlternatives    = 1024 // shapes of one kind for one value
+	maxWaysToDiffer    = 16   // that are kept for an object in a oneOf
+	maxRegions         = 64   // of the keys that an object does not name
+	maxReadingPatterns = time.Second
+	maxSteps           = 500_000 // of solving and writing
 )
 
 // budget bounds the work that one schema can cause.
 type budget struct {
-	steps, depth int
-	waited       time.Duration // for other packages
-	at           *value        // the subschema being worked on, for errors
+	steps, depth    int
+	readingPatterns time.Duration
+	checker         grammar.Checker // has a bound of its own
+	at              *value          // the subschema being worked on, for errors
 }
 
 func (b *budget) spend(steps int) {
@@ -46,22 +48,26 @@ func (b *budget) enter(f *formula) (outer *value) {
 
 func (b *budget) leave(outer *value) { b.at, b.depth = outer, b.depth-1 }
 
-// What a usual call of package regex or grammar costs, in steps.
-const parseSteps, searchSteps = 200, 100
-
-// outside pays for a call of package regex or grammar, and returns what ends it. They bound each call but do not tell
-// its cost, so only the clock can bound the sum.
-func (b *budget) outside(steps int) (done func()) {
-	if b.spend(steps); b.waited > maxOutside {
-		refuse(b.at, "the schema's patterns take over %v to read and compare; use fewer or simpler ones", maxOutside)
+// readPattern has a clock, because package regex bounds each pattern but does not tell its cost.
+func (b *budget) readPattern(p *pattern, sp spelling) *grammar.Rule {
+	const stepsPerPattern = 200
+	if b.spend(stepsPerPattern + len(p.source)); b.readingPatterns > maxReadingPatterns {
+		refuse(p.at, "the schema's patterns take over %v to read; use fewer or simpler ones", maxReadingPatterns)
 	}
 	start := time.Now()
-	return func() { b.waited += time.Since(start) }
+	rule, err := regex.Parse(p.source, regex.Options{Search: true, Spell: func(ranges []rune) *grammar.Rule {
+		b.spend(2 * len(ranges))
+		return sp.chars(ranges)
+	}})
+	if b.readingPatterns += time.Since(start); err != nil {
+		refuse(p.at, "%w", err)
+	}
+	return rule
 }
 
 func (b *budget) matches(rule *grammar.Rule, text string) bool {
-	defer b.outside(searchSteps + len(text))()
-	found, err := grammar.Matches(rule, text)
+	b.spend(1 + len(text)/8)
+	found, err := b.checker.Matches(rule, text)
 	if err != nil {
 		refuse(b.at, "%w", err)
 	}
@@ -69,8 +75,7 @@ func (b *budget) matches(rule *grammar.Rule, text string) bool {
 }
 
 func (b *budget) isEmpty(rule *grammar.Rule) bool {
-	defer b.outside(searchSteps)()
-	empty, err := grammar.IsEmpty(rule)
+	empty, err := b.checker.IsEmpty(rule)
 	if err != nil {
 		refuse(b.at, "%w", err)
 	}

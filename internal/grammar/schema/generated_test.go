@@ -14,7 +14,7 @@ var (
 	someKeys     = []string{`"a"`, `"b"`, `"ab"`, `"\n"`}
 	someNumbers  = []string{`0`, `1`, `2`, `-1`, `6`, `10`, `0.5`, `-1.5`, `2.25`}
 	someScalars  = append([]string{`null`, `true`, `false`, `""`, `"a"`, `"b"`, `"ab"`, `"é\n"`}, someNumbers...)
-	somePatterns = []string{`"a"`, `"^a"`, `"b$"`, `"^[ab]*$"`, `"^.$"`, `"\\n"`}
+	somePatterns = []string{`"a"`, `"^a"`, `"b$"`, `"^[ab]*$"`, `"^.$"`, `"^ab$"`, `"\\n"`}
 	someTypes    = []string{`"object"`, `"array"`, `"string"`, `"number"`, `"integer"`, `"boolean"`, `"null"`}
 )
 

@@ -108,6 +108,7 @@ func TestNumbers(t *testing.T) {
 		{`{"type":"integer","multipleOf":1.5,"minimum":1,"maximum":10}`, `3 | 6 | 9`, `0 | 4.5 | 5 | 12`, ``},
 		{`{"allOf":[{"multipleOf":4},{"multipleOf":6}]}`, `12 | -24.0`, `8 | 18`, ``},
 		{`{"type":"integer","not":{"enum":[2,4]}}`, `1 | 3 | 5`, `2 | 4`, ``},
+		{`{"type":"number","multipleOf":2,"not":{"not":{"type":"integer"}}}`, `2`, `3`, `2.0`},
 		{`{` + declares4 + `"minimum":1,"exclusiveMinimum":true,"maximum":2}`, `1.1 | 2`, `1`, ``},
 	})
 }

@@ -24,12 +24,7 @@ type pattern struct {
 
 func (p *pattern) rule(b *budget, sp spelling, _ bool) *grammar.Rule {
 	if p.rules[sp] == nil {
-		defer b.outside(parseSteps + len(p.source))()
-		rule, err := regex.Parse(p.source, regex.Options{Search: true, Spell: sp.chars})
-		if err != nil {
-			refuse(p.at, "%w", err)
-		}
-		p.rules[sp] = rule
+		p.rules[sp] = b.readPattern(p, sp)
 	}
 	return p.rules[sp]
 }

@@ -21,39 +21,51 @@ func chain(length int, link string) string {
 	return fmt.Sprintf(`{"$ref":"#/$defs/0","$defs":{%s,"%d":{"type":"null"}}}`, each(length, `"%[1]d":`+link), length)
 }
 
-var hostile = map[string]struct{ schema, cause string }{
-	"bytes":      {`{"title":"` + strings.Repeat("a", maxBytes) + `"}`, "the limit is 1048576"},
-	"nesting":    {strings.Repeat(`{"not":`, 200) + `{}` + strings.Repeat(`}`, 200), "nests over 128"},
-	"loop":       {`{"$ref":"#"}`, "may lead back to itself only"},
-	"wide loop":  {`{"allOf":[` + each(1000, `{"$ref":"#"}`) + `]}`, "may lead back to itself only"},
-	"long chain": {chain(2000, `{"items":NEXT}`), "over 1000 deep"},
-	"doubling":   {chain(60, `{"allOf":[NEXT,NEXT]}`), "steps"},
-	"negations":  {chain(60, `{"not":{"anyOf":[NEXT,{"not":NEXT}]},"oneOf":[NEXT,NEXT]}`), "steps"},
-	"product":    {`{"allOf":[` + each(40, `{"anyOf":[{"required":["%[1]d"]},{"required":["b%[1]d"]}]}`) + `]}`, "1024"},
-	"dependents": {`{"dependentRequired":{` + each(40, `"a%[1]d":["b%[1]d"]`) + `}}`, "1024 alternatives"},
-	"oneOf":      {`{"oneOf":[` + each(1000, `{"minimum":%[1]d,"maximum":%[2]d}`) + `]}`, "steps"},
-	"regions":    {`{"patternProperties":{` + each(40, `"a%[1]d":{"minimum":%[1]d}`) + `}}`, "overlap"},
-	"patterns":   {`{"properties":{` + each(3000, `"%[1]d":{"pattern":"%[1]d"}`) + `}}`, "over"},
-	"matches":    {`{"pattern":"(a|b|\\d)*1.{30}$","enum":[` + each(5000, `"%[1]d"`) + `]}`, "over"},
-	"searches": {
-		`{"type":"string","anyOf":[` + each(200, `{"pattern":"a.{12}%[1]d$","not":{"pattern":"a"}}`) + `]}`,
-		"simpl",
-	},
-	"tallies": {`{"allOf":[` + each(40, `{"contains":{"minimum":%[1]d}}`) + `]}`, "steps"},
-	"counted": {`{"contains":{"const":1},"minContains":1000000}`, "deep"},
-	"sizes":   {`{"properties":{` + each(2000, `"%[1]d":{}`) + `},"maxProperties":1000}`, "steps"},
-	"long names": {
-		`{"required":["` + strings.Repeat("a", 500_000) + `"],"anyOf":[` + each(999, `{"maxProperties":%[1]d}`) + `]}`,
-		"steps",
-	},
-	"digits":    {`{"enum":[` + each(50_000, `%[2]de340`) + `]}`, "steps"},
-	"exponent":  {`{"maximum":1e999999999999999999999}`, "over 350 digits"},
-	"multiples": {`{"allOf":[` + each(3000, `{"multipleOf":1%[1]d}`) + `]}`, "steps"},
-	"addresses": {`{"$ref":"#a","$id":"` + strings.Repeat("a", 5000) + `"}`, "over 2048 bytes"},
+type refused struct{ schema, cause string }
+
+func hostile() map[string]refused {
+	return map[string]refused{
+		"bytes":      {`{"title":"` + strings.Repeat("a", maxBytes) + `"}`, "the limit is 1048576"},
+		"nesting":    {strings.Repeat(`{"not":`, 200) + `{}` + strings.Repeat(`}`, 200), "nests over 128"},
+		"loop":       {`{"$ref":"#"}`, "may lead back to itself only"},
+		"wide loop":  {`{"allOf":[` + each(1000, `{"$ref":"#"}`) + `]}`, "may lead back to itself only"},
+		"long chain": {chain(2000, `{"items":NEXT}`), "over 1000 deep"},
+		"doubling":   {chain(60, `{"allOf":[NEXT,NEXT]}`), "steps"},
+		"negations":  {chain(60, `{"not":{"anyOf":[NEXT,{"not":NEXT}]},"oneOf":[NEXT,NEXT]}`), "steps"},
+		"product": {
+			`{"allOf":[` + each(40, `{"anyOf":[{"required":["%[1]d"]},{"required":["b%[1]d"]}]}`) + `]}`,
+			"alt",
+		},
+		"dependents": {`{"dependentRequired":{` + each(40, `"a%[1]d":["b%[1]d"]`) + `}}`, "1024 alternatives"},
+		"oneOf":      {`{"oneOf":[` + each(1000, `{"minimum":%[1]d,"maximum":%[2]d}`) + `]}`, "steps"},
+		"regions":    {`{"patternProperties":{` + each(40, `"a%[1]d":{"minimum":%[1]d}`) + `}}`, "overlap"},
+		"patterns":   {`{"properties":{` + each(3000, `"%[1]d":{"pattern":"%[1]d"}`) + `}}`, "over"},
+		"matches": {
+			`{"pattern":"1.{300}x","enum":[` + each(2000, `"`+strings.Repeat("%[1]d", 100)+`"`) + `]}`,
+			"too long",
+		},
+		"searches": {
+			`{"type":"string","anyOf":[` + each(200, `{"pattern":"a.{12}%[1]d$","not":{"pattern":"a"}}`) + `]}`,
+			"simpl",
+		},
+		"classes": {`{"anyOf":[` + each(999, `{"pattern":"[%[1]d\\pL][\\pM\\pN]"}`) + `]}`, "over"},
+		"tallies": {`{"allOf":[` + each(40, `{"contains":{"minimum":%[1]d}}`) + `]}`, "steps"},
+		"counted": {`{"contains":{"const":1},"minContains":1000000}`, "deep"},
+		"sizes":   {`{"properties":{` + each(2000, `"%[1]d":{}`) + `},"maxProperties":1000}`, "steps"},
+		"long names": {
+			`{"required":["` + strings.Repeat("a", 500_000) + `"],` +
+				`"anyOf":[` + each(999, `{"maxProperties":%[1]d}`) + `]}`,
+			"steps",
+		},
+		"digits":    {`{"enum":[` + each(50_000, `%[2]de340`) + `]}`, "steps"},
+		"exponent":  {`{"maximum":1e999999999999999999999}`, "over 350 digits"},
+		"multiples": {`{"allOf":[` + each(3000, `{"multipleOf":1%[1]d}`) + `]}`, "steps"},
+		"addresses": {`{"$ref":"#a","$id":"` + strings.Repeat("a", 5000) + `"}`, "over 2048 bytes"},
+	}
 }
 
 func TestHostileSchemasAreRefused(t *testing.T) {
-	for name, c := range hostile {
+	for name, c := range hostile() {
 		if _, err := Parse([]byte(c.schema)); err == nil || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("%s: %.300v", name, err)
 		}
@@ -61,7 +73,7 @@ func TestHostileSchemasAreRefused(t *testing.T) {
 }
 
 func BenchmarkHostile(b *testing.B) {
-	for name, c := range hostile {
+	for name, c := range hostile() {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				_, _ = Parse([]byte(c.schema))
@@ -77,11 +89,12 @@ func TestLargeSchemasCompile(t *testing.T) {
 		{`{"enum":[` + each(5000, `"%[1]d"`) + `]}`, `"4999"`},
 		{`{"oneOf":[` + each(2000, `{"const":"%[1]d","title":"x"}`) + `]}`, `"999"`},
 		{`{"anyOf":[` + each(2000, `{"const":%[1]d}`) + `]}`, `1999`},
-		{`{"patternProperties":{` + each(10, `"^%[1]d-":{"const":%[1]d}`) + `}}`, `{"7-a":7,"9-":9}`},
+		{`{"patternProperties":{` + each(30, `"^%[1]d-":{"const":%[1]d}`) + `}}`, `{"7-a":7,"9-":9}`},
 		{`{"properties":{` + each(1000, `"%[1]d":{"type":"integer"}`) + `}}`, `{"7":1,"999":2,"a":null}`},
 		{`{"required":[` + each(1000, `"%[1]d"`) + `]}`, `{` + each(1000, `"%[1]d":0`) + `}`},
 		{`{"type":"object","oneOf":[` + each(12, tagged) + `]}`, `{"tag":11,"a11":"x","b11":null}`},
 		{`{"type":"object","required":["tag"],"oneOf":[` + each(100, tagged) + `]}`, `{"tag":99,"a99":"x"}`},
+		{`{"items":{"enum":[` + each(64, `"%[1]d-a"`) + `]},"uniqueItems":true}`, `[` + each(64, `"%[1]d-a"`) + `]`},
 		{`{"maxLength":1e15,"minItems":100000000}`, `"a"`},
 		{chain(100, `{"properties":{"a":NEXT,"b":NEXT},"required":["a"]}`), `{"a":{"a":null}}`},
 	} {

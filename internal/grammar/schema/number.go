@@ -82,9 +82,11 @@ func (a *numberShape) meet(s *solver, other shape) shape {
 		(!met.low.admits(met.high.at, above) || !met.high.admits(met.low.at, below)) {
 		return nil
 	}
-	// In draft 4, 2.0 is a multiple of 2 and yet no integer.
-	if met.integer && slices.ContainsFunc(met.offSteps, func(off *big.Rat) bool { return divides(off, met.step) }) {
-		return nil
+	for _, off := range met.offSteps {
+		// In draft 4, 2.0 is a multiple of 2 and yet no integer.
+		if met.step != nil && divides(off, met.step) && (met.integer || off != integers.step) {
+			return nil
+		}
 	}
 	return met
 }

@@ -29,6 +29,7 @@ func read(schema []byte) (*solver, *formula) {
 		r.unread[i].parts = r.keywords(r.current)
 	}
 	r.checkForeign()
+	r.at = root
 	return r.solver, f
 }
 

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -84,7 +85,13 @@ func (r *reader) textKeyword(v *value) shape {
 	return nil
 }
 
+// literalPattern is how older schemas write the tag of a union. As a constant, it tells the branches apart.
+var literalPattern = regexp.MustCompile(`^\^([\w -]*)\$$`)
+
 func (r *reader) matching(source string, at *value) *textShape {
+	if literal := literalPattern.FindStringSubmatch(source); literal != nil {
+		return &textShape{size: anySize, only: newSet(literal[1:])}
+	}
 	if r.patterns[source] == nil {
 		r.patterns[source] = &pattern{source: source, at: at}
 	}

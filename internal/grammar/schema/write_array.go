@@ -8,7 +8,7 @@ import (
 )
 
 // maxUnique bounds the values that the items of a unique array are drawn from.
-const maxUnique = 256
+const maxUnique = 64
 
 func (w *writer) array(a *arrayShape) *grammar.Rule {
 	if a.repeats {
@@ -22,7 +22,7 @@ func (w *writer) array(a *arrayShape) *grammar.Rule {
 	if rule == nil || a.unique == nil || a.size.most < 2 || a.rest == w.never && len(a.prefix) < 2 {
 		return rule
 	}
-	return grammar.Without(rule, w.repeating(a))
+	return w.distinct(rule, a)
 }
 
 // listWriter follows an array item by item, for as long as the index or a tally matters.
@@ -98,8 +98,8 @@ func (l *listWriter) split(item *formula, n int, open, counts []int, visit func(
 	l.split(item, n, open[1:], counts, visit)
 }
 
-// repeating is the arrays in which an item comes twice. Only with listed items, of one spelling each, is that regular.
-func (w *writer) repeating(a *arrayShape) *grammar.Rule {
+// distinct keeps the arrays in which no item comes twice, which is regular for listed items of one spelling each.
+func (w *writer) distinct(arrays *grammar.Rule, a *arrayShape) *grammar.Rule {
 	var spellings []string
 	for i := range min(len(a.prefix)+1, a.size.most) {
 		for _, shapes := range w.solve(a.item(w.solver, i).target()) {
@@ -114,13 +114,20 @@ func (w *writer) repeating(a *arrayShape) *grammar.Rule {
 		}
 	}
 	spellings = newSet(spellings).list
-	others := repeat(sequence(w.texts(spellings, raw), comma), anySize)
-	var twice []*grammar.Rule
-	for _, item := range spellings {
-		twice = append(twice, sequence(text(item), comma, others, text(item)))
+	all := w.texts(spellings, raw)
+	if all == nil {
+		return arrays
 	}
-	last := repeat(sequence(comma, w.texts(spellings, raw)), anySize)
-	return sequence(arrayLayout.open, others, choice(twice...), last, arrayLayout.close)
+	// A rule for each item dies at its repeat. To subtract the arrays with a repeat would take a search of all subsets.
+	for _, item := range spellings {
+		w.spend(16)
+		other := grammar.Without(all, text(item))
+		others := repeat(sequence(comma, other), anySize)
+		once := sequence(text(item), others)
+		items := choice(once, sequence(other, others, grammar.Optional(sequence(comma, once))))
+		arrays = grammar.Both(arrays, choice(arrayLayout.empty, sequence(arrayLayout.open, items, arrayLayout.close)))
+	}
+	return arrays
 }
 
 // listed returns the spellings of a shape's values, or nil if it does not list them.
