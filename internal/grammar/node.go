@@ -1,5 +1,11 @@
 package grammar
 
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
 // node is a compiled rule, or a derivative of one. Its set of texts never changes.
 type node struct {
 	op op
@@ -9,6 +15,8 @@ type node struct {
 	verdict verdict
 	// min and max are a repeat's counts. min is also a machine's state.
 	min, max int32
+	// shortest guesses the length of its shortest text, to guide a search.
+	shortest int32
 	id       uint64
 	// first has the bytes that a text can begin with. It may have more only where a search is needed to tell. A node
 	// that is neither nullable nor has a first byte is dead, as a recursion with no way out is.
@@ -68,4 +76,27 @@ func (n *node) describe() {
 			n.nullable, n.first = a.nullable, a.first
 		}
 	}
+	n.shortest = int32(min(n.guessShortest(), math.MaxInt32))
 }
+
+func (n *node) guessShortest() int {
+	switch {
+	case n.nullable:
+		return 0
+	case n.op == opText:
+		return len(n.text)
+	case n.op == opChoice:
+		return int(slices.MinFunc(n.parts, byShortest).shortest)
+	case n.op == opSequence:
+		return int(n.a.shortest) + int(n.b.shortest)
+	case n.op == opRepeat:
+		return int(n.a.shortest) * int(n.min)
+	case n.op == opBoth:
+		return int(max(n.a.shortest, n.b.shortest))
+	case n.op == opWithout:
+		return int(max(n.a.shortest, 1))
+	}
+	return 1
+}
+
+func byShortest(a, b *node) int { return cmp.Compare(a.shortest, b.shortest) }

@@ -20,6 +20,8 @@ type Options struct {
 	// Spell writes one character from ranges, which are sorted pairs of first and last. No spelling may be that of two
 	// characters. It is called once for each distinct class, and is [grammar.Chars] if nil.
 	Spell func(ranges []rune) *grammar.Rule
+	// Spent, if set, is told the work that a pattern took, for a caller that bounds that of many.
+	Spent func(work int)
 }
 
 const (
@@ -55,6 +57,9 @@ func Parse(pattern string, o Options) (*grammar.Rule, error) {
 		p.dialect = ecma
 	}
 	t, err := newBuilder(p, o.Spell).read(pattern, o.Search)
+	if err == nil && o.Spent != nil {
+		o.Spent(p.work)
+	}
 	return t.rule, err
 }
 

@@ -1,29 +1,25 @@
 package schema
 
 import (
-	"time"
-
 	"hunch/internal/grammar"
 	"hunch/internal/grammar/regex"
 )
 
 const (
-	maxBytes           = 1 << 20
-	maxNesting         = 128  // of the schema's JSON
-	maxDepth           = 1000 // of subschemas and references, as they are followed
-	maxAlternatives    = 1024 // shapes of one kind for one value
-	maxWaysToDiffer    = 16   // that are kept for an object in a oneOf
-	maxRegions         = 64   // of the keys that an object does not name
-	maxReadingPatterns = time.Second
-	maxSteps           = 500_000 // of solving and writing
+	maxBytes        = 1 << 20
+	maxNesting      = 128     // of the schema's JSON
+	maxDepth        = 1000    // of subschemas and references, as they are followed
+	maxAlternatives = 1024    // shapes of one kind for one value
+	maxWaysToDiffer = 16      // that are kept for an object in a oneOf
+	maxRegions      = 64      // of the keys that an object does not name
+	maxSteps        = 500_000 // of solving and writing
 )
 
 // budget bounds the work that one schema can cause.
 type budget struct {
-	steps, depth    int
-	readingPatterns time.Duration
-	checker         grammar.Checker // has a bound of its own
-	at              *value          // the subschema being worked on, for errors
+	steps, depth int
+	checker      grammar.Checker // has a bound of its own
+	at           *value          // the subschema being worked on, for errors
 }
 
 func (b *budget) spend(steps int) {
@@ -48,18 +44,17 @@ func (b *budget) enter(f *formula) (outer *value) {
 
 func (b *budget) leave(outer *value) { b.at, b.depth = outer, b.depth-1 }
 
-// readPattern has a clock, because package regex bounds each pattern but does not tell its cost.
 func (b *budget) readPattern(p *pattern, sp spelling) *grammar.Rule {
-	const stepsPerPattern = 200
-	if b.spend(stepsPerPattern + len(p.source)); b.readingPatterns > maxReadingPatterns {
-		refuse(p.at, "the schema's patterns take over %v to read; use fewer or simpler ones", maxReadingPatterns)
-	}
-	start := time.Now()
-	rule, err := regex.Parse(p.source, regex.Options{Search: true, Spell: func(ranges []rune) *grammar.Rule {
-		b.spend(2 * len(ranges))
-		return sp.chars(ranges)
-	}})
-	if b.readingPatterns += time.Since(start); err != nil {
+	const stepsPerPattern, workPerStep = 200, 4
+	b.spend(stepsPerPattern + len(p.source))
+	rule, err := regex.Parse(p.source, regex.Options{
+		Search: true, Spent: func(work int) { b.spend(work / workPerStep) },
+		Spell: func(ranges []rune) *grammar.Rule {
+			b.spend(2 * len(ranges))
+			return sp.chars(ranges)
+		},
+	})
+	if err != nil {
 		refuse(p.at, "%w", err)
 	}
 	return rule

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"hunch/internal/grammar/grammartest"
 )
 
 // each joins copies of a text, in which %[1]d is the copy's number and %[2]d the next.
@@ -164,5 +166,39 @@ func TestSchemasWithoutValuesAreRefused(t *testing.T) {
 func TestByteOrderMarkIsSkipped(t *testing.T) {
 	if _, err := Parse([]byte("\ufeff{\r\n\"const\": \"\\\\ud800\\ud83d\\ude00\"\r\n}\r\n")); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestDigitsCannotGoOnForEver(t *testing.T) {
+	const largest = "18446744073709551615"
+	for schema, fitting := range map[string]string{
+		`{"type":"integer"}`:                   "-" + largest,
+		`{"type":"integer","minimum":1}`:       largest,
+		`{"type":"number"}`:                    "0." + largest,
+		`{"type":"number","maximum":1}`:        "1.00000000000000000000",
+		`{"type":"integer","minimum":1e25}`:    largest + "0000000",
+		`{"type":"number","minimum":0.000001}`: "0." + largest,
+	} {
+		rule, err := Parse([]byte(schema))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !grammartest.Accepts(t, rule, fitting) || grammartest.Accepts(t, rule, fitting+"0") {
+			t.Errorf("%s should be as long as a number of %s gets", fitting, schema)
+		}
+	}
+}
+
+// Their shortest texts are long, so only a search that heads for the end finds one in time.
+func TestLongWaysToAnEndAreFound(t *testing.T) {
+	for _, schema := range []string{
+		`{"type":"string","pattern":".+[@].+[.]___","minLength":10,"maxLength":200}`,
+		`{"type":"array","items":{"enum":["a","b","c","d","e","f","g","h","i","j"]},"uniqueItems":true,"minItems":10}`,
+	} {
+		rule, err := Parse([]byte(schema))
+		if err != nil {
+			t.Fatal(err)
+		}
+		grammartest.Walks(t, rule, 1, 10)
 	}
 }

@@ -9,9 +9,13 @@ import (
 	"hunch/internal/grammar"
 )
 
+// freeDigits is the most in a row that no bound asks for: those of any 64-bit integer. Left free, a small model can
+// write digits until its context ends.
+const freeDigits = 20
+
 var (
-	anyInteger = mustParse(raw, `-?`+natural)
-	anyNumber  = mustParse(raw, `-?`+natural+`(?:\.\d+)?(?:[eE][+-]?[0-2]?\d\d?)?`)
+	anyInteger = sequence(grammar.Optional(text("-")), choice(text("0"), sequence(leading, moreDigits)))
+	anyNumber  = sequence(anyInteger, anyFraction, mustParse(raw, `(?:[eE][+-]?[0-2]?\d\d?)?`))
 	// A float64 tells apart all decimals of 15 digits, so it cannot round one of them to a multiple.
 	shortNumber = mustParse(raw, `-?[\d.]{1,15}`)
 )
@@ -113,9 +117,10 @@ func (w *writer) magnitudes(low, high *big.Rat, integer bool) *grammar.Rule {
 
 var (
 	digit       = grammar.Chars('0', '9')
-	digits      = grammar.Repeat(digit, 0, grammar.Unbounded)
-	zeros       = grammar.Repeat(text("0"), 0, grammar.Unbounded)
-	anyFraction = grammar.Optional(sequence(text("."), digit, digits))
+	leading     = grammar.Chars('1', '9')
+	moreDigits  = grammar.Repeat(digit, 0, freeDigits-1)
+	zeros       = grammar.Repeat(text("0"), 0, freeDigits-1)
+	anyFraction = grammar.Optional(sequence(text("."), digit, moreDigits))
 )
 
 // compared is the numbers without a sign that are at a limit, or on one side of it.
@@ -134,9 +139,8 @@ func (w *writer) compared(limit string, side int, integer bool) *grammar.Rule {
 		rule = choice(sequence(text(units[i:i+1]), rule),
 			sequence(beyond(units[i], side, lowest), grammar.Repeat(digit, rest, rest), fraction))
 	}
-	leading := grammar.Chars('1', '9')
 	if side == above {
-		return choice(rule, sequence(leading, grammar.Repeat(digit, len(units), grammar.Unbounded), fraction))
+		return choice(rule, sequence(leading, grammar.Repeat(digit, len(units), max(len(units), freeDigits-1)), fraction))
 	}
 	if len(units) == 1 {
 		return rule
@@ -150,12 +154,12 @@ func comparedFraction(places string, side int) *grammar.Rule {
 	if places == "" && side == above {
 		return anyFraction
 	}
-	rule, mayEnd := digits, func(r *grammar.Rule) *grammar.Rule { return r }
+	rule, mayEnd := moreDigits, func(r *grammar.Rule) *grammar.Rule { return r }
 	if side == below {
 		rule, mayEnd, places = zeros, grammar.Optional, places+"0"
 	}
 	for i := len(places) - 1; i >= 0; i-- {
-		rule = choice(sequence(text(places[i:i+1]), mayEnd(rule)), sequence(beyond(places[i], side, '0'), digits))
+		rule = choice(sequence(text(places[i:i+1]), mayEnd(rule)), sequence(beyond(places[i], side, '0'), moreDigits))
 	}
 	return mayEnd(sequence(text("."), rule))
 }
