@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,7 @@ type defaults struct {
 	// maxTokens is for a request that gives no length, and outputLimit for all. 0 is the rest of the context.
 	maxTokens, outputLimit int
 	endTokens              []int32
+	variables              map[string]json.RawMessage
 }
 
 var unfiltered = sampler.Settings{Temperature: 1, TopP: 1}
@@ -41,6 +43,9 @@ func readDefaults(config model.Config, o Options) (defaults, error) {
 	}
 	if err := d.takeOverrides(o.GenerationOverrides); err != nil {
 		return d, fmt.Errorf("--override-generation-config: %w", err)
+	}
+	if err := d.takeVariables(o.ChatVariables); err != nil {
+		return d, fmt.Errorf("--default-chat-template-kwargs: %w", err)
 	}
 	return d, nil
 }
@@ -82,6 +87,32 @@ func (d *defaults) takeOverrides(text json.RawMessage) error {
 	d.sampling, d.repetition, d.maxTokens = unfiltered, 1, 0
 	d.outputLimit = valueOr(own.MaxNewTokens, d.outputLimit)
 	return d.take(merged)
+}
+
+func (d *defaults) takeVariables(text json.RawMessage) error {
+	if err := json.Unmarshal(text, &d.variables); len(text) > 0 && err != nil {
+		return fmt.Errorf(`it must be a JSON object like {"enable_thinking": false} (%w)`, err)
+	}
+	for _, name := range []string{"messages", "tools", "add_generation_prompt"} {
+		if d.variables[name] != nil {
+			return fmt.Errorf("%s comes from each request: leave it out", name)
+		}
+	}
+	return nil
+}
+
+// chatVariables adds those that a chat leaves out or sets to null.
+func (d defaults) chatVariables(own map[string]any) map[string]any {
+	if len(d.variables) == 0 {
+		return own
+	}
+	all := maps.Collect(maps.All(own))
+	for name, value := range d.variables {
+		if given, _ := json.Marshal(own[name]); string(given) == "null" { // The caller meets any error again.
+			all[name] = value
+		}
+	}
+	return all
 }
 
 func override(s sampler.Settings, temperature *float64, topK *int, topP, minP *float64) sampler.Settings {

@@ -51,6 +51,8 @@ type Options struct {
 	TokenizerRevision string
 	// ChatTemplate is a Jinja template that replaces the checkpoint's, as a file's path or as its own text.
 	ChatTemplate string
+	// ChatVariables is a JSON object of variables for the template, over which each of [Chat.Variables] wins.
+	ChatVariables json.RawMessage
 	// IgnoreGenerationConfig leaves out the sampling defaults of generation_config.json. Its end tokens still hold.
 	IgnoreGenerationConfig bool
 	// GenerationConfig is a folder whose generation_config.json replaces Model's, and GenerationOverrides a JSON object

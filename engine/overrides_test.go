@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -63,18 +64,36 @@ func TestSamplingDefaultsComeFromTheLastSourceThatHasThem(t *testing.T) {
 	for _, c := range []struct {
 		ignore            bool
 		folder, overrides string
-		want              defaults
+		sampling          sampler.Settings
+		repetition        float64
+		length, limit     int
 	}{
-		{false, "", `{"temperature": 0, "top_k": null}`, defaults{sampler.Settings{TopP: 1}, 1.5, 12, 0, nil}},
-		{true, "", `{"min_p": 0.1}`, defaults{sampler.Settings{Temperature: 1, TopP: 1, MinP: 0.1}, 1, 0, 0, nil}},
-		{true, "", `{"max_new_tokens": 3}`, defaults{sampler.Settings{Temperature: 1, TopP: 1}, 1, 3, 3, nil}},
-		{false, folder, `{"top_k": 2}`, defaults{sampler.Settings{Temperature: 1, TopK: 2, TopP: 0.5}, 1, 7, 7, nil}},
+		{false, "", `{"temperature": 0, "top_k": null}`, sampler.Settings{TopP: 1}, 1.5, 12, 0},
+		{true, "", `{"min_p": 0.1}`, sampler.Settings{Temperature: 1, TopP: 1, MinP: 0.1}, 1, 0, 0},
+		{true, "", `{"max_new_tokens": 3}`, sampler.Settings{Temperature: 1, TopP: 1}, 1, 3, 3},
+		{false, folder, `{"top_k": 2}`, sampler.Settings{Temperature: 1, TopK: 2, TopP: 0.5}, 1, 7, 7},
 	} {
 		o := base
 		o.IgnoreGenerationConfig, o.GenerationConfig, o.GenerationOverrides = c.ignore, c.folder, []byte(c.overrides)
-		got := must(readCheckpoints(t.Context(), o, false))(t).defaults
-		if got.endTokens = nil; !reflect.DeepEqual(got, c.want) {
-			t.Errorf("%s: got %+v, want %+v", c.overrides, got, c.want)
+		d := must(readCheckpoints(t.Context(), o, false))(t).defaults
+		if d.sampling != c.sampling || d.repetition != c.repetition ||
+			d.maxTokens != c.length || d.outputLimit != c.limit {
+			t.Errorf("got %+v, want %+v", d, c)
+		}
+	}
+}
+
+func TestAChatsVariablesWinOverTheDefaults(t *testing.T) {
+	o := tiny(t)
+	o.ChatTemplate, o.ChatVariables = "{{ a }} {{ b | tojson }} {{ c }}", []byte(`{"a": 1.0, "b": {"z": 1, "y": 2}}`)
+	e := mustOpen(t, o)
+	for want, variables := range map[string]map[string]any{
+		`1.0 {"z": 1, "y": 2} `:    nil,
+		`False {"z": 1, "y": 2} x`: {"a": false, "b": json.RawMessage("null"), "c": "x"},
+	} {
+		chat := Chat{Messages: []Message{{Role: "user"}}, Variables: variables}
+		if got := must(e.RenderChat(chat))(t); got != want {
+			t.Errorf("%v gives %q, want %q", variables, got, want)
 		}
 	}
 }

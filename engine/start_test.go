@@ -33,6 +33,8 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		"config: top_p":               func(o *Options) { o.GenerationOverrides = []byte(`{"top_p": 2}`) },
 		"config: repetition_penalty":  func(o *Options) { o.GenerationOverrides = []byte(`{"repetition_penalty": 0}`) },
 		"config: max_new_tokens":      func(o *Options) { o.GenerationOverrides = []byte(`{"max_new_tokens": -1}`) },
+		"kwargs: it must be a JSON":   func(o *Options) { o.ChatVariables = []byte(`[]`) },
+		"kwargs: tools comes from":    func(o *Options) { o.ChatVariables = []byte(`{"tools": []}`) },
 		"with --hf-overrides":         func(o *Options) { o.ConfigOverrides = []byte(`{"rope_theta": 0.5}`) },
 		"--speculative-model":         func(o *Options) { o.Speculation.Model = t.TempDir() },
 		"--speculative-policy":        func(o *Options) { o.Speculation.Policy = "lucky" },

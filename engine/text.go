@@ -118,7 +118,7 @@ func (e *Engine) RenderChatContext(ctx context.Context, c Chat) (string, error) 
 	if len(c.Messages) == 0 {
 		return "", refuse("messages", "messages is empty: a chat needs at least one")
 	}
-	variables, err := json.Marshal(c.Variables)
+	variables, err := json.Marshal(e.defaults.chatVariables(c.Variables))
 	if err != nil {
 		return "", refuse("chat_template_kwargs", "chat_template_kwargs must be JSON: %v", err)
 	}

@@ -33,7 +33,7 @@ type engineFlags struct {
 	prefixCaching       bool
 	context             contextLength
 
-	configOverrides, generationOverrides cmdline.Object
+	configOverrides, generationOverrides, chatVariables cmdline.Object
 }
 
 func (f *engineFlags) add(groups *flagGroups) {
@@ -47,6 +47,7 @@ func (f *engineFlags) add(groups *flagGroups) {
 	set.StringVar(&o.Tokenizer, "tokenizer", "", "a checkpoint whose tokenizer and chat template replace the model's")
 	set.StringVar(&o.TokenizerRevision, "tokenizer-revision", "", "branch, tag or commit of the tokenizer")
 	set.StringVar(&o.ChatTemplate, "chat-template", "", "a Jinja chat template, as a file or as its text")
+	set.Var(&f.chatVariables, "default-chat-template-kwargs", "its variables, unless a request sets them")
 	set.Var(&f.configOverrides, "hf-overrides", "keys that replace those of the model's config.json")
 	set.StringVar(&f.generationConfig, "generation-config", "auto",
 		"sampling defaults: auto for the checkpoint's, vllm for none, or a folder with others")
@@ -118,7 +119,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (o engine.Options, notes []str
 	o = f.parsed
 	s := &o.Speculation
 	o.MaxModelLen = int(f.context.tokens)
-	o.ConfigOverrides = f.configOverrides.JSON()
+	o.ConfigOverrides, o.ChatVariables = f.configOverrides.JSON(), f.chatVariables.JSON()
 	o.NoPrefixCaching = o.NoPrefixCaching || !f.prefixCaching
 	if set.Changed("seed") {
 		o.Seed = &f.seed

@@ -50,13 +50,15 @@ func TestFlagsWithoutEffectSaySo(t *testing.T) {
 
 func TestWhatWouldChangeAnswersOrAccessIsRefusedByName(t *testing.T) {
 	for line, want := range map[string]string{
-		"--quantization fp8":               "no FP8",
-		"--runner pooling":                 "--runner=pooling is not supported",
-		"--logits-processors a:A b:B":      "--logits-processors is not supported",
-		"--logprobs-mode raw_logits":       "--logprobs-mode=raw_logits is not supported",
-		"--middleware auth.Check":          "--middleware is not supported",
-		"--ssl-cert-reqs 2":                "--ssl-cert-reqs=2 is not supported",
-		"--omni --its-own-flag 2":          "--omni is not supported",
+		"--quantization fp8":                       "no FP8",
+		"--runner pooling":                         "--runner=pooling is not supported",
+		"--logits-processors a:A b:B":              "--logits-processors is not supported",
+		"--logprobs-mode raw_logits":               "--logprobs-mode=raw_logits is not supported",
+		"--middleware auth.Check":                  "--middleware is not supported",
+		"--ssl-cert-reqs 2":                        "--ssl-cert-reqs=2 is not supported",
+		"--omni --its-own-flag 2":                  "--omni is not supported",
+		"--guided-decoding-disable-any-whitespace": "bounds whitespace",
+
 		"--uds s.sock":                     "--uds is not supported",
 		"--device-ids 2,3":                 "CUDA_VISIBLE_DEVICES",
 		"--kv-transfer-config.key secret":  "--kv-transfer-config is not supported: Hunch exchanges",

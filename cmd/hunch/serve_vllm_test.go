@@ -21,7 +21,9 @@ func TestAServerWithVLLMsFlags(t *testing.T) {
 	p := newProcess(t, modeltest.Write(t, "llama", modeltest.Options{}), "--async-scheduling", "--root-path", "/llm/",
 		"--api-key", "key", "--admin-api-key", "admin", "--otlp-traces-endpoint", collector.Listener.Addr().String(),
 		"--max-model-len", "auto", "--hf-overrides.max_position_embeddings", "96", "--max-logprobs", "-1",
-		"--override-generation-config", `{"max_new_tokens": 3}`)
+		"--override-generation-config", `{"max_new_tokens": 3}`,
+		"--chat-template", "{{ 'A' if enable_thinking else 'B' }}",
+		"--default-chat-template-kwargs.enable_thinking=true")
 	p.await(t, "--async-scheduling has no effect")
 	p.await(t, "serving")
 
@@ -36,6 +38,10 @@ func TestAServerWithVLLMsFlags(t *testing.T) {
 	p.send(t, "/llmx/v1/models", "").has(t, http.StatusNotFound, "no route")
 	p.send(t, "/llm/v1/completions", `{"prompt": "a", "ignore_eos": true, "logprobs": 21}`).
 		has(t, http.StatusOK, `"completion_tokens":3`)
+	const chat = `{"messages": [{"role": "user", "content": "a"}], "return_token_ids": true`
+	p.send(t, "/v1/chat/completions", chat+`}`).has(t, http.StatusOK, `"prompt_token_ids":[65]`)
+	p.send(t, "/v1/chat/completions", chat+`, "reasoning_effort": "none"}`).
+		has(t, http.StatusOK, `"prompt_token_ids":[66]`)
 	p.await(t, "request")
 	p.stop(t)
 
