@@ -136,9 +136,9 @@ type Speculation struct {
 	// LookupMin is the shortest match that lookup takes, and LookupMax the longest n-gram that it indexes. A match that
 	// is found is followed back further than that.
 	LookupMin, LookupMax int
-	// SuffixTokens of the latest replies are remembered, at 32 bytes each, and drafted from wherever lookup is. They are
-	// shared only by requests with the same [Request.Tenant] and [Request.CacheSalt]. The default is none, unless Model
-	// is "suffix".
+	// SuffixTokens of the latest replies are remembered, at 32 bytes each, and drafted from wherever lookup is. They
+	// are shared only by requests with the same [Request.Tenant] and [Request.CacheSalt]. The default is none, unless
+	// Model is "suffix".
 	SuffixTokens int
 	// NoLookup leaves all drafts to the draft model.
 	NoLookup bool
@@ -266,7 +266,8 @@ func (s Speculation) check(dummyWeights bool) error {
 	case s.Tokens > maxSpeculativeTokens:
 		return fmt.Errorf("--num-speculative-tokens is %d: it must be at most %d", s.Tokens, maxSpeculativeTokens)
 	case s.SuffixTokens < 0 || s.SuffixTokens > maxSuffixTokens:
-		return fmt.Errorf("--suffix-decoding-corpus-tokens is %d: it must be from 0 to %d", s.SuffixTokens, maxSuffixTokens)
+		return fmt.Errorf("--suffix-decoding-corpus-tokens is %d: it must be from 0 to %d",
+			s.SuffixTokens, maxSuffixTokens)
 	case s.SuffixTokens > 0 && !s.lookup():
 		return errors.New("--suffix-decoding-corpus-tokens needs lookup: give --speculative-model suffix, or a draft " +
 			"model with the adaptive policy and real acceptance")

@@ -27,7 +27,7 @@ var notInVLLM = []string{
 	"speculative-model-quantization", "speculative-max-model-len", "speculative-disable-by-batch-size",
 	"ngram-prompt-lookup-min", "ngram-prompt-lookup-max", "no-speculation", draftRanksFlag, "synthetic-acceptance",
 	"device", "ranks-share-gpu", "step-timeout", "dry-run", "gpu-memory", "profiling-port", "admin-api-key",
-	"max-body-bytes", "max-choices", "max-stop-strings", "client-timeout",
+	"max-body-bytes", "max-choices", "max-stop-strings", "client-timeout", "suffix-decoding-corpus-tokens",
 }
 
 // addServeFlags gives a command those flags, with its own ones after the engine's.

@@ -58,7 +58,7 @@ func (f *engineFlags) add(groups *flagGroups) {
 
 	set = groups.add("Speculation")
 	set.StringVar(&s.Model, "speculative-model", "",
-		"a draft model or MLP speculator, or ngram for lookup in the prompt and output")
+		"a draft model or MLP speculator; ngram for lookup in the prompt and output; suffix for earlier replies too")
 	set.StringVar(&s.Revision, "speculative-revision", "", "branch, tag or commit of the draft (default main)")
 	set.IntVar(&s.Tokens, "num-speculative-tokens", 0, fmt.Sprintf("longest draft (default %d; %d under fixed)",
 		engine.DefaultAdaptiveTokens, engine.DefaultSpeculativeTokens))
@@ -73,6 +73,8 @@ func (f *engineFlags) add(groups *flagGroups) {
 		fmt.Sprintf("shortest match that lookup takes (default %d)", engine.DefaultLookupMin))
 	set.IntVar(&s.LookupMax, "ngram-prompt-lookup-max", 0,
 		fmt.Sprintf("longest n-gram that lookup indexes; 0 turns lookup off (default %d)", engine.DefaultLookupMax))
+	set.Var((*tokenCount)(&s.SuffixTokens), "suffix-decoding-corpus-tokens",
+		fmt.Sprintf("tokens of earlier replies to draft from (default 0; %d under suffix)", engine.DefaultSuffixTokens))
 	set.BoolVar(&f.noSpeculation, "no-speculation", false, "load and run no proposer, whatever other flags say")
 
 	set = groups.add("Device and memory")
@@ -128,6 +130,9 @@ func (f *engineFlags) options(set *pflag.FlagSet) (o engine.Options, notes []str
 		s.SyntheticAcceptance = &f.syntheticAcceptance
 	}
 	s.NoLookup = set.Changed("ngram-prompt-lookup-max") && s.LookupMax == 0
+	if s.Model == "suffix" && set.Changed("suffix-decoding-corpus-tokens") && s.SuffixTokens == 0 {
+		s.Model = "ngram" // To the engine 0 is the default.
+	}
 	if slices.Contains(int4Methods, s.Quantization) {
 		s.Quantization = "" // The checkpoint says so itself.
 	}
@@ -136,7 +141,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (o engine.Options, notes []str
 
 	switch {
 	case f.noSpeculation:
-		s.Model = ""
+		s.Model, s.SuffixTokens = "", 0
 	case set.Changed("num-speculative-tokens") && s.Tokens == 0:
 		err = errors.New("--num-speculative-tokens is 0: give at least 1, or to draft nothing pass --no-speculation")
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -25,6 +26,8 @@ var speculativeKeys = map[string]string{
 	"max_model_len":              "speculative-max-model-len",
 	"disable_by_batch_size":      "speculative-disable-by-batch-size",
 	"draft_tensor_parallel_size": "speculative-draft-tensor-parallel-size",
+
+	"suffix_decoding_corpus_tokens": "suffix-decoding-corpus-tokens",
 }
 
 var reasoningKeys = map[string]string{"reasoning_parser": "reasoning-parser"}
@@ -85,15 +88,21 @@ func (f *objectFlags) check(set *pflag.FlagSet) error {
 func foldMethod(fields map[string]json.RawMessage) error {
 	method, model := cmdline.Word(fields["method"]), cmdline.Word(fields["model"])
 	delete(fields, "method")
+	// This is vLLM's other way to keep replies apart.
+	if cmdline.Word(fields["suffix_decoding_max_cached_requests"]) == "0" {
+		fields["suffix_decoding_corpus_tokens"] = json.RawMessage("0")
+		delete(fields, "suffix_decoding_max_cached_requests")
+	}
 	switch method {
 	case "", "draft_model", "mlp_speculator":
-	case "ngram", "[ngram]", "ngram_gpu":
-		if model != "" && strings.Trim(model, "[]") != "ngram" {
-			return fmt.Errorf("the method ngram uses no model, and %s is given: leave one out", model)
+	case "ngram", "[ngram]", "ngram_gpu", "suffix":
+		copier := strings.Trim(strings.TrimSuffix(method, "_gpu"), "[]")
+		if model != "" && strings.Trim(model, "[]") != copier {
+			return fmt.Errorf("the method %s uses no model, and %s is given: leave one out", copier, model)
 		}
-		fields["model"] = json.RawMessage(`"ngram"`)
+		fields["model"] = strconv.AppendQuote(nil, copier)
 	default:
-		return fmt.Errorf("the method %s is not supported: use draft_model, mlp_speculator or ngram", method)
+		return fmt.Errorf("the method %s is not supported: use draft_model, mlp_speculator, ngram or suffix", method)
 	}
 	return nil
 }

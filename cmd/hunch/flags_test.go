@@ -113,7 +113,13 @@ func TestSpeculationFlags(t *testing.T) {
 	for line, want := range map[string]engine.Speculation{
 		`--no-speculation --speculative-model d`:            {},
 		`--speculative-model d --ngram-prompt-lookup-max 0`: {Model: "d", NoLookup: true},
-		`--speculative-model-quantization awq_marlin`:       {},
+		`--spec-method suffix`:                              {Model: "suffix"},
+
+		`--speculative-model d --suffix-decoding-corpus-tokens 2K`:                {Model: "d", SuffixTokens: 2048},
+		`-sc {"method":"suffix","suffix_decoding_corpus_tokens":9}`:               {Model: "suffix", SuffixTokens: 9},
+		`-sc {"method":"suffix","suffix_decoding_max_cached_requests":0}`:         {Model: "ngram"},
+		`--spec-method suffix --suffix-decoding-corpus-tokens 9 --no-speculation`: {},
+		`--speculative-model-quantization awq_marlin`:                             {},
 
 		`-sc {"method":"ngram","prompt_lookup_max":4,"prompt_lookup_min":3,"model":null}`: {
 			Model: "ngram", LookupMax: 4, LookupMin: 3,
