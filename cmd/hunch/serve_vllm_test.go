@@ -45,6 +45,7 @@ func TestAServerWithVLLMsFlags(t *testing.T) {
 	p.await(t, "request")
 	p.stop(t)
 
+	collector.Close() // which waits for its handlers
 	close(spans)
 	var sent strings.Builder
 	for batch := range spans {
