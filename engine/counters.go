@@ -52,7 +52,7 @@ func (l *loop) account(plan *schedule.Plan, parts []part) {
 	l.stats.Time.add(l.took)
 	for i := range parts {
 		p := &parts[i]
-		if !p.Yields {
+		if !p.Yields || p.lacksMasks() {
 			continue
 		}
 		if p.usage.count(p); p.job.trace {

@@ -12,8 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
-
 	"hunch/internal/device"
 	"hunch/internal/grammar"
 	"hunch/internal/ranks"
@@ -27,8 +25,7 @@ type Engine struct {
 	text     text
 	defaults defaults
 
-	grammars  func() *grammar.Cache
-	compiling *semaphore.Weighted
+	grammars func() *grammar.Cache
 	// Requests without a seed take the next one of seeds.
 	seeds     device.Noise
 	seedsUsed atomic.Uint64
@@ -61,7 +58,7 @@ func newEngine(options Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{options: options, mailbox: newMailbox(), stopped: make(chan struct{})}
-	e.grammars, e.compiling = sync.OnceValue(e.newGrammars), semaphore.NewWeighted(compilers)
+	e.grammars = sync.OnceValue(e.newGrammars)
 	e.seeds = device.Noise(rand.Uint64())
 	if options.Seed != nil {
 		e.seeds = device.Noise(*options.Seed)
@@ -131,13 +128,11 @@ func (e *Engine) GenerateChoices(ctx context.Context, request Request, prompts [
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	done, err := e.awaitCompiler(ctx, request.Format)
+	j, err := e.newJob(request, prompts, n)
 	if err != nil {
 		return nil, err
 	}
-	defer done()
-	j, err := e.newJob(request, prompts, n)
-	if err != nil {
+	if err := j.compile(ctx); err != nil {
 		return nil, err
 	}
 	if err := e.mailbox.submit(ctx, j); err != nil {

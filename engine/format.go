@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -53,18 +54,18 @@ func (e *Engine) newGrammars() *grammar.Cache {
 	return grammar.NewCache(grammar.NewVocabulary(tokens), grammarCacheBytes)
 }
 
-// compilers is the number of formats that are compiled at once. One at the limits takes some 100 MB meanwhile.
-const compilers = 2
-
-// awaitCompiler waits until a request's format may be compiled, unless there is no need.
-func (e *Engine) awaitCompiler(ctx context.Context, f *Format) (done func(), err error) {
-	if f == nil || e.text.tokenizer == nil || e.grammars().Has(f) {
-		return func() {}, nil
+// compile refuses a job whose format cannot be enforced. It is the dearest check, and so the last.
+func (j *job) compile(ctx context.Context) error {
+	if j.constraint == nil {
+		return nil
 	}
-	return func() { e.compiling.Release(1) }, e.compiling.Acquire(ctx, 1)
+	if _, err := j.constraint.Grammars.Compile(ctx, j.constraint.Format); err != nil {
+		return cmp.Or(ctx.Err(), formatError(err))
+	}
+	return nil
 }
 
-// constraintRules compiles a request's format, to refuse one that cannot be enforced. They are nil if it has none.
+// constraintRules are nil for a request with no format.
 func (e *Engine) constraintRules(r Request) (*constraint.Rules, error) {
 	switch {
 	case r.Format == nil:
@@ -79,9 +80,6 @@ func (e *Engine) constraintRules(r Request) (*constraint.Rules, error) {
 			"accepts drafts that the format forbids")
 	}
 	rules := &constraint.Rules{Grammars: e.grammars(), Format: r.Format}
-	if _, err := rules.Grammars.Compile(r.Format); err != nil {
-		return nil, formatError(err)
-	}
 	for i, id := range e.endTokens(r) {
 		end := constraint.End{ID: id, From: r.MinTokens}
 		if r.IgnoreEOS && i >= len(r.StopTokens) {

@@ -276,7 +276,7 @@ func TestNewFormatsTakeTurnsAndKnownOnesDoNotWait(t *testing.T) {
 	generate(t, e, known)
 	var slow sync.WaitGroup
 	reading, proceed := make(chan struct{}), make(chan struct{})
-	for i := range compilers {
+	for i := range grammar.Compilers {
 		r := known
 		r.Format = grammar.NewFormat(func() (*grammar.Rule, error) {
 			reading <- struct{}{}
@@ -299,6 +299,35 @@ func TestNewFormatsTakeTurnsAndKnownOnesDoNotWait(t *testing.T) {
 	close(proceed)
 	slow.Wait()
 	join(t, submit(t.Context(), t, e, held(known, record)))
+}
+
+func TestAGrammarThatLeftTheCacheHoldsUpOnlyItsOwnRequest(t *testing.T) {
+	o := tiny(t)
+	plain, r := greedy(randomPrompt(1, 5), 30), held(seeded(randomPrompt(0, 9), 60, 1), record)
+	r.PromptLogprobs, r.Logprobs = new(1), new(1)
+	want := generate(t, mustOpen(t, o), r)
+
+	e, proceed := mustOpen(t, o.drafting(tinyDraft(t), 3)), make(chan struct{})
+	slow := r
+	slow.Format = grammar.NewFormat(func() (*grammar.Rule, error) {
+		<-proceed
+		return grammar.Read(record.Format)
+	})
+	// Neither job is compiled before it is queued.
+	waiting := must(e.newJob(slow, [][]int32{slow.Prompt}, 1))(t)
+	neighbour := must(e.newJob(plain, [][]int32{plain.Prompt}, 1))(t)
+	if err := e.mailbox.submit(t.Context(), waiting, neighbour); err != nil {
+		t.Fatal(err)
+	}
+	first := join(t, neighbour.streams()[0])
+	close(proceed)
+	got := join(t, waiting.streams()[0])
+	newJudge(t, o).requireEqual(t, []Request{r}, []Delta{got}, want)
+	used, s := total([]Delta{first, got}), e.Stats()
+	if len(got.Logprobs) != len(got.Tokens) || int(s.PromptTokens) != used.PromptTokens ||
+		int(s.GenerationTokens) != used.CompletionTokens {
+		t.Errorf("%d log-probabilities and the counters %+v do not fit %+v", len(got.Logprobs), s, used)
+	}
 }
 
 // order notes what a step asks of its device.

@@ -104,7 +104,13 @@ func submit(ctx context.Context, t testing.TB, e *Engine, r Request) *Stream {
 	return stream
 }
 
-func (e *Engine) jobOf(r Request) (*job, error) { return e.newJob(r, [][]int32{r.Prompt}, 1) }
+func (e *Engine) jobOf(r Request) (*job, error) {
+	j, err := e.newJob(r, [][]int32{r.Prompt}, 1)
+	if err != nil {
+		return nil, err
+	}
+	return j, j.compile(context.Background())
+}
 
 // sender is generate or one of its kin.
 type sender func(t testing.TB, e *Engine, requests ...Request) []Delta

@@ -19,6 +19,10 @@ type masker struct {
 // masked reports whether a part has rows that are held to a format.
 func (p *part) masked() bool { return p.Yields && p.constraint != nil }
 
+// lacksMasks reports, after mask, whether a part's grammar was not ready. What it yields is dropped, and the next step
+// reads its last token again.
+func (p *part) lacksMasks() bool { return p.masked() && len(p.masks) == 0 && !p.ended() }
+
 // peekDrafts starts to fetch drafts that the masks depend on and the host does not know.
 func (l *loop) peekDrafts(parts []part) {
 	for i := range parts {

@@ -136,6 +136,9 @@ func (l *loop) commit(parts []part, runs []sampler.Run) {
 			verdict, runs = l.sampler.Verdict(runs[0], l.slots.Host()), runs[1:]
 			l.news = append(l.news, p.choice)
 		}
+		if p.lacksMasks() {
+			verdict = nil
+		}
 		l.takePromptLogprobs(p)
 		kept := verdict[:p.push(verdict)]
 		l.takeOutputLogprobs(p, len(kept))

@@ -53,7 +53,7 @@ func (s *server) start(ctx context.Context, c *client, t *ticket, read reader, b
 	}
 	j.Tenant = c.key
 	c.settings = settings{j.N, j.MaxTokens, j.Temperature, j.TopP}
-	g, err := s.generate(ctx, j, t, c.arrived)
+	g, err := s.generate(ctx, j, t, c)
 	if refusal, ok := errors.AsType[*engine.RequestError](err); ok {
 		return nil, j.Reply.Refusal(refusal)
 	}

@@ -27,6 +27,8 @@ type client struct {
 	key string
 	// room is what the body holds in its lane.
 	room claim
+	// parsed gives up the turn in which the body is being parsed.
+	parsed func()
 	// status goes out with the first write, unless it is 0. sent counts the bytes of the body.
 	status int
 	sent   int64

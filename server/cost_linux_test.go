@@ -38,6 +38,7 @@ func BenchmarkCost(b *testing.B) {
 		{"prompt_logprobs", choicesWithPromptLogprobs},
 		{"clients_that_left", clientsThatLeft},
 		{"slow_reader", slowReader},
+		{"hard_formats", hardFormats},
 	} {
 		for _, scale := range []int{1, 10} {
 			b.Run(fmt.Sprintf("%s/%dx", row.name, scale), func(b *testing.B) { row.run(b, setup, scale) })
@@ -168,6 +169,29 @@ func clientsThatLeft(b *testing.B, setup meteredSetup, scale int) {
 	})
 	if b.ReportMetric(wait.Seconds(), "wait-s"); wait > time.Second {
 		b.Errorf("a valid request took %v, over the bar of a second", wait.Round(time.Millisecond))
+	}
+}
+
+// hardFormats are short, all different, and refused only at the limit on work. Plain requests are timed among them.
+func hardFormats(b *testing.B, setup meteredSetup, scale int) {
+	var wait time.Duration
+	measure(b, setup, func(c caller) {
+		together(1+10*scale, func(i int) {
+			if i > 0 {
+				pattern := fmt.Sprintf(`(?=[ab]*a[ab]{%[1]d}$)[ab]*b[ab]{%[1]d}`, 30+i)
+				c.post(b, completions, fields{"prompt": "a", "guided_regex": pattern}).
+					expectError(b, http.StatusBadRequest, "guided_regex", "too long to compile")
+			}
+			for n := 0; i == 0 && n < 10; n++ {
+				time.Sleep(100 * time.Millisecond)
+				start := time.Now()
+				c.post(b, completions, fields{"prompt": "a", "max_tokens": 1}).expectWhole(b)
+				wait = max(wait, time.Since(start))
+			}
+		})
+	})
+	if b.ReportMetric(wait.Seconds(), "wait-s"); wait > time.Second {
+		b.Errorf("a plain request took %v, over the bar of a second", wait.Round(time.Millisecond))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -180,8 +181,21 @@ func TestBadFormatsAreNamed(t *testing.T) {
 
 func TestLimitOfHeldTools(t *testing.T) {
 	s := newSite(t, tinyModel(t), server.Options{})
-	tools := slices.Repeat([]fields{{"function": ring}}, 129)
-	request := with(ringing, fields{"tool_choice": "required", "max_tokens": 1})
-	s.post(t, chats, with(request, fields{"tools": tools[1:]})).reply(t, http.StatusOK)
-	s.post(t, chats, with(request, fields{"tools": tools})).expectError(t, http.StatusBadRequest, "tools", "128")
+	send := func(count int, function fields) response {
+		tools := slices.Repeat([]fields{{"function": function}}, count)
+		return s.post(t, chats, with(ringing, fields{"tool_choice": "required", "max_tokens": 1, "tools": tools}))
+	}
+	send(1000, ring).reply(t, http.StatusOK)
+	send(1001, ring).expectError(t, http.StatusBadRequest, "tools[1000].function.parameters", "over 1000")
+
+	// One such schema is within its own limit, and ten are too much together.
+	properties := fields{}
+	for i := range 600 {
+		properties[strconv.Itoa(i)] = fields{"type": "string", "pattern": strconv.Itoa(i)}
+	}
+	dear := fields{"name": "ring", "parameters": fields{"properties": properties}}
+	send(1, dear).reply(t, http.StatusOK)
+	if text := send(10, dear).text(t, http.StatusBadRequest, ""); !strings.Contains(text, "take too long to read") {
+		t.Errorf("the refusal is %s", text)
+	}
 }

@@ -40,7 +40,7 @@ type news struct {
 }
 
 // generate starts every choice. They run until ctx ends.
-func (s *server) generate(ctx context.Context, j job.Job, t *ticket, arrived time.Time) (*generation, error) {
+func (s *server) generate(ctx context.Context, j job.Job, t *ticket, c *client) (*generation, error) {
 	prompts, reader, err := s.prepare(ctx, &j)
 	if err != nil {
 		return nil, err
@@ -55,6 +55,9 @@ func (s *server) generate(ctx context.Context, j job.Job, t *ticket, arrived tim
 	if err := t.holdTokens(j.Request, tokens); err != nil {
 		return nil, err
 	}
+	if j.Format != nil {
+		c.parsed() // A short format can take long to compile, and the engine has turns of its own for that.
+	}
 	outputs, err := s.engine.GenerateChoices(ctx, j.Request, tokens, j.N)
 	if err != nil {
 		return nil, blame(formatField(&j), err)
@@ -68,7 +71,7 @@ func (s *server) generate(ctx context.Context, j job.Job, t *ticket, arrived tim
 		g.prompts = prompts
 	}
 	for choice, output := range outputs {
-		go g.relay(choice, output, reader.NewSplitter(), s.metrics.Request(arrived))
+		go g.relay(choice, output, reader.NewSplitter(), s.metrics.Request(c.arrived))
 	}
 	return g, nil
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -60,7 +61,8 @@ func parseBody[T any](s *server, c *client, parse func(body []byte) (T, error)) 
 	if err := parsers.Acquire(c.request.Context(), 1); err != nil {
 		return none, err
 	}
-	defer parsers.Release(1)
+	c.parsed = sync.OnceFunc(func() { parsers.Release(1) })
+	defer c.parsed()
 	if len(body) > shortBody {
 		limitGarbage(bytesPerByte * len(body))
 	}

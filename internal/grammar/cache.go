@@ -1,8 +1,11 @@
 package grammar
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Cache compiles formats for one vocabulary, and keeps them with all that their users have found out. When that
@@ -14,13 +17,18 @@ type Cache struct {
 	// bytes have been allocated in this generation.
 	bytes, generation atomic.Int64
 
+	compiling *semaphore.Weighted
+
 	mu       sync.Mutex
-	grammars map[key]func() (*Grammar, error)
+	grammars map[key]*Grammar
 }
+
+// Compilers is the number of formats that a cache compiles at once. One at the limits takes some 100 MB meanwhile.
+const Compilers = 2
 
 // NewCache returns one that holds about so many bytes.
 func NewCache(v *Vocabulary, bytes int64) *Cache {
-	return &Cache{vocabulary: v, limit: bytes, grammars: map[key]func() (*Grammar, error){}}
+	return &Cache{vocabulary: v, limit: bytes, compiling: semaphore.NewWeighted(Compilers), grammars: map[key]*Grammar{}}
 }
 
 // Vocabulary returns the one that masks are made for.
@@ -36,32 +44,31 @@ type Grammar struct {
 	generation int64
 }
 
-// Has reports whether a format has been compiled, or is being.
-func (c *Cache) Has(f *Format) bool {
+// Find returns a format's grammar, or nil if that would have to be compiled.
+func (c *Cache) Find(f *Format) *Grammar {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.grammars[f.key] != nil
+	return c.grammars[f.key]
 }
 
-// Compile returns a format's grammar. Those who ask for the same one at once share the work.
-func (c *Cache) Compile(f *Format) (*Grammar, error) {
-	c.mu.Lock()
-	compile := c.grammars[f.key]
-	if compile == nil {
-		compile = sync.OnceValues(func() (*Grammar, error) { return c.compile(f) })
-		c.grammars[f.key] = compile
+// Compile returns a format's grammar. ctx ends only the wait for its turn.
+func (c *Cache) Compile(ctx context.Context, f *Format) (*Grammar, error) {
+	if g := c.Find(f); g != nil {
+		return g, nil
 	}
-	c.mu.Unlock()
-
-	var g *Grammar
-	defer func() {
-		if g == nil {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			delete(c.grammars, f.key)
-		}
-	}()
-	g, err := compile()
+	if err := c.compiling.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.compiling.Release(1)
+	if g := c.Find(f); g != nil {
+		return g, nil
+	}
+	g, err := c.compile(f)
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.grammars[f.key] = g
+	}
 	return g, err
 }
 

@@ -28,6 +28,14 @@ func (c *Checker) Matches(r *Rule, text string) (bool, error) {
 	return err == nil && n.nullable, err
 }
 
+// Steps is the work so far, for [Took].
+func (c *Checker) Steps() int {
+	if c.compiler == nil {
+		return 0
+	}
+	return (compileSteps - c.compiler.work) / 8 // the compiler's steps are shorter
+}
+
 // IsEmpty is for a single question.
 func IsEmpty(r *Rule) (bool, error) { return new(Checker).IsEmpty(r) }
 

@@ -151,9 +151,9 @@ func formatOf(r *Rule) *Format {
 	return NewFormat(func() (*Rule, error) { return r, nil }, fmt.Sprintf("%p", r))
 }
 
-func begin(t rapid.TB, r *Rule, v *Vocabulary) (*Matcher, State) {
+func begin(t *testing.T, r *Rule, v *Vocabulary) (*Matcher, State) {
 	t.Helper()
-	g, err := NewCache(v, 1<<30).Compile(formatOf(r))
+	g, err := NewCache(v, 1<<30).Compile(t.Context(), formatOf(r))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -167,7 +167,7 @@ func TestMasksFollowTheDefinitionOfEachRule(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			rule, want := drawGrammar(t)
 			// The smaller cache forgets after every operation.
-			g, err := NewCache(v, rapid.SampledFrom([]int64{1, 1 << 30}).Draw(t, "cache")).Compile(formatOf(rule))
+			g, err := NewCache(v, rapid.SampledFrom([]int64{1, 1 << 30}).Draw(t, "cache")).Compile(t.Context(), formatOf(rule))
 			if err != nil {
 				if err != errNoText || len(want) > 0 { //nolint:errorlint // It is not wrapped.
 					t.Fatalf("%v, though it has the texts %v", err, want)

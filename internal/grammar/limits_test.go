@@ -41,7 +41,7 @@ func TestGrammarsThatAreRefused(t *testing.T) {
 		"hard to tell": {Both(from("a"), from("b")), errCompile},
 		"shared":       {doubled, nil},
 	} {
-		if _, err := NewCache(vocabularyOf("a"), 1<<30).Compile(formatOf(c.rule)); !errors.Is(err, c.want) {
+		if _, err := NewCache(vocabularyOf("a"), 1<<30).Compile(t.Context(), formatOf(c.rule)); !errors.Is(err, c.want) {
 			t.Errorf("%s: the error is %v, want %v", name, err, c.want)
 		}
 	}
@@ -96,7 +96,7 @@ func TestTheCacheSharesGrammarsWithinItsSize(t *testing.T) {
 		var users sync.WaitGroup
 		for range 4 {
 			users.Go(func() {
-				g, err := c.Compile(counted())
+				g, err := c.Compile(t.Context(), counted())
 				if err != nil {
 					t.Error(err)
 					return
@@ -114,11 +114,10 @@ func TestTheCacheSharesGrammarsWithinItsSize(t *testing.T) {
 		}
 		users.Wait()
 	}
-	if use(10); reads.Load() != 1 {
+	if use(10); reads.Load() > Compilers {
 		t.Errorf("the format was read %d times", reads.Load())
 	}
-	use(20_000)
-	if use(1); reads.Load() == 1 {
+	if use(20_000); c.Find(counted()) != nil {
 		t.Error("a full cache has kept its grammar")
 	}
 	if NewFormat(nil, "coun", "ted").key == counted().key {
@@ -128,7 +127,7 @@ func TestTheCacheSharesGrammarsWithinItsSize(t *testing.T) {
 
 func TestTheCacheKeepsNoFailure(t *testing.T) {
 	c := NewCache(vocabularyOf("a"), 1<<20)
-	if _, err := c.Compile(formatOf(Choice())); err == nil || len(c.grammars) > 0 {
+	if _, err := c.Compile(t.Context(), formatOf(Choice())); err == nil || len(c.grammars) > 0 {
 		t.Errorf("%d grammars are kept after the error %v", len(c.grammars), err)
 	}
 }

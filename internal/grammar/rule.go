@@ -16,6 +16,7 @@ type Rule struct {
 	parts    []*Rule
 	min, max int
 	machine  *Machine
+	steps    int // see [Took]
 }
 
 type op uint8

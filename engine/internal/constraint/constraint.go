@@ -3,6 +3,7 @@ package constraint
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -30,18 +31,25 @@ type End struct {
 
 // Output is one output's place in its format. Rejected drafts never reach it, so there is nothing to undo.
 type Output struct {
-	rules   *Rules
-	matcher *grammar.Matcher // nil before the first masks
-	state   grammar.State
-	tokens  int
+	rules *Rules
+	// compiled is set while its grammar is being compiled again, and matcher once there is one.
+	compiled chan compiled
+	matcher  *grammar.Matcher
+	state    grammar.State
+	tokens   int
 	// loose is the number of last bytes before each of which the text was complete too.
 	loose int
+}
+
+type compiled struct {
+	grammar *grammar.Grammar
+	err     error
 }
 
 // allLoose is more than any text has.
 const allLoose = 1 << 40
 
-// Begin starts an output. Its first call is Masks.
+// Begin starts an output. Nothing but Masks may be called until that has filled one.
 func (r *Rules) Begin() *Output { return &Output{rules: r, loose: allLoose} }
 
 func (o *Output) isEnd(token int32) bool {
@@ -57,14 +65,14 @@ func (o *Output) after(state grammar.State, token int32) grammar.State {
 }
 
 // Masks fills a mask for the next token and one for the token after each draft. It returns their number, which stops
-// short at a draft that is not allowed: no row after that can count.
+// short at a draft that is not allowed: no row after that can count. It is 0 until the grammar is ready.
 func (o *Output) Masks(drafts []int32, masks []grammar.Mask) (filled int, err error) {
 	if o.matcher == nil {
-		compiled, err := o.rules.Grammars.Compile(o.rules.Format)
-		if err != nil {
+		g, err := o.grammar()
+		if g == nil {
 			return 0, err
 		}
-		o.matcher, o.state = compiled.Begin()
+		o.matcher, o.state = g.Begin()
 	}
 	for state := o.state; !state.Refused(); state = o.after(state, drafts[filled-1]) {
 		o.mask(state, o.tokens+filled, masks[filled])
@@ -73,6 +81,29 @@ func (o *Output) Masks(drafts []int32, masks []grammar.Mask) (filled int, err er
 		}
 	}
 	return filled, o.matcher.Err()
+}
+
+// grammar never waits. The cache may have dropped the grammar since the request was checked, and a step must not take as
+// long as a compilation can.
+func (o *Output) grammar() (*grammar.Grammar, error) {
+	r := o.rules
+	if g := r.Grammars.Find(r.Format); g != nil {
+		return g, nil
+	}
+	if o.compiled == nil {
+		result := make(chan compiled, 1)
+		go func() {
+			g, err := r.Grammars.Compile(context.Background(), r.Format)
+			result <- compiled{g, err}
+		}()
+		o.compiled = result
+	}
+	select {
+	case c := <-o.compiled:
+		return c.grammar, c.err
+	default:
+		return nil, nil
+	}
 }
 
 func (o *Output) mask(state grammar.State, tokens int, mask grammar.Mask) {

@@ -2,6 +2,7 @@
 package grammartest
 
 import (
+	"context"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -24,7 +25,7 @@ type Compiled struct{ grammar *grammar.Grammar }
 // Compile fails for a rule that is past a limit, or has no text.
 func Compile(r *grammar.Rule) (Compiled, error) {
 	format := grammar.NewFormat(func() (*grammar.Rule, error) { return r, nil })
-	g, err := grammar.NewCache(bytes(), 64<<20).Compile(format)
+	g, err := grammar.NewCache(bytes(), 64<<20).Compile(context.Background(), format)
 	return Compiled{g}, err
 }
 

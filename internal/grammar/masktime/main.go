@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"log"
 	"os"
@@ -60,7 +61,7 @@ func since(t time.Time) float64 { return float64(time.Since(t)) / float64(time.M
 func measure(c instances, v *grammar.Vocabulary) (t timing) {
 	compile := func() (*grammar.Grammar, error) {
 		read := func() (*grammar.Rule, error) { return schema.Parse([]byte(c.Schema)) }
-		return grammar.NewCache(v, 128<<20).Compile(grammar.NewFormat(read, c.Schema))
+		return grammar.NewCache(v, 128<<20).Compile(context.Background(), grammar.NewFormat(read, c.Schema))
 	}
 	began := time.Now()
 	_, err := compile()

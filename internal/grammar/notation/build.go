@@ -15,11 +15,12 @@ type builder struct {
 	// gap is what %ignore allows around terminals, and nil without it.
 	gap *grammar.Rule
 
-	rules         map[string]*grammar.Rule // by name and arguments
-	pending       []func()                 // so that a long chain of rules takes no stack
-	lexicon       regex.Lexicon
-	tokens        map[string]token // by pattern
-	work, schemas int
+	rules   map[string]*grammar.Rule // by name and arguments
+	pending []func()                 // so that a long chain of rules takes no stack
+	lexicon regex.Lexicon
+	tokens  map[string]token // by pattern
+	work    int
+	schemas grammar.Tally
 }
 
 // scope has the arguments of a template.
@@ -38,9 +39,9 @@ func build(s *source, definitions map[string]*definition, start *expression, ign
 		b.pending[i]()
 	}
 	if b.gap != nil {
-		return grammar.Sequence(b.gap, rule)
+		rule = grammar.Sequence(b.gap, rule)
 	}
-	return rule
+	return grammar.Took(rule, b.work/workPerStep+len(s.text)/workPerStep+b.lexicon.Steps()+b.schemas.Steps())
 }
 
 func (b *builder) spend(work, at int) bool {
@@ -86,11 +87,10 @@ func (b *builder) rule(e *expression, in scope) *grammar.Rule {
 }
 
 func (b *builder) document(e *expression) *grammar.Rule {
-	if b.schemas++; b.schemas > maxSchemas {
-		b.fail(e.at, "a grammar may use %%json %d times: make a rule of one that repeats", maxSchemas)
+	if b.err != nil {
 		return grammar.Choice()
 	}
-	rule, err := schema.Parse([]byte(e.text))
+	rule, err := b.schemas.Add(schema.Parse([]byte(e.text)))
 	if err != nil {
 		b.fail(e.at, "in this schema: %v", err)
 	}

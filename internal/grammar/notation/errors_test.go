@@ -79,7 +79,7 @@ func TestLimits(t *testing.T) {
 		{"chained rules", "root ::= r0\nr12000 ::= \"\"\n" + chain(`r%d ::= "a" r%d`, 12000), "nested more than"},
 		{"doubling terminals", "start: T0\nT60: \"\"\n" + chain("T%d: T%d T%[2]d", 60), "too large"},
 		{"endless template", "start: t{\"a\"}\nt{x}: x | t{(x x)}", "too large"},
-		{"schemas", "start: " + strings.Repeat("%json {} ", 65), "may use %json 64 times"},
+		{"schemas", "start: " + strings.Repeat("%json {} ", 1001), "are over 1000"},
 		{"many classes", "start: " + chain(`/[\pL%d]%d/`, 2000), "too complex"},
 	} {
 		rule, err := notation.Parse(c.grammar)

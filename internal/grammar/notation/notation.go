@@ -15,10 +15,10 @@ const (
 	maxBytes = 1 << 19
 	maxDepth = 1000
 	maxCount = 1_000_000
-	// maxSchemas is there because each has a limit on work of its own.
-	maxSchemas = 64
 	// maxWork bounds a grammar with its terminals and templates written out, in parts and bytes.
 	maxWork = 1 << 21
+	// workPerStep converts those to the steps of [grammar.Took].
+	workPerStep = 4
 	// maxIgnoredSpace is the most white space in a row that %ignore lets through, so that a model cannot pad for ever.
 	maxIgnoredSpace = 64
 )

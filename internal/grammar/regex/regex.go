@@ -20,8 +20,6 @@ type Options struct {
 	// Spell writes one character from ranges, which are sorted pairs of first and last. No spelling may be that of two
 	// characters. It is called once for each distinct class, and is [grammar.Chars] if nil.
 	Spell func(ranges []rune) *grammar.Rule
-	// Spent, if set, is told the work that a pattern took, for a caller that bounds that of many.
-	Spent func(work int)
 }
 
 const (
@@ -32,6 +30,8 @@ const (
 	maxCopies = 100
 	// maxWork is in units of roughly one byte of a pattern, one rule or one range of a class.
 	maxWork = 1 << 19
+	// workPerStep converts it to the steps of [grammar.Took].
+	workPerStep = 4
 )
 
 // Error is a fault at one place in a pattern.
@@ -57,10 +57,10 @@ func Parse(pattern string, o Options) (*grammar.Rule, error) {
 		p.dialect = ecma
 	}
 	t, err := newBuilder(p, o.Spell).read(pattern, o.Search)
-	if err == nil && o.Spent != nil {
-		o.Spent(p.work)
+	if err != nil {
+		return nil, err
 	}
-	return t.rule, err
+	return grammar.Took(t.rule, p.work/workPerStep), nil
 }
 
 // Lexicon reads the terminals of one grammar, which share their classes and one limit on work.
@@ -69,6 +69,9 @@ type Lexicon struct{ builder *builder }
 func NewLexicon() Lexicon {
 	return Lexicon{newBuilder(&parser{dialect: plain, classes: map[string][]rune{}, lexing: true}, nil)}
 }
+
+// Steps is the work so far, for [grammar.Took].
+func (l Lexicon) Steps() int { return l.builder.parser.work / workPerStep }
 
 // Parse is like the function, but as in a lexer, a lazy repeat of one character stops where the rest of the pattern
 // first fits, if that rest has one length. The pattern must be valid UTF-8.

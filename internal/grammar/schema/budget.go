@@ -45,19 +45,23 @@ func (b *budget) enter(f *formula) (outer *value) {
 func (b *budget) leave(outer *value) { b.at, b.depth = outer, b.depth-1 }
 
 func (b *budget) readPattern(p *pattern, sp spelling) *grammar.Rule {
-	const stepsPerPattern, workPerStep = 200, 4
+	const stepsPerPattern = 200
 	b.spend(stepsPerPattern + len(p.source))
-	rule, err := regex.Parse(p.source, regex.Options{
-		Search: true, Spent: func(work int) { b.spend(work / workPerStep) },
-		Spell: func(ranges []rune) *grammar.Rule {
-			b.spend(2 * len(ranges))
-			return sp.chars(ranges)
-		},
-	})
+	rule, err := regex.Parse(p.source, regex.Options{Search: true, Spell: func(ranges []rune) *grammar.Rule {
+		b.spend(2 * len(ranges))
+		return sp.chars(ranges)
+	}})
 	if err != nil {
 		refuse(p.at, "%w", err)
 	}
+	b.spend(grammar.Steps(rule))
 	return rule
+}
+
+// took notes on a schema's rule all that it has cost.
+func (b *budget) took(rule *grammar.Rule, schema []byte) *grammar.Rule {
+	const bytesPerStep = 8
+	return grammar.Took(rule, b.steps+b.checker.Steps()+len(schema)/bytesPerStep)
 }
 
 func (b *budget) matches(rule *grammar.Rule, text string) bool {

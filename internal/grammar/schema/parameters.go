@@ -40,7 +40,7 @@ func ParseArguments(schema []byte, syntax Syntax) (rule *grammar.Rule, err error
 		arguments = choice(arguments, w.object(object, l, w))
 	}
 	w.checkInhabited(arguments)
-	return arguments, nil
+	return s.took(arguments, schema), nil
 }
 
 // Parameters tells which arguments written under [Syntax.Raw] are strings, since `1` can be a string or a number.

@@ -20,7 +20,7 @@ func Parse(schema []byte) (rule *grammar.Rule, err error) {
 	if !w.evident(root, map[*formula]bool{}) {
 		w.checkInhabited(value)
 	}
-	return value, nil
+	return s.took(value, schema), nil
 }
 
 // refusal unwinds the recursion of any step. It never leaves the package.

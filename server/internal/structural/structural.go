@@ -12,9 +12,6 @@ import (
 	"hunch/server/internal/wire"
 )
 
-// maxSchemas bounds the schemas, patterns and grammars of one format, since each has a budget of its own.
-const maxSchemas = 128
-
 // maxDepth bounds the nesting of its JSON.
 const maxDepth = 200
 
@@ -25,7 +22,7 @@ func Format(description []byte) *grammar.Format {
 }
 
 // reader makes rules of objects. After a fault, which the objects record, its results mean nothing.
-type reader struct{ schemas int }
+type reader struct{ parts grammar.Tally }
 
 func parse(description []byte) (rule *grammar.Rule, err error) {
 	o, err := wire.Parse(description)
@@ -95,13 +92,10 @@ func (r *reader) format(o wire.Object, ends []string) *grammar.Rule {
 }
 
 func (r *reader) compile(o wire.Object, name string, read func() (*grammar.Rule, error)) *grammar.Rule {
-	if r.schemas++; r.schemas > maxSchemas {
-		o.Refuse(name, "is over the limit of %d schemas, patterns and grammars: use fewer", maxSchemas)
-	}
 	if o.Err() != nil {
 		return nil
 	}
-	rule, err := read()
+	rule, err := r.parts.Add(read())
 	if err != nil {
 		o.Refuse(name, "is at fault: %v", err)
 	}

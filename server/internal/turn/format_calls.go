@@ -6,9 +6,6 @@ import (
 	"hunch/internal/grammar"
 )
 
-// maxHeldTools bounds the schemas of one grammar, since each has a budget of its own to be compiled in.
-const maxHeldTools = 128
-
 // callRules are the grammars of a plan's calls.
 type callRules struct {
 	*Syntax
@@ -43,7 +40,7 @@ func (p Plan) callees(refuse Refuse) ([]callee, error) {
 	if err != nil {
 		return nil, err
 	}
-	tools, held := make([]callee, len(p.Tools)), 0
+	tools, held := make([]callee, len(p.Tools)), grammar.Tally{}
 	for i, tool := range p.Tools {
 		if !p.Syntax.name.fits(tool.Name) {
 			return nil, refuse("tools", "tools has %.64q, which cannot be called in this model's syntax, where a "+
@@ -52,11 +49,7 @@ func (p Plan) callees(refuse Refuse) ([]callee, error) {
 		if tools[i] = (callee{tool.Name, free}); !tool.Strict && !p.MustCall {
 			continue
 		}
-		if held++; held > maxHeldTools {
-			return nil, refuse("tools", "tools has over %d whose arguments are held to a schema: send fewer, or "+
-				"make fewer of them strict", maxHeldTools)
-		}
-		if tools[i].arguments, err = p.Syntax.argumentsOf(tool); err != nil {
+		if tools[i].arguments, err = held.Add(p.Syntax.argumentsOf(tool)); err != nil {
 			return nil, refuse(tool.Field, "%s, of the tool %.64q, cannot be enforced: %v", tool.Field, tool.Name, err)
 		}
 	}
