@@ -138,13 +138,14 @@ func TestEveryProposerKeepsTheOutputOfAFormat(t *testing.T) {
 			j.requireEqual(t, requests, got, want)
 			for i := 0; exact && i < len(got); i++ {
 				if !slices.EqualFunc(got[i].Logprobs, want[i].Logprobs, j.near) {
-					t.Errorf("request %d has the log-probabilities\n got %v\nwant %v", i, got[i].Logprobs, want[i].Logprobs)
+					t.Errorf("log-probabilities %d:\n got %v\nwant %v", i, got[i].Logprobs, want[i].Logprobs)
 				}
 			}
 			s := e.Stats()
 			forced := s.Speculation.Grammar.AcceptedTokens
 			others := uint64(total(got[:8]).AcceptedTokens) - forced
-			if s.Preemptions == 0 || s.Speculation.RejectedDrafts == 0 || c.forced && forced == 0 || c.others && others == 0 {
+			unaccepted := c.forced && forced == 0 || c.others && others == 0
+			if unaccepted || s.Preemptions == 0 || s.Speculation.RejectedDrafts == 0 {
 				t.Errorf("too little happened to tell: %+v", s)
 			}
 		})
@@ -188,6 +189,7 @@ func TestForcedTextTakesFewStepsWithoutAProposer(t *testing.T) {
 
 func TestEndsOfOutputsWithAFormat(t *testing.T) {
 	o := Options{Model: cycles(t, modeltest.Options{})}
+	atLeast := func(tokens int) func(*Request) { return func(r *Request) { r.MinTokens = tokens } }
 	for _, o := range []Options{o, o.drafting("ngram", 5), o.drafting(o.Model, 5)} {
 		e := mustOpen(t, o)
 		for name, c := range map[string]struct {
@@ -201,9 +203,9 @@ func TestEndsOfOutputsWithAFormat(t *testing.T) {
 			"the end is too early": {sentence, `[a-l]{12}!`, nil, "abcdefghijkl!", FinishStop},
 			"it is cut":            {alphabet, `[A-Z]{30}`, nil, recital(alphabet, 20), FinishLength},
 			"a split character":    {accented, `<é€😀>`, nil, accented, FinishStop},
-			"min tokens goes on":   {sentence, `[a-l]{12}!?`, func(r *Request) { r.MinTokens = 13 }, "abcdefghijkl!", FinishStop},
-			"min tokens is met":    {sentence, `[a-l]{12}!?`, func(r *Request) { r.MinTokens = 12 }, "abcdefghijkl", FinishStop},
-			"min tokens gives way": {alphabet, `AB`, func(r *Request) { r.MinTokens = 9 }, "AB", FinishStop},
+			"min tokens goes on":   {sentence, `[a-l]{12}!?`, atLeast(13), "abcdefghijkl!", FinishStop},
+			"min tokens is met":    {sentence, `[a-l]{12}!?`, atLeast(12), "abcdefghijkl", FinishStop},
+			"min tokens gives way": {alphabet, `AB`, atLeast(9), "AB", FinishStop},
 			"ignore eos": {
 				sentence, `[a-l]{12}!{0,2}`, func(r *Request) { r.IgnoreEOS = true }, "abcdefghijkl!!", FinishStop,
 			},

@@ -19,7 +19,9 @@ func TestEarlierRepliesAreDraftedWithinTheirScopeAlone(t *testing.T) {
 				before := e.Stats().Speculation.Suffix
 				j.requireEqual(t, []Request{r}, generate(t, e, r), want)
 				after := e.Stats().Speculation.Suffix
-				return ProposerStats{Drafts: after.Drafts - before.Drafts, AcceptedTokens: after.AcceptedTokens - before.AcceptedTokens}
+				after.Drafts -= before.Drafts
+				after.AcceptedTokens -= before.AcceptedTokens
+				return after
 			}
 			for _, stranger := range []Request{first, otherTenant, otherSalt} {
 				if got := remembered(stranger); got.Drafts > 0 {

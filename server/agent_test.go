@@ -75,7 +75,7 @@ func expectCached[N int64 | float64](t *testing.T, firstPrompt, cached N) {
 	}
 }
 
-func (r response) fields(t *testing.T, status int) fields {
+func (r response) fields(t testing.TB, status int) fields {
 	t.Helper()
 	return decode[fields](t, r.text(t, status, "application/json"))
 }

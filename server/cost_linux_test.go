@@ -255,6 +255,8 @@ func (bulk bulkyBody) run(b *testing.B, setup meteredSetup, scale, clients int) 
 	measure(b, setup, func(c caller) {
 		together(clients, func(int) {
 			switch r := c.post(b, bulk.path, body); {
+			case scale > 1 && bulk.path == countTokens:
+				r.expectAnthropicError(b, http.StatusRequestEntityTooLarge, "request_too_large", "--max-body-bytes")
 			case scale > 1:
 				r.expectError(b, http.StatusRequestEntityTooLarge, "", "--max-body-bytes")
 			case bulk.limit != "":

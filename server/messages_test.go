@@ -148,12 +148,12 @@ func TestRequestsLikeClaudeCodes(t *testing.T) {
 		at(second, "usage", "cache_read_input_tokens").(float64))
 }
 
-func (r response) expectAnthropicError(t *testing.T, status int, kind, words string) {
+func (r response) expectAnthropicError(t testing.TB, status int, kind, words string) {
 	t.Helper()
 	expectAnthropicError(t, r.fields(t, status), kind, words)
 }
 
-func expectAnthropicError(t *testing.T, got fields, kind, words string) {
+func expectAnthropicError(t testing.TB, got fields, kind, words string) {
 	t.Helper()
 	if got["type"] != "error" || at(got, "error", "type") != kind ||
 		!strings.Contains(at(got, "error", "message").(string), words) {

@@ -28,7 +28,8 @@ const Compilers = 2
 
 // NewCache returns one that holds about so many bytes.
 func NewCache(v *Vocabulary, bytes int64) *Cache {
-	return &Cache{vocabulary: v, limit: bytes, compiling: semaphore.NewWeighted(Compilers), grammars: map[key]*Grammar{}}
+	compiling := semaphore.NewWeighted(Compilers)
+	return &Cache{vocabulary: v, limit: bytes, compiling: compiling, grammars: map[key]*Grammar{}}
 }
 
 // Vocabulary returns the one that masks are made for.

@@ -21,7 +21,8 @@ func (p *pool) derive(n *node, b byte, unchecked bool) (*node, byteSet) {
 	return d.of(n), d.alike
 }
 
-// derivatives yields a derivative of n for each class of alike bytes among some. Bytes that cannot begin n are left out.
+// derivatives yields a derivative of n for each class of alike bytes among some. Bytes that cannot begin n are left
+// out.
 func (p *pool) derivatives(n *node, among byteSet, unchecked bool) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
 		for among.keep(&n.first); !among.empty(); {

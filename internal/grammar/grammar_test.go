@@ -167,7 +167,8 @@ func TestMasksFollowTheDefinitionOfEachRule(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			rule, want := drawGrammar(t)
 			// The smaller cache forgets after every operation.
-			g, err := NewCache(v, rapid.SampledFrom([]int64{1, 1 << 30}).Draw(t, "cache")).Compile(t.Context(), formatOf(rule))
+			size := rapid.SampledFrom([]int64{1, 1 << 30}).Draw(t, "cache")
+			g, err := NewCache(v, size).Compile(t.Context(), formatOf(rule))
 			if err != nil {
 				if err != errNoText || len(want) > 0 { //nolint:errorlint // It is not wrapped.
 					t.Fatalf("%v, though it has the texts %v", err, want)

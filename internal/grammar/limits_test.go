@@ -41,7 +41,8 @@ func TestGrammarsThatAreRefused(t *testing.T) {
 		"hard to tell": {Both(from("a"), from("b")), errCompile},
 		"shared":       {doubled, nil},
 	} {
-		if _, err := NewCache(vocabularyOf("a"), 1<<30).Compile(t.Context(), formatOf(c.rule)); !errors.Is(err, c.want) {
+		_, err := NewCache(vocabularyOf("a"), 1<<30).Compile(t.Context(), formatOf(c.rule))
+		if !errors.Is(err, c.want) {
 			t.Errorf("%s: the error is %v, want %v", name, err, c.want)
 		}
 	}

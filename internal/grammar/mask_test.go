@@ -86,7 +86,8 @@ func TestMasksHaveJustTheTokensThatLeaveAText(t *testing.T) {
 					m.Mask(state, mask)
 					var allowed []int32
 					for id, token := range tokens {
-						want := token != "" && token != specialMark && derived(&reference, at, token) != reference.nothing
+						usable := token != "" && token != specialMark
+						want := usable && derived(&reference, at, token) != reference.nothing
 						if mask.Has(int32(id)) != want {
 							t.Fatalf("after %q, %q should be allowed: %v", text, token, want)
 						}

@@ -24,7 +24,8 @@ type pool struct {
 
 func (p *pool) init() {
 	p.interned, p.lastID = map[uint64]*node{}, 2
-	p.nothing, p.empty = &node{op: opChoice, id: 1, finite: true}, &node{op: opText, id: 2, finite: true, nullable: true}
+	p.nothing = &node{op: opChoice, id: 1, finite: true}
+	p.empty = &node{op: opText, id: 2, finite: true, nullable: true}
 }
 
 // exhausted is the panic that abandons an operation when its work is spent. It never leaves the package.
@@ -80,9 +81,9 @@ func (p *pool) intern(n *node) *node {
 		}
 		hash = mix(hash, maphash.Comparable(textSeed, n.machine))
 	}
-	if o := p.interned[hash]; o != nil && o.op == n.op && o.a == n.a && o.b == n.b && o.min == n.min && o.max == n.max &&
-		o.text == n.text && o.machine == n.machine && slices.Equal(o.parts, n.parts) &&
-		(n.op != opBytes || o.first == n.first) {
+	if o := p.interned[hash]; o != nil && o.op == n.op && o.a == n.a && o.b == n.b &&
+		o.min == n.min && o.max == n.max && o.text == n.text && o.machine == n.machine &&
+		slices.Equal(o.parts, n.parts) && (n.op != opBytes || o.first == n.first) {
 		return o
 	}
 	made := p.add(&node{

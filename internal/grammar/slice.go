@@ -101,8 +101,8 @@ func (a *automaton) allowedRun(n *node, s *slice) (length int, known bool) {
 	return slicedLength, true
 }
 
-// takesAnyRun reports whether each run of up to a length is allowed, and may miss. It sees from a node's form what would
-// take long to find by following runs, such as that an object's key can be anything, however many are named.
+// takesAnyRun reports whether each run of up to a length is allowed, and may miss. It sees from a node's form what
+// would take long to find by following runs, such as that an object's key can be anything, however many are named.
 func (a *automaton) takesAnyRun(n *node, s *slice, length int32) bool {
 	a.spend(1)
 	switch n.op {

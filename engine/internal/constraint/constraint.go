@@ -83,8 +83,8 @@ func (o *Output) Masks(drafts []int32, masks []grammar.Mask) (filled int, err er
 	return filled, o.matcher.Err()
 }
 
-// grammar never waits. The cache may have dropped the grammar since the request was checked, and a step must not take as
-// long as a compilation can.
+// grammar never waits. The cache may have dropped the grammar since the request was checked, and a step must not take
+// as long as a compilation can.
 func (o *Output) grammar() (*grammar.Grammar, error) {
 	r := o.rules
 	if g := r.Grammars.Find(r.Format); g != nil {

@@ -140,7 +140,8 @@ func (w *writer) compared(limit string, side int, integer bool) *grammar.Rule {
 			sequence(beyond(units[i], side, lowest), grammar.Repeat(digit, rest, rest), fraction))
 	}
 	if side == above {
-		return choice(rule, sequence(leading, grammar.Repeat(digit, len(units), max(len(units), freeDigits-1)), fraction))
+		longer := grammar.Repeat(digit, len(units), max(len(units), freeDigits-1))
+		return choice(rule, sequence(leading, longer, fraction))
 	}
 	if len(units) == 1 {
 		return rule

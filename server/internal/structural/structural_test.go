@@ -67,7 +67,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		"format.style":           newer(`{"type": "json_schema", "json_schema": {}, "style": "xml"}`),
 		"elements[0].pattern":    newer(`{"type": "or", "elements": [{"type": "regex", "pattern": "("}]}`),
 		`begins the tag "<f=a>"`: newer(`{"type": "triggered_tags", "triggers": ["<g"], ` + tags + `}`),
-		"are over 1000":          newer(`{"type": "or", "elements": [` + strings.Repeat(digit+",", 1000) + digit + `]}`),
+		"are over 1000":          newer(`{"type":"or","elements":[` + strings.Repeat(digit+",", 1000) + digit + `]}`),
 		"structures[0].schema":   `{"structures": [{"begin": "a", "schema": {"type": 1}, "end": "b"}]}`,
 	} {
 		if _, err := grammar.Read(Format([]byte(description))); err == nil || !strings.Contains(err.Error(), want) {
