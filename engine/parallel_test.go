@@ -46,6 +46,7 @@ func TestRanksKeepTheOutput(t *testing.T) {
 	requests[2].Logprobs, requests[2].FrequencyPenalty = new(1), 0.5
 	requests[3].Temperature, requests[3].Seed = new(0.8), new(int64(3))
 	requests[4].AllowedTokens = []int32{5, 6} // so that lookup is often right
+	requests[5] = held(requests[5], chant)
 
 	for i, c := range []struct {
 		ranks                          int

@@ -6,7 +6,7 @@ import (
 )
 
 // An output may take so many steps at once, and earns some back with each mask. So no mask takes much over 0.1 s, and
-// a grammar cannot hold up the other outputs of a batch for more than about a millisecond a token.
+// in the long run a mask costs about a millisecond beside its walk.
 const (
 	mostSteps    = 2_000_000
 	stepsPerMask = 20_000
