@@ -49,6 +49,9 @@ func (a authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // commit returns the commit that a revision stands for now.
 func (c *client) commit(ctx context.Context, revision string) (string, error) {
+	if commitHash.MatchString(revision) {
+		return revision, nil
+	}
 	var info struct {
 		SHA string `json:"sha"`
 	}
@@ -62,10 +65,32 @@ func (c *client) commit(ctx context.Context, revision string) (string, error) {
 	return info.SHA, nil
 }
 
-// list returns all files of a commit.
-func (c *client) list(ctx context.Context, commit string) (listing, error) {
+// list returns all files of the commit that a revision stood for. Some mirrors list only branches, and such a listing
+// is the commit's only if the branch is still there afterwards.
+func (c *client) list(ctx context.Context, revision, commit string) (listing, error) {
+	files, err := c.tree(ctx, commit)
+	if !errors.Is(err, ErrNotFound) {
+		return files, err
+	}
+	if revision == commit {
+		return nil, fmt.Errorf("commit %s: %w; on a mirror that lists no commits, name a branch", commit, err)
+	}
+	if files, err = c.tree(ctx, revision); err != nil {
+		return nil, err
+	}
+	tip, err := c.commit(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	if tip != commit {
+		return nil, fmt.Errorf("%w: %s moved while its files were listed: try again", ErrOffline, revision)
+	}
+	return files, nil
+}
+
+func (c *client) tree(ctx context.Context, revision string) (listing, error) {
 	files := listing{}
-	address := fmt.Sprintf("%s/api/%s/tree/%s?recursive=true&expand=false", c.endpoint, c.api, commit)
+	address := fmt.Sprintf("%s/api/%s/tree/%s?recursive=true&expand=false", c.endpoint, c.api, url.PathEscape(revision))
 	for range maxListingPages {
 		var page []struct {
 			Type, Path, OID, XetHash string

@@ -86,7 +86,7 @@ func (f *fetcher) data(ctx context.Context, file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	files, err := f.listing(ctx, commit)
+	files, err := f.listing(ctx, "main", commit)
 	if err != nil {
 		return "", err
 	}

@@ -36,7 +36,7 @@ func (f *fetcher) snapshot(ctx context.Context, revision string, skipWeights boo
 	if err != nil {
 		return "", err
 	}
-	files, err := f.listing(ctx, commit)
+	files, err := f.listing(ctx, revision, commit)
 	if err != nil {
 		return "", err
 	}
@@ -62,11 +62,11 @@ func (f *fetcher) snapshot(ctx context.Context, revision string, skipWeights boo
 	return dir, f.cache.writeRef(revision, commit)
 }
 
-func (f *fetcher) listing(ctx context.Context, commit string) (listing, error) {
+func (f *fetcher) listing(ctx context.Context, revision, commit string) (listing, error) {
 	if files, ok := f.cache.readListing(commit); ok {
 		return files, nil
 	}
-	files, err := f.client.list(ctx, commit)
+	files, err := f.client.list(ctx, revision, commit)
 	if err == nil && files.hasHashes() {
 		_ = f.cache.writeListing(commit, files) // It only saves a request, and the cache may be read-only.
 	}
