@@ -125,6 +125,7 @@ func TestEveryProposerKeepsTheOutputOfAFormat(t *testing.T) {
 		forced, others bool // which must have been accepted
 	}{
 		"none":       {o, true, false},
+		"none fixed": {o.drafting("", 0), true, false},
 		"lookup":     {o.drafting("ngram", 4), true, true},
 		"suffix":     {o.drafting("suffix", 4), true, true},
 		"draft":      {o.drafting(tinyDraft(t), 4), false, true},
@@ -158,7 +159,7 @@ func TestSampledOutputHasTheMaskedDistribution(t *testing.T) {
 		newSampling(t, o, held(Request{}, chant), 2, manyOutputs).require(t, mustOpen(t, o), false, generate)
 	})
 	t.Run("forced drafts", func(t *testing.T) {
-		o.Speculation = Speculation{}
+		o.Speculation = Speculation{Policy: "fixed"}
 		o.MaxNumSeqs = 128 // leaves rows for them
 		// Only two of its four draws are wide.
 		newSampling(t, o, held(Request{}, refrain), 2, manyOutputs/6).require(t, mustOpen(t, o), false, generate)
@@ -177,7 +178,7 @@ func TestLogprobsAreThoseBeforeTheMask(t *testing.T) {
 }
 
 func TestForcedTextTakesFewStepsWithoutAProposer(t *testing.T) {
-	e := mustOpen(t, Options{Model: cycles(t, modeltest.Options{})})
+	e := mustOpen(t, Options{Model: cycles(t, modeltest.Options{})}.drafting("", 0))
 	r := Request{Prompt: spell("P"), Format: ChoiceFormat([]string{alphabet}), Temperature: new(0.0), Trace: true}
 	output := generate(t, e, r)[0]
 	requireOutput(t, output, alphabet+"$", alphabet, FinishStop)
@@ -187,8 +188,29 @@ func TestForcedTextTakesFewStepsWithoutAProposer(t *testing.T) {
 	}
 }
 
-func TestEndsOfOutputsWithAFormat(t *testing.T) {
+// The format has nothing but the model's text, so every draft is right and only its rows can make it lose.
+func TestForcedDraftsAreMadeOnlyWhereTheyPayWithoutAProposer(t *testing.T) {
 	o := Options{Model: cycles(t, modeltest.Options{})}
+	r := Request{Prompt: spell("P"), Format: ChoiceFormat([]string{alphabet}), Temperature: new(0.0)}
+	dearRows := speeds{target: speed{pass: []point{{1, 20}, {4, 21}, {5, 400}, {2048, 200_000}}}}
+	for _, c := range []struct {
+		speeds
+		streams int
+		pays    bool
+	}{{cheapDraft, 4, true}, {dearRows, 1, true}, {dearRows, 4, false}} {
+		e := mustOpen(t, o, priced(c.speeds))
+		outputs := generate(t, e, slices.Repeat([]Request{r}, c.streams)...)
+		for _, output := range outputs {
+			requireOutput(t, output, alphabet+"$", alphabet, FinishStop)
+		}
+		if drafted := total(outputs).DraftTokens; (drafted > 0) != c.pays {
+			t.Errorf("%d streams at the prices %v had %d drafted tokens", c.streams, c.target.pass, drafted)
+		}
+	}
+}
+
+func TestEndsOfOutputsWithAFormat(t *testing.T) {
+	o := Options{Model: cycles(t, modeltest.Options{})}.drafting("", 0)
 	atLeast := func(tokens int) func(*Request) { return func(r *Request) { r.MinTokens = tokens } }
 	for _, o := range []Options{o, o.drafting("ngram", 5), o.drafting(o.Model, 5)} {
 		e := mustOpen(t, o)

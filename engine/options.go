@@ -128,7 +128,7 @@ type Speculation struct {
 	MaxModelLen int
 	// Policy chooses the drafts. "adaptive" (the default) gives each request at each step the proposer and the length,
 	// from 0 up, that make the engine fastest; beside a draft model it also uses lookup. "fixed" drafts the full length
-	// with Model alone, wherever there is room.
+	// with Model alone, wherever there is room. Without a Model, it applies to the tokens that a format forces.
 	Policy string
 	// RoomForFixed makes an engine with the adaptive policy reserve logits for as many drafts as the fixed one makes,
 	// so that [Engine.Tune] can compare the two under any load. Otherwise a step has room for three drafts a request.
@@ -162,6 +162,12 @@ func (s Speculation) adaptive() bool { return s.enabled() && s.Policy == "adapti
 // acceptance its free matches would flatter every measurement.
 func (s Speculation) lookup() bool {
 	return s.copies() || s.adaptive() && !s.NoLookup && s.SyntheticAcceptance == nil
+}
+
+// governed reports whether the governor chooses the drafts. Without a proposer there are still those that a format
+// forces, unless there is no tokenizer and so no format.
+func (o Options) governed() bool {
+	return o.Speculation.Policy == "adaptive" && (o.Speculation.enabled() || !o.SkipTokenizerInit)
 }
 
 func (o Options) dummy() bool { return o.LoadFormat == "dummy" }

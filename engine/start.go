@@ -41,7 +41,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 	if err := e.warmUp(l); err != nil {
 		return nil, fmt.Errorf("warming up: %w", err)
 	}
-	if o.Speculation.adaptive() {
+	if o.governed() {
 		if l.speculation.policy, err = l.calibrate(plan); err != nil {
 			return nil, fmt.Errorf("timing the models: %w", err)
 		}
