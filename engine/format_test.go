@@ -125,7 +125,7 @@ func TestEveryProposerKeepsTheOutputOfAFormat(t *testing.T) {
 		forced, others bool // which must have been accepted
 	}{
 		"none":       {o, true, false},
-		"none fixed": {o.drafting("", 0), true, false},
+		"adaptive":   {o.adaptively(0), true, false},
 		"lookup":     {o.drafting("ngram", 4), true, true},
 		"suffix":     {o.drafting("suffix", 4), true, true},
 		"draft":      {o.drafting(tinyDraft(t), 4), false, true},
@@ -159,7 +159,7 @@ func TestSampledOutputHasTheMaskedDistribution(t *testing.T) {
 		newSampling(t, o, held(Request{}, chant), 2, manyOutputs).require(t, mustOpen(t, o), false, generate)
 	})
 	t.Run("forced drafts", func(t *testing.T) {
-		o.Speculation = Speculation{Policy: "fixed"}
+		o.Speculation = Speculation{}
 		o.MaxNumSeqs = 128 // leaves rows for them
 		// Only two of its four draws are wide.
 		newSampling(t, o, held(Request{}, refrain), 2, manyOutputs/6).require(t, mustOpen(t, o), false, generate)
@@ -178,7 +178,7 @@ func TestLogprobsAreThoseBeforeTheMask(t *testing.T) {
 }
 
 func TestForcedTextTakesFewStepsWithoutAProposer(t *testing.T) {
-	e := mustOpen(t, Options{Model: cycles(t, modeltest.Options{})}.drafting("", 0))
+	e := mustOpen(t, Options{Model: cycles(t, modeltest.Options{})})
 	r := Request{Prompt: spell("P"), Format: ChoiceFormat([]string{alphabet}), Temperature: new(0.0), Trace: true}
 	output := generate(t, e, r)[0]
 	requireOutput(t, output, alphabet+"$", alphabet, FinishStop)
@@ -190,7 +190,7 @@ func TestForcedTextTakesFewStepsWithoutAProposer(t *testing.T) {
 
 // The format has nothing but the model's text, so every draft is right and only its rows can make it lose.
 func TestForcedDraftsAreMadeOnlyWhereTheyPayWithoutAProposer(t *testing.T) {
-	o := Options{Model: cycles(t, modeltest.Options{})}
+	o := Options{Model: cycles(t, modeltest.Options{})}.adaptively(0)
 	r := Request{Prompt: spell("P"), Format: ChoiceFormat([]string{alphabet}), Temperature: new(0.0)}
 	dearRows := speeds{target: speed{pass: []point{{1, 20}, {4, 21}, {5, 400}, {2048, 200_000}}}}
 	for _, c := range []struct {
@@ -210,7 +210,7 @@ func TestForcedDraftsAreMadeOnlyWhereTheyPayWithoutAProposer(t *testing.T) {
 }
 
 func TestEndsOfOutputsWithAFormat(t *testing.T) {
-	o := Options{Model: cycles(t, modeltest.Options{})}.drafting("", 0)
+	o := Options{Model: cycles(t, modeltest.Options{})}
 	atLeast := func(tokens int) func(*Request) { return func(r *Request) { r.MinTokens = tokens } }
 	for _, o := range []Options{o, o.drafting("ngram", 5), o.drafting(o.Model, 5)} {
 		e := mustOpen(t, o)

@@ -69,6 +69,10 @@ func openOn(ctx context.Context, t testing.TB, o Options, on backend) (*Engine, 
 	t.Helper()
 	o.Device, o.Seed = cmp.Or(o.Device, modeltest.DeviceName()), cmp.Or(o.Seed, new(int64(1)))
 	o.MaxNumSeqs = cmp.Or(o.MaxNumSeqs, 16)
+	if !o.Speculation.enabled() {
+		// Timing the model would take longer than most tests, and make their drafts depend on the machine.
+		o.Speculation.Policy = cmp.Or(o.Speculation.Policy, "fixed")
+	}
 	e, err := open(ctx, o, on)
 	if err == nil {
 		t.Cleanup(func() {

@@ -71,7 +71,11 @@ func simulateProse(t testing.TB, easy float64) *rig {
 
 // The load is sustained: each place serves 16 requests in turn.
 func TestAdaptiveNeverLosesWhereAcceptanceComesInRuns(t *testing.T) {
-	for _, easy := range []float64{0.35, 0.65, 0.8} {
+	shares := []float64{0.35, 0.65, 0.8}
+	if testing.Short() {
+		shares = shares[1:2]
+	}
+	for _, easy := range shares {
 		governed, other := simulateProse(t, easy), simulateProse(t, easy)
 		for _, atOnce := range []int{1, 10, 32} {
 			l := load{in: 128, out: 512, atOnce: atOnce, requests: 16 * atOnce}

@@ -107,6 +107,9 @@ func newSite(t testing.TB, options engine.Options, apiOptions server.Options) si
 func startSite(t testing.TB, options engine.Options, apiOptions server.Options, start func(*httptest.Server)) site {
 	t.Helper()
 	options.Device = cmp.Or(options.Device, modeltest.DeviceName())
+	if s := &options.Speculation; s.Model == "" {
+		s.Policy = cmp.Or(s.Policy, "fixed") // timing the model would take longer than most tests
+	}
 	e, err := engine.Open(t.Context(), options)
 	check(t, err)
 	web := httptest.NewUnstartedServer(server.New(e, apiOptions))
