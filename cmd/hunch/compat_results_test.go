@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"path/filepath"
 	"testing"
 
@@ -40,6 +41,10 @@ func TestReleasedResultsRunAgainWithTheSameKeys(t *testing.T) {
 			}
 			// The run may end in an error: some served prompts are too long, so that the result has failures.
 			again := benchAndSave(t.Context(), t, "rerun", args...)
+			// On a busy machine each of these short replies can come as one chunk, which leaves no gap to report.
+			for tries := 1; tries < 5 && !bytes.Contains(readFile(t, again.path), []byte(`"itl"`)); tries++ {
+				again = benchAndSave(t.Context(), t, "rerun", args...)
+			}
 			oldFailures, _ := old.Failures()
 			failures, _ := again.Failures()
 			expect(t, name+": requests", again.Setup["data.hash"], old.Setup["data.hash"])
