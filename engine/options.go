@@ -100,7 +100,7 @@ type Options struct {
 	MaxLogprobs int
 	// Seed, if set, makes the seeds that are given to requests without one repeat from run to run.
 	Seed *int64
-	// Speculation is off unless its Model is set.
+	// Speculation drafts only the tokens that a format forces, unless its Model is set.
 	Speculation Speculation
 
 	// StepTimeout is how long a step may take before the engine fails. The default is a minute on a GPU, and an hour on
