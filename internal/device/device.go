@@ -117,6 +117,10 @@ type Info struct {
 	Name string
 	// Activation is the element type of buffers that the operations call activations: F32 or F16.
 	Activation DType
+	// FP8Rows is the fewest rows at which a product honours MatrixShape.FP8Inputs, and 0 if the device cannot.
+	FP8Rows int
+	// FP8Pays is set if those products are faster than with wider activations.
+	FP8Pays bool
 	// GraphRows is the largest Batch.Rows for which replaying a graph beats direct calls.
 	GraphRows int
 	// GraphCallBytes bounds the memory that each call of a graph takes, at its recording or its first replay.
@@ -145,6 +149,8 @@ type Limits struct {
 	QueryWidth int // query heads × head size
 	// ReorderedWidth is the largest In of a Reordered matrix.
 	ReorderedWidth int
+	// FP8Width is the largest In of a matrix with FP8Inputs.
+	FP8Width int
 }
 
 // Union returns the smallest limits that cover both l and o.
@@ -158,5 +164,6 @@ func (l Limits) Union(o Limits) Limits {
 		QueryWidth: max(l.QueryWidth, o.QueryWidth),
 
 		ReorderedWidth: max(l.ReorderedWidth, o.ReorderedWidth),
+		FP8Width:       max(l.FP8Width, o.FP8Width),
 	}
 }

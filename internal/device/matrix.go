@@ -14,49 +14,93 @@ type Matrix interface {
 // MatrixShape describes a map from In inputs to Out outputs.
 type MatrixShape struct {
 	In, Out int
-	// Type is that of the weights, or of the scales of an int4 matrix: F32, F16 or BF16. A back end whose
-	// activations are F16 rounds both to F16.
+	// Type is that of the weights, or of the scales of an int4 matrix. A back end whose activations are F16 rounds F32
+	// and BF16 to F16. An int4 matrix's is never FP8.
 	Type DType
-	// Group is the number of consecutive inputs that share an int4 scale and zero: 32, 64, a multiple of 128, or In.
-	// It is 0 for a dense matrix.
+	// Group is the number of consecutive inputs that share a scale. For int4 it is 32, 64, a multiple of 128, or In;
+	// for FP8, FP8Group or In. It is 0 for a dense matrix.
 	Group int
 	// Reordered says that an int4 matrix has a HostMatrix.Order.
 	Reordered bool
+	// FP8Inputs asks for FP8 arithmetic, in the layers' products with a quantised matrix. Head, Extend and Embed take
+	// no such matrix, and neither does a back end whose Info.FP8Rows is 0.
+	//
+	// An operation of at least Info.FP8Rows rows first rounds each row of its activations, in F32: with peak = max |x|
+	// and inverse = 448 / peak (0 if peak is 0), x becomes e4m3(x × inverse) × (peak / 448), to nearest even and
+	// saturating. A NaN or an infinity reaches the row's results. The weights stay exact: (nibble − zero), or the e4m3
+	// value, is multiplied unrounded, and each group's scale is applied to that group's sum in F32.
+	//
+	// A back end whose activations are F16 may add up runs of at most 128 inputs as Hopper's tensor cores do, which
+	// truncate everything 13 bits below the largest term or partial sum. An int4 weight may count there as 8 if it is
+	// less.
+	FP8Inputs bool
 }
 
-// Int4 reports whether the weights are quantised.
-func (s MatrixShape) Int4() bool { return s.Group != 0 }
+// FP8Group is the one Group of an FP8 matrix besides In.
+const FP8Group = 128
+
+// Quantised reports whether the weights are int4 or FP8, and so have scales.
+func (s MatrixShape) Quantised() bool { return s.Group != 0 }
+
+// Int4 reports whether the weights have four bits.
+func (s MatrixShape) Int4() bool { return s.Quantised() && s.Type != FP8 }
+
+// HostBytes is the length of each of a HostMatrix's slices.
+func (s MatrixShape) HostBytes() (weights, zeros, scales int) {
+	if !s.Quantised() {
+		return s.In * s.Out * s.Type.Size(), 0, 0
+	}
+	groups := s.In / s.Group * s.Out
+	if s.Int4() {
+		return s.In * s.Out / 2, groups / 2, groups * s.Type.Size()
+	}
+	return s.In * s.Out, 0, groups * F32.Size()
+}
 
 // Check reports whether every back end can hold the shape.
 func (s MatrixShape) Check() error {
 	switch {
 	case s.In <= 0 || s.Out <= 0 || s.In%32 != 0:
 		return fmt.Errorf("a matrix of %d inputs and %d outputs: inputs must be a multiple of 32", s.In, s.Out)
-	case s.Type != F32 && s.Type != F16 && s.Type != BF16:
-		return fmt.Errorf("a matrix of type %v: it must be f32, f16 or bf16", s.Type)
+	case s.Type.Size() == 0 || s.Type == FP8 && !s.Quantised():
+		return fmt.Errorf("a matrix of type %v: it must be f32, f16 or bf16, or FP8 with scales", s.Type)
 	case !s.Int4() && s.Reordered:
 		return errors.New("only an int4 matrix can have its inputs reordered")
-	case !s.Int4():
+	case !s.Quantised() && s.FP8Inputs:
+		return errors.New("only an int4 or FP8 matrix can have FP8 inputs")
+	case !s.Quantised():
 		return nil
 	case s.Out%8 != 0:
-		return fmt.Errorf("an int4 matrix of %d outputs: they must be a multiple of 8", s.Out)
+		return fmt.Errorf("an %s matrix of %d outputs: they must be a multiple of 8", s.format(), s.Out)
 	case s.Group < 0 || s.In%s.Group != 0:
-		return fmt.Errorf("int4 groups of %d do not divide %d inputs", s.Group, s.In)
+		return fmt.Errorf("%s groups of %d do not divide %d inputs", s.format(), s.Group, s.In)
+	case s.Type == FP8 && s.Group != FP8Group && s.Group != s.In:
+		return fmt.Errorf("FP8 groups of %d: they must be %d or all inputs", s.Group, FP8Group)
 	case s.Group != 32 && s.Group != 64 && s.Group%128 != 0 && s.Group != s.In:
 		return fmt.Errorf("int4 groups of %d: they must be 32, 64, a multiple of 128 or all inputs", s.Group)
 	}
 	return nil
 }
 
+func (s MatrixShape) format() string {
+	if s.Int4() {
+		return "int4"
+	}
+	return "FP8"
+}
+
 // HostMatrix is a matrix as checkpoints store it, contiguous and possibly unaligned.
 //
 // Int4 matrices are in AWQ's packing: nibbles 0 to 7 of a word hold outputs 0, 2, 4, 6, 1, 3, 5, 7, and a weight is
 // (nibble − zero) × scale. A back end whose activations are F16 rounds that product to F16.
+//
+// An FP8 weight is value × scale. A back end whose activations are F16 rounds 256 × scale to F16, and then the weight.
+// No weight is rounded in FP8 arithmetic: see MatrixShape.FP8Inputs.
 type HostMatrix struct {
 	MatrixShape
-	Weights []byte // dense: Type [Out, In]; int4: uint32 [In, Out/8]
+	Weights []byte // dense and FP8: Type [Out, In]; int4: uint32 [In, Out/8]
 	Zeros   []byte // int4: uint32 [In/Group, Out/8]
-	Scales  []byte // int4: Type [In/Group, Out]
+	Scales  []byte // int4: Type [In/Group, Out]; FP8: F32 [In/Group, Out]
 	// Order is set if Reordered: input i of the weights takes activation Order[i]. It lets a group be any inputs.
 	Order []int32
 }
@@ -66,11 +110,7 @@ func (m HostMatrix) Check() error {
 	if err := m.MatrixShape.Check(); err != nil {
 		return err
 	}
-	weights, zeros, scales := m.In*m.Out*m.Type.Size(), 0, 0
-	if m.Int4() {
-		groups := m.In / m.Group * m.Out
-		weights, zeros, scales = m.In*m.Out/2, groups/2, groups*m.Type.Size()
-	}
+	weights, zeros, scales := m.HostBytes()
 	if len(m.Weights) != weights || len(m.Zeros) != zeros || len(m.Scales) != scales {
 		return fmt.Errorf("a matrix of %d inputs and %d outputs has %d, %d and %d bytes of weights, zeros and scales, "+
 			"not %d, %d and %d", m.In, m.Out, len(m.Weights), len(m.Zeros), len(m.Scales), weights, zeros, scales)
@@ -94,7 +134,7 @@ func JoinedShape(parts ...HostMatrix) (MatrixShape, error) {
 			return MatrixShape{}, err
 		}
 		if part.In != joined.In || part.Type != joined.Type || part.Group != joined.Group ||
-			!slices.Equal(part.Order, parts[0].Order) {
+			part.FP8Inputs != joined.FP8Inputs || !slices.Equal(part.Order, parts[0].Order) {
 			return MatrixShape{}, fmt.Errorf("matrices %+v and %+v cannot be joined: only their outputs may differ",
 				parts[0].MatrixShape, part.MatrixShape)
 		}
