@@ -30,9 +30,9 @@ type MatrixShape struct {
 	// saturating. A NaN or an infinity reaches the row's results. The weights stay exact: (nibble − zero), or the e4m3
 	// value, is multiplied unrounded, and each group's scale is applied to that group's sum in F32.
 	//
-	// A back end whose activations are F16 may add up runs of at most 128 inputs as Hopper's tensor cores do, which
-	// truncate everything 13 bits below the largest term or partial sum. An int4 weight may count there as 8 if it is
-	// less.
+	// A back end whose activations are F16 may add up each run of 128 inputs, or each smaller group, in any order and
+	// as Hopper's tensor cores do: they cut every term and partial sum off 13 bits below the largest. An int4 weight
+	// may count there as 8 if it is less.
 	FP8Inputs bool
 }
 

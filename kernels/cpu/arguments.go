@@ -83,7 +83,16 @@ func (a *arguments) matrix(field string, m device.Matrix, gated bool) *matrix {
 	a.require(own.gated == gated, "ProjectGated, and nothing else, takes a matrix from NewGatedMatrix")
 	a.within("the matrix's In, under Limits.Width,", own.In, a.device.limits.Width)
 	a.within("the matrix's In, under Limits.ReorderedWidth,", len(own.order), a.device.limits.ReorderedWidth)
+	if own.FP8Inputs {
+		a.within("the matrix's In, under Limits.FP8Width,", own.In, a.device.limits.FP8Width)
+	}
 	return own
+}
+
+// wideInputs is for the operations that are no part of a pass.
+func (a *arguments) wideInputs(m *matrix) *matrix {
+	a.require(!m.FP8Inputs, "only the layers' matrices can have FP8Inputs")
+	return m
 }
 
 // projection is the Weight of a layer, whose outputs count against the limits too.
@@ -102,7 +111,7 @@ func (a *arguments) wholeStrips(m device.Matrix) *matrix {
 
 func (a *arguments) table(m device.Matrix) *matrix {
 	own := a.matrix("Table", m, false)
-	a.require(!own.Int4(), "Table must be dense")
+	a.require(!own.Quantised(), "Table must be dense")
 	return own
 }
 

@@ -14,6 +14,9 @@ func denseF16AVX2(sums []float32, x []float32, weights []byte, rows int, stride 
 func denseBF16AVX2(sums []float32, x []float32, weights []byte, rows int, stride int, depth int)
 
 //go:noescape
+func denseFP8AVX2(sums []float32, x []float32, weights []byte, rows int, stride int, depth int)
+
+//go:noescape
 func int4AVX2(sums []float32, x []float32, strip []byte, rows int, groups int, group int)
 
 //go:noescape

@@ -14,6 +14,9 @@ func denseF16AVX512(sums []float32, x []float32, weights []byte, rows int, strid
 func denseBF16AVX512(sums []float32, x []float32, weights []byte, rows int, stride int, depth int)
 
 //go:noescape
+func denseFP8AVX512(sums []float32, x []float32, weights []byte, rows int, stride int, depth int)
+
+//go:noescape
 func int4AVX512(sums []float32, x []float32, strip []byte, rows int, groups int, group int)
 
 //go:noescape

@@ -16,7 +16,7 @@ var (
 )
 
 // fp8Scale is the factor by which kernels read FP8 too small: moving its bits into an F16 leaves the exponent's bias
-// 8 too large. Attention makes up for it once a row rather than once an element.
+// 8 too large. Attention and products make up for it once a sum rather than once an element.
 const fp8Scale = 256
 
 // f16Values is indexed by bit pattern.

@@ -12,8 +12,9 @@ const tileRows = 6
 type kernels struct {
 	name string
 
-	// dense is indexed by the type of the weights. If it has no entry but for F32, they go through widen.
-	dense [device.BF16 + 1]denseKernel
+	// dense is indexed by the type of the weights. If it has no entry but for F32, they go through widen. FP8
+	// is read fp8Scale times too small.
+	dense [device.FP8 + 1]denseKernel
 	// int4 adds x [rows, groups × group] times a whole strip to sums [rows, 32], for up to int4Rows rows.
 	int4     func(sums, x []float32, strip []byte, rows, groups, group int)
 	int4Rows int

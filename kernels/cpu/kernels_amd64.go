@@ -12,8 +12,10 @@ import (
 //go:generate go run -C generate . -avx512 -out ../avx512_amd64.s -stubs ../avx512_amd64.go -pkg cpu
 
 var avx2 = kernels{
-	name:       "AVX2",
-	dense:      [...]denseKernel{device.F32: denseF32AVX2, device.F16: denseF16AVX2, device.BF16: denseBF16AVX2},
+	name: "AVX2",
+	dense: [...]denseKernel{
+		device.F32: denseF32AVX2, device.F16: denseF16AVX2, device.BF16: denseBF16AVX2, device.FP8: denseFP8AVX2,
+	},
 	int4:       int4AVX2,
 	int4Rows:   2,
 	dequantise: dequantiseAVX2,
@@ -32,7 +34,10 @@ var avx2 = kernels{
 var avx512 = func() kernels {
 	k := avx2
 	k.name = "AVX-512"
-	k.dense = [...]denseKernel{device.F32: denseF32AVX512, device.F16: denseF16AVX512, device.BF16: denseBF16AVX512}
+	k.dense = [...]denseKernel{
+		device.F32: denseF32AVX512, device.F16: denseF16AVX512,
+		device.BF16: denseBF16AVX512, device.FP8: denseFP8AVX512,
+	}
 	k.int4, k.int4Rows, k.dequantise = int4AVX512, tileRows, dequantiseAVX512
 	k.score = [...]scoreKernel{device.F16: scoreF16AVX512, device.FP8: scoreFP8AVX512}
 	k.mix = [...]mixKernel{device.F16: mixF16AVX512, device.FP8: mixFP8AVX512}

@@ -11,6 +11,7 @@ import (
 //
 //	dense:  [In][32], with BF16 in the order of pairedColumn
 //	int4:   for each group: 32 F32 scales, one quad of zeros, Group/4 quads of weights
+//	FP8:    for each group: 32 F32 scales, [Group][32]
 //
 // A quad is one cache line with the nibbles of 4 inputs: see quadPlace. A quad of zeros repeats them for each input.
 // A gated strip has 16 outputs of the gate, then the same 16 of up.
@@ -45,9 +46,14 @@ func quadPlace(column int) (offset, shift int) {
 
 func groupBytes(group int) int { return headerBytes + group/quadDepth*quadBytes }
 
+func fp8GroupBytes(group int) int { return scalesBytes + group*stripWidth }
+
 func stripBytes(s device.MatrixShape) int {
 	if s.Int4() {
 		return s.In / s.Group * groupBytes(s.Group)
+	}
+	if s.Quantised() {
+		return s.In / s.Group * fp8GroupBytes(s.Group)
 	}
 	return s.In * stripWidth * s.Type.Size()
 }
@@ -110,10 +116,14 @@ func (d *backend) pack(m *matrix, source func(output int) (*device.HostMatrix, i
 	d.pool.run(ceilDiv(m.Out, stripWidth), m.In*m.Out, func(_, strip int) {
 		for column := 0; column < min(stripWidth, m.Out-strip*stripWidth); {
 			part, output := source(strip*stripWidth + column)
-			if m.Int4() {
+			switch {
+			case m.Int4():
 				packInt4(m.strip(strip), column, part, output)
 				column += vectorSize
-			} else {
+			case m.Quantised():
+				packFP8(m.strip(strip), column, part, output)
+				column++
+			default:
 				packDense(m.strip(strip), column, part, output)
 				column++
 			}
@@ -138,6 +148,17 @@ func packDense(strip []byte, column int, part *device.HostMatrix, output int) {
 	to := view[uint16](strip)[column:]
 	for i := range part.In {
 		to[i*stripWidth] = binary.LittleEndian.Uint16(from[2*i:])
+	}
+}
+
+// packFP8 copies one output.
+func packFP8(strip []byte, column int, part *device.HostMatrix, output int) {
+	for g := range part.In / part.Group {
+		group := strip[g*fp8GroupBytes(part.Group):]
+		view[float32](group)[column] = floatAt(device.F32, part.Scales, g*part.Out+output)
+		for i, value := range part.Weights[output*part.In+g*part.Group:][:part.Group] {
+			group[scalesBytes+i*stripWidth+column] = value
+		}
 	}
 }
 

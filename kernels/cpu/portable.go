@@ -9,7 +9,7 @@ import (
 // portable runs everywhere. Its results differ from those of other kernels by rounding.
 var portable = kernels{
 	name:       "portable",
-	dense:      [...]denseKernel{device.F32: denseGo, device.BF16: nil},
+	dense:      [...]denseKernel{device.F32: denseGo, device.FP8: nil},
 	dequantise: dequantiseGo,
 	score:      [...]scoreKernel{device.F16: scoreGo(device.F16), device.FP8: scoreGo(device.FP8)},
 	mix:        [...]mixKernel{device.F16: mixGo(device.F16), device.FP8: mixGo(device.FP8)},

@@ -26,6 +26,9 @@ func (d *backend) project(x []float32, rows int, m *matrix, width int, finish fu
 	if m.Reordered {
 		x = d.reorder(x, rows, m.order)
 	}
+	if m.FP8Inputs {
+		x = d.roundRows(x, rows, m.In)
+	}
 	across := ceilDiv(m.Out, width)
 	height := roundUp(ceilDiv(rows, ceilDiv(rows, blockRows)), tileRows) // even blocks of whole tiles
 	d.pool.run(across*ceilDiv(rows, height), rows*m.In*m.Out, func(thread, task int) {
@@ -35,8 +38,12 @@ func (d *backend) project(x []float32, rows int, m *matrix, width int, finish fu
 		p.sums = t.sums[:p.rows*width]
 		clear(p.sums)
 		for i := range ceilDiv(min(width, m.Out-p.column), stripWidth) {
-			sums := p.sums[i*p.rows*stripWidth:]
-			d.kernels.addStrip(sums, x[p.row*m.In:], p.rows, m, m.strip(p.column/stripWidth+i), t.expanded)
+			sums, strip := p.sums[i*p.rows*stripWidth:], m.strip(p.column/stripWidth+i)
+			if m.Type == device.FP8 {
+				d.kernels.addFP8Strip(sums, x[p.row*m.In:], p.rows, m, strip, t)
+			} else {
+				d.kernels.addStrip(sums, x[p.row*m.In:], p.rows, m, strip, t.expanded)
+			}
 		}
 		finish(t, p)
 	})

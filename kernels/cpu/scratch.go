@@ -19,6 +19,7 @@ type scratch struct {
 	rotations []float32 // [Rows, HeadSize]: cosines, then sines
 	gathered  []float32 // [LogitRows, Width]: the rows of a Head or an Extend
 	reordered []float32 // [Rows or LogitRows, ReorderedWidth]
+	rounded   []float32 // [Rows, FP8Width]
 	// totals and spans hold the lane blocks of an Attend whose spans are shared out.
 	totals, spans []partial
 	threads       []threadScratch
@@ -27,6 +28,7 @@ type scratch struct {
 type threadScratch struct {
 	sums     []float32 // [strips of a patch, blockRows, stripWidth]
 	expanded []float32 // [chunkDepth, stripWidth]
+	unscaled []float32 // [blockRows, stripWidth]: the sums of one FP8 group
 	head     []float32 // [HeadSize]
 
 	queries     []float32 // [blockLanes, HeadSize]
@@ -62,6 +64,7 @@ func (c *carver) partial() partial {
 func (c *carver) scratch(l device.Limits, threads int) *scratch {
 	s := &scratch{rotations: c.floats(l.Rows * maxHeadSize), gathered: c.floats(l.LogitRows * l.Width)}
 	s.reordered = c.floats(max(l.Rows, l.LogitRows) * l.ReorderedWidth)
+	s.rounded = c.floats(l.Rows * l.FP8Width)
 	for range threads * threadBlocks {
 		s.totals = append(s.totals, c.partial())
 	}
@@ -72,6 +75,7 @@ func (c *carver) scratch(l device.Limits, threads int) *scratch {
 		s.threads = append(s.threads, threadScratch{
 			sums:       c.floats(blockRows * maxPatchWidth),
 			expanded:   c.floats(chunkDepth * stripWidth),
+			unscaled:   c.floats(blockRows * stripWidth),
 			head:       c.floats(maxHeadSize),
 			queries:    c.floats(blockLanes * maxHeadSize),
 			scores:     c.floats(tileRows * spanTokens),
@@ -100,8 +104,8 @@ func (d *backend) Reserve(l device.Limits) error {
 	}
 	// The upper bound keeps products of two limits from overflowing.
 	const largest = math.MaxInt32 / 2
-	if min(l.Rows, l.Blocks, l.LogitRows, l.Width, l.Vocabulary, l.QueryWidth, l.ReorderedWidth) < 0 ||
-		max(l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth) > largest {
+	if min(l.Rows, l.Blocks, l.LogitRows, l.Width, l.Vocabulary, l.QueryWidth, l.ReorderedWidth, l.FP8Width) < 0 ||
+		max(l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth, l.FP8Width) > largest {
 		return fmt.Errorf("cpu: limits %+v must be between 0 and %d", l, largest)
 	}
 	memory, err := d.heap.sparse(d.ScratchBytes(l))

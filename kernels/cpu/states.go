@@ -38,7 +38,7 @@ func (d *backend) Head(op device.Head) {
 		return
 	}
 	a := d.operation()
-	m := a.matrix("Weight", op.Weight, false)
+	m := a.wideInputs(a.matrix("Weight", op.Weight, false))
 	a.within("the matrix's Out, under Limits.Vocabulary,", m.Out, d.limits.Vocabulary)
 	in := a.rowList("In", op.In, op.Rows, m.In)
 	a.within("First", op.First, math.MaxInt32)
@@ -58,7 +58,7 @@ func (d *backend) Extend(op device.Extend) {
 		return
 	}
 	a, rows := d.operation(), len(op.Rows)
-	m, table := a.wholeStrips(op.Weight), a.table(op.Table)
+	m, table := a.wideInputs(a.wholeStrips(op.Weight)), a.table(op.Table)
 	width := m.Out
 	a.require(table.In == width, "Table has rows of %d, and Weight %d outputs", table.In, width)
 	in, out := a.rowList("In", op.In, op.Rows, m.In), a.floats("Out", op.Out, rows, width)

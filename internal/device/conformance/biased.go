@@ -21,7 +21,7 @@ type rectifiedProbe struct {
 	bias    bias
 	in, out table
 	inputs  [][]byte
-	want    [][]bounded // nil for the row that is all NaN
+	want    [][]bounded // nil for a row that is all NaN
 }
 
 func (s *suite) newRectifiedProbe(c matrixCase, biased bool, rows int) *rectifiedProbe {
@@ -41,6 +41,9 @@ func (s *suite) newRectifiedProbe(c matrixCase, biased bool, rows int) *rectifie
 	}
 	const spoiled = 5
 	inputs[spoiled][0], p.want[spoiled] = math.NaN(), nil
+	if c.rounded { // its scale is infinite, and its other inputs become 0
+		inputs[spoiled+1][c.In-1], p.want[spoiled+1] = math.Inf(-1), nil
+	}
 	p.inputs = encodeRows(inputs, s.activation)
 	return p
 }
@@ -61,7 +64,10 @@ func (p *rectifiedProbe) verify(name string, b device.Batch) {
 	name = fmt.Sprintf("ProjectRectified %v%v, %s", p.weights, extras{bias: p.bias.buffer != nil}, name)
 	want := deal(p.cycle, p.want, b)
 	p.out.expect(name, b.Rows, want)
-	if r := slices.IndexFunc(want, func(row []bounded) bool { return row == nil }); r >= 0 {
+	for r := range min(len(want), distinctRows) {
+		if want[r] != nil {
+			continue
+		}
 		row := p.download(name, p.out.buffer, int64(r*p.out.rowBytes()), p.out.rowBytes())
 		for i := range p.out.width {
 			if got := decode(row, i, p.activation); !math.IsNaN(got) {

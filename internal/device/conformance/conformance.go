@@ -39,6 +39,8 @@ var families = []family{
 	{"Int4", testInt4},
 	{"Biased", testBiased},
 	{"Reordered", testReordered},
+	{"FP8Weights", testFP8Weights},
+	{"FP8Inputs", testFP8Inputs},
 	{"Head", testHead},
 	{"States", testStates},
 	{"QKV", testQKV},
@@ -59,7 +61,7 @@ var families = []family{
 // limits cover every case.
 var limits = device.Limits{
 	Rows: 1152, Blocks: 8192, LogitRows: 256, Width: 36864, Vocabulary: 128256, QueryWidth: 2048,
-	ReorderedWidth: 4096,
+	ReorderedWidth: 4096, FP8Width: 18432,
 }
 
 // reporter is the part of testing.T that the suite uses, so that a test can watch the suite fail.

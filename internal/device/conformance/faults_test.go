@@ -297,21 +297,26 @@ func (r *firstFailure) Logf(string, ...any) {}
 func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
 	for _, fault := range faults {
 		t.Run(fault.name, func(t *testing.T) {
-			family := families[slices.IndexFunc(families, func(f family) bool { return f.name == fault.family })]
-			var r firstFailure
-			done := make(chan struct{})
-			go func() {
-				defer close(done)
-				family.run(&r, wrapped(func(d *direct) device.Device {
-					f := fault.device
-					f.direct = d
-					return &f
-				}), true)
-			}()
-			<-done
-			if !strings.Contains(r.message, fault.message) || strings.HasPrefix(r.message, "the device failed") {
-				t.Errorf("the suite said %q, want a failure with %q", r.message, fault.message)
-			}
+			wantFailure(t, fault.family, fault.message, func(d *direct) device.Device {
+				f := fault.device
+				f.direct = d
+				return &f
+			})
 		})
+	}
+}
+
+func wantFailure(t *testing.T, name, message string, wrap func(*direct) device.Device) {
+	t.Helper()
+	family := families[slices.IndexFunc(families, func(f family) bool { return f.name == name })]
+	var r firstFailure
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		family.run(&r, wrapped(wrap), true)
+	}()
+	<-done
+	if !strings.Contains(r.message, message) || strings.HasPrefix(r.message, "the device failed") {
+		t.Errorf("the suite said %q, want a failure with %q", r.message, message)
 	}
 }

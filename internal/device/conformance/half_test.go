@@ -3,6 +3,7 @@ package conformance
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/x448/float16"
@@ -23,16 +24,57 @@ func TestSuitePassesWithHalfActivations(t *testing.T) {
 	}
 }
 
+// halfFP8Rows leaves cases on both sides of it.
+const halfFP8Rows = 40
+
 // half gives a device F16 activations, by converting around each operation.
 type half struct {
 	*direct
-	wide map[device.Buffer]device.Buffer
+	// unrounded has a twin without FP8Inputs of each matrix that has them.
+	unrounded map[device.Matrix]device.Matrix
+	wide      map[device.Buffer]device.Buffer
 }
 
 func (h *half) Info() device.Info {
 	info := h.direct.Info()
 	info.Activation = device.F16
+	info.FP8Rows = halfFP8Rows
 	return info
+}
+
+func (h *half) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
+	return h.withTwin(h.Device.NewMatrix, parts...)
+}
+
+func (h *half) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, error) {
+	return h.withTwin(func(parts ...device.HostMatrix) (device.Matrix, error) {
+		return h.Device.NewGatedMatrix(parts[0], parts[1])
+	}, gate, up)
+}
+
+func (h *half) withTwin(
+	join func(...device.HostMatrix) (device.Matrix, error), parts ...device.HostMatrix,
+) (device.Matrix, error) {
+	m, err := join(parts...)
+	if err != nil || !m.Shape().FP8Inputs {
+		return m, err
+	}
+	parts = slices.Clone(parts)
+	for i := range parts {
+		parts[i].FP8Inputs = false
+	}
+	if h.unrounded == nil {
+		h.unrounded = map[device.Matrix]device.Matrix{}
+	}
+	h.unrounded[m], err = join(parts...)
+	return m, err
+}
+
+func (h *half) matrixFor(rows int, m device.Matrix) device.Matrix {
+	if rows < halfFP8Rows && m.Shape().FP8Inputs {
+		return h.unrounded[m]
+	}
+	return m
 }
 
 // widen returns the F32 twin of b, with the same first elements.
@@ -73,7 +115,7 @@ func (h *half) Embed(op device.Embed) {
 func (h *half) ProjectQKV(op device.ProjectQKV) {
 	h.later(op.Rows, func() {
 		op := op
-		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
 		h.through(&op.Queries, op.Rows*op.Cache.QueryHeads*op.Cache.HeadSize, func() { h.Device.ProjectQKV(op) })
 	})
 }
@@ -89,7 +131,7 @@ func (h *half) Attend(op device.Attend) {
 func (h *half) ProjectGated(op device.ProjectGated) {
 	h.later(op.Rows, func() {
 		op := op
-		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
 		h.through(&op.Out, op.Rows*op.Weight.Shape().Out/2, func() { h.Device.ProjectGated(op) })
 	})
 }
@@ -97,7 +139,7 @@ func (h *half) ProjectGated(op device.ProjectGated) {
 func (h *half) ProjectRectified(op device.ProjectRectified) {
 	h.later(op.Rows, func() {
 		op := op
-		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
 		h.through(&op.Out, op.Rows*op.Weight.Shape().Out, func() { h.Device.ProjectRectified(op) })
 	})
 }
@@ -105,7 +147,7 @@ func (h *half) ProjectRectified(op device.ProjectRectified) {
 func (h *half) ProjectResidual(op device.ProjectResidual) {
 	h.later(op.Rows, func() {
 		op := op
-		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
 		h.through(&op.Out, op.Rows*op.Weight.Shape().Out, func() { h.Device.ProjectResidual(op) })
 	})
 }

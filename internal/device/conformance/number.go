@@ -93,8 +93,11 @@ func encode(values []float64, t device.DType) []byte {
 	return data
 }
 
-// decode returns element i of F32 or F16 data.
+// decode returns element i of F32, F16 or BF16 data.
 func decode(data []byte, i int, t device.DType) float64 {
+	if t == device.BF16 {
+		return float64(math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16))
+	}
 	if t == device.F16 {
 		return float64(float16.Frombits(binary.LittleEndian.Uint16(data[2*i:])).Float32())
 	}

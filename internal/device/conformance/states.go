@@ -32,8 +32,11 @@ type extendCase struct {
 
 func (s *suite) tryExtend(c extendCase, counts []int) {
 	const vocabulary = 43
-	width := c.matrix.Out
-	w, table := s.newWeights(c.matrix), s.newWeights(dense(width, vocabulary, c.matrix.Type))
+	width, tableType := c.matrix.Out, c.matrix.Type
+	if tableType == device.FP8 {
+		tableType = device.F16
+	}
+	w, table := s.newWeights(c.matrix), s.newWeights(dense(width, vocabulary, tableType))
 	n := s.newNorm(width, 0.01, extras{normBias: c.normBias})
 	// Row 1 is so small that epsilon decides its norm, and row 2 so large that its sums overflow F16.
 	inputs := s.inputs(c.matrix, distinctRows)

@@ -15,6 +15,10 @@ type matrixCase struct {
 	// exact draws weights and inputs from small multiples of a power of two, so that every partial sum in any order is
 	// an F32. The worst-case bound of a long sum could hide a lost term; with these the bound is 0.
 	exact bool
+	// sparse leaves most quantised weights 0, so that a sum has few terms and shows how each input was rounded.
+	sparse bool
+	// rounded says that the batches have enough rows for FP8Inputs to act.
+	rounded bool
 }
 
 func dense(in, out int, t device.DType) matrixCase {
@@ -40,8 +44,16 @@ func (c matrixCase) String() string {
 		c.Reordered = false
 		return "reordered " + c.String()
 	}
+	if c.FP8Inputs {
+		c.FP8Inputs = false
+		return fmt.Sprintf("%v with FP8 inputs (rounded %t, exact %t, sparse %t)",
+			c.String(), c.rounded, c.exact, c.sparse)
+	}
 	if c.Int4() {
 		return fmt.Sprintf("int4/%d %v %d→%d", c.Group, c.Type, c.In, c.Out)
+	}
+	if c.Quantised() {
+		return fmt.Sprintf("%v/%d %d→%d", c.Type, c.Group, c.In, c.Out)
 	}
 	return fmt.Sprintf("%v %d→%d", c.Type, c.In, c.Out)
 }
@@ -51,6 +63,8 @@ type weights struct {
 	matrixCase
 	matrix device.Matrix
 	values [][]float64 // [Out][In]
+	scales [][]float64 // [Out][In/Group], if quantised
+	order  []int32
 }
 
 // newWeights joins parts of the given widths and a last one that takes the remaining outputs.
@@ -81,13 +95,17 @@ func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMat
 		part.Out = width
 		if c.Int4() {
 			draw = s.randomInt4
+		} else if c.Quantised() {
+			draw = s.randomFP8
 		}
 		host, values := draw(part)
+		w.scales = append(w.scales, scalesByOutput(host)...)
 		host.Weights, host.Zeros, host.Scales = unaligned(host.Weights), unaligned(host.Zeros), unaligned(host.Scales)
 		host.Order = order
 		parts[i] = host
 		w.values = slices.AppendSeq(w.values, slices.Chunk(values, c.In))
 	}
+	w.order = slices.Clone(order)
 	for _, output := range w.values {
 		stored := slices.Clone(output[:len(order)])
 		for i, activation := range order {
@@ -109,6 +127,21 @@ func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMat
 		clear(part.Order)
 	}
 	return w
+}
+
+func scalesByOutput(m device.HostMatrix) (scales [][]float64) {
+	if !m.Quantised() {
+		return nil
+	}
+	t := m.Type
+	if !m.Int4() {
+		t = device.F32
+	}
+	scales = make([][]float64, m.Out)
+	for i := range m.In / m.Group * m.Out {
+		scales[i%m.Out] = append(scales[i%m.Out], decode(m.Scales, i, t))
+	}
+	return scales
 }
 
 // unaligned moves data to an odd address, as a tensor in a mapped file may have.
@@ -149,6 +182,11 @@ func (s *suite) randomInt4(c matrixCase) (device.HostMatrix, []float64) {
 		Zeros:       s.randomBytes(groups * c.Out / 2),
 		Scales:      encode(scales, c.Type),
 	}
+	for i := 0; c.sparse && i < len(host.Weights); i++ {
+		if rowBytes := c.Out / 2; !s.keepsWeight() {
+			host.Weights[i] = host.Zeros[i/rowBytes/c.Group*rowBytes+i%rowBytes]
+		}
+	}
 	values := make([]float64, c.Out*c.In)
 	parallel(c.Out, func(out int) {
 		place := slices.Index([]int{0, 2, 4, 6, 1, 3, 5, 7}, out%8)
@@ -175,6 +213,10 @@ func (s *suite) randomBytes(n int) []byte {
 func (s *suite) inputs(c matrixCase, rows int) [][]float64 {
 	inputs := make([][]float64, rows)
 	for r := range inputs {
+		if c.rounded {
+			inputs[r] = s.inputsToRound(c, r%distinctRows)
+			continue
+		}
 		inputs[r] = s.normals(c.In, 1, s.activation)
 		if c.exact {
 			// At most 12 quarters times 60 steps: sums of up to 23,000 terms stay below 2²⁴ units.
@@ -193,6 +235,8 @@ func (s *suite) weightError(c matrixCase) (relative, absolute float64) {
 		return 0, 0
 	case s.activation == device.F32:
 		return singleUnit, 0
+	case c.Type == device.FP8:
+		return 2*halfUnit + halfUnit*halfUnit, halfFloor
 	case c.Int4() && c.Type == device.F32:
 		// Once for the scale and once for the product. The scales in use are normal F16 numbers.
 		return 2*halfUnit + halfUnit*halfUnit, 0
@@ -206,6 +250,9 @@ func (s *suite) weightError(c matrixCase) (relative, absolute float64) {
 
 // product returns inputs × w as [row][Out].
 func (s *suite) product(inputs [][]float64, w weights) [][]bounded {
+	if w.rounded {
+		return s.roundedProduct(inputs, w)
+	}
 	relative, absolute := s.weightError(w.matrixCase)
 	if !w.exact {
 		// In any order, a term passes through one product and fewer than In additions.

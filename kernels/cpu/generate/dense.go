@@ -24,7 +24,10 @@ func stripColumns() (columns []int) {
 
 func dense(f format) {
 	function("dense"+f.name, "func(sums, x []float32, weights []byte, rows, stride, depth int)")
-	inputBytes := stripWidth * f.size
+	inputBytes, columns := stripWidth*f.size, stripColumns()
+	if f.name == fp8.name {
+		columns = consecutive(stripWidth)
+	}
 	byRows(tileRows, func(rows int) {
 		sums, widen := fixedStride(pointer("sums"), stripWidth), f.prepare()
 		x, weights, stride, depth := pointer("x"), pointer("weights"), inBytes("stride"), integer("depth")
@@ -45,12 +48,12 @@ func dense(f format) {
 			t.store(sums)
 		}
 		if fits(rows, stripWidth) {
-			pass(stripColumns(), depth)
+			pass(columns, depth)
 			return
 		}
 		countDown(depth, passDepth, func() {
-			pass(stripColumns()[:2], atMost(depth, passDepth))
-			pass(stripColumns()[2:], atMost(depth, passDepth))
+			pass(columns[:2], atMost(depth, passDepth))
+			pass(columns[2:], atMost(depth, passDepth))
 			advance(x, passDepth*floatBytes)
 			advance(weights, passDepth*inputBytes)
 		})

@@ -38,7 +38,7 @@ func main() {
 		target = avx512
 	}
 	asm.ConstraintExpr("!purego")
-	for _, f := range []format{f32, f16, bf16} {
+	for _, f := range []format{f32, f16, bf16, fp8} {
 		dense(f)
 	}
 	int4()
