@@ -38,6 +38,9 @@ func readCheckpoints(ctx context.Context, o Options, toLoad bool) (c checkpoints
 	if c.target.dir, err = c.target.resolve(ctx, o, true); err == nil {
 		c.config, err = readConfig(c.target.dir, o)
 	}
+	if err == nil {
+		c.config, err = o.quantised(c.config)
+	}
 	if err != nil {
 		return c, c.target.blame(err)
 	}

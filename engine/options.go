@@ -74,6 +74,12 @@ type Options struct {
 	// SkipTokenizerInit loads no tokenizer: requests take and give token ids only.
 	SkipTokenizerInit bool
 
+	// Quantization is empty, or "fp8" to round a 16-bit Model's layers to FP8 while loading them.
+	Quantization string
+	// ActivationDType is "auto" (the default), or "fp8" for FP8 arithmetic in the layers of a quantised Model and draft
+	// model. That is faster for many tokens, and changes the output a little. Under "auto" only weights that are meant
+	// for it get it, and only where it is faster.
+	ActivationDType string
 	// KVCacheDType is "auto" (the default) for 16 bits, "fp8" or "fp8_e4m3", or "fp8_values" for 16-bit keys with FP8
 	// values.
 	KVCacheDType string
@@ -256,7 +262,7 @@ func (o Options) check() error {
 	case o.BlockSize%device.TileTokens != 0:
 		return fmt.Errorf("--block-size is %d: it must be a multiple of %d", o.BlockSize, device.TileTokens)
 	}
-	return cmp.Or(o.checkRanks(), o.Speculation.check(o.dummy()))
+	return cmp.Or(o.checkPrecision(), o.checkRanks(), o.Speculation.check(o.dummy()))
 }
 
 func (s Speculation) check(dummyWeights bool) error {

@@ -122,7 +122,7 @@ func (f *followers) load(dir string, o Options) model.Followers {
 		return nil
 	}
 	f.group.Load(ranks.Load{
-		Dir: dir, Overrides: o.overrides(), Dummy: o.dummy(), Seed: uint64(valueOr(o.Seed, 0)), WideKeys: o.wideKeys(),
+		Dir: dir, Overrides: o.overrides(), Dummy: o.dummy(), Seed: uint64(valueOr(o.Seed, 0)),
 		MaxRows: o.MaxNumBatchedTokens, Slots: tokens.SlotsFor(o.MaxNumBatchedTokens),
 		Blocks: f.plan.Limits.Blocks, LogitRows: f.plan.Limits.LogitRows,
 	}, f.plan.Target)

@@ -60,6 +60,9 @@ func planOn(ctx context.Context, o Options, planOptions PlanOptions, on backend)
 		return Plan{}, err
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
+	if c.config, err = o.arithmetic(c.config, dev.Info()); err != nil {
+		return Plan{}, err
+	}
 	p, err := memory.New(dev, o.memoryJob(c))
 	if err != nil {
 		return Plan{}, err
@@ -79,7 +82,7 @@ func (o Options) memoryJob(c checkpoints) memory.Job {
 	s := o.Speculation
 	return memory.Job{
 		Target: c.config, Ranks: o.rankCount(), RanksShareGPU: o.RanksShareGPU,
-		Drafter: c.design, Int4Drafter: s.Quantization == "int4", DraftTokens: s.Tokens,
+		Drafter: c.design, Int4Drafter: s.Quantization == "int4", FP8Drafter: o.fp8Inputs(), DraftTokens: s.Tokens,
 		Governed: s.adaptive() && !s.RoomForFixed, Cache: o.cacheType(), PrefixCaching: !o.NoPrefixCaching,
 		MaxModelLen: o.MaxModelLen, MaxNumSeqs: o.MaxNumSeqs, MaxNumBatchedTokens: o.MaxNumBatchedTokens,
 		MaxLogprobs: o.MaxLogprobs, BlockSize: o.BlockSize, NumBlocks: o.NumBlocks,

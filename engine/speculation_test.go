@@ -170,7 +170,27 @@ func TestEveryPassRunsAndTheHostWaitsOnceAStep(t *testing.T) {
 }
 
 func TestOutputDoesNotDependOnSettings(t *testing.T) {
-	base := tiny(t)
+	cases := 40
+	if !exact || testing.Short() {
+		cases = 8
+	}
+	trySettings(t, tiny(t), cases)
+}
+
+// A GPU rounds only the rows of large batches, so there the output does depend on them.
+func TestOutputDoesNotDependOnSettingsInFP8Arithmetic(t *testing.T) {
+	if !exact || testing.Short() {
+		t.Skip("needs the CPU's arithmetic, and starts no goroutine that the other settings do not")
+	}
+	for _, name := range []string{"llama-compressed-scales", "llama-modelopt"} {
+		t.Run(name, func(t *testing.T) {
+			trySettings(t, Options{Model: modeltest.Write(t, name, modeltest.Options{}), ActivationDType: "fp8"}, 12)
+		})
+	}
+}
+
+func trySettings(t *testing.T, base Options, cases int) {
+	t.Helper()
 	base.Speculation.LookupMin = 1
 	requests := mixed(8, 30)
 	requests[6], requests[7] = held(greedy(requests[1].Prompt, 30), chant), held(requests[7], record)
@@ -192,10 +212,6 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 		o.NumBlocks = device.BlocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
 		return o
 	})
-	cases := 40
-	if !exact || testing.Short() {
-		cases = 8
-	}
 	var preemptions, accepted, hits uint64
 	for seed := range cases {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -23,6 +23,9 @@ func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.config, err = o.arithmetic(c.config, dev.Info()); err != nil {
+		return nil, err
+	}
 	plan, err := memory.New(dev, o.memoryJob(c))
 	if err != nil {
 		return nil, err
@@ -50,6 +53,7 @@ func (e *Engine) start(ctx context.Context, dev device.Device) (*loop, error) {
 	if err := cmp.Or(plan.Audit(), e.followers.ready()); err != nil {
 		return nil, err
 	}
+	o.suggestFP8(plan.Target, dev.Info())
 	e.logReady(plan, time.Since(began))
 	return l, nil
 }
@@ -123,6 +127,9 @@ func (o Options) describe(dev device.Device, c checkpoints, plan *memory.Plan) I
 		SpeculativeModel: o.Speculation.Model, SpeculativeTokens: o.Speculation.Tokens,
 		PrefixCaching: !o.NoPrefixCaching, DummyWeights: o.dummy(),
 	}
+	if info.ActivationDType = dev.Info().Activation.String(); plan.Target.FP8Inputs {
+		info.ActivationDType = device.FP8.String()
+	}
 	if o.wideKeys() {
 		info.KVCacheDType = o.KVCacheDType
 	}
@@ -156,7 +163,7 @@ func (e *Engine) logReady(plan *memory.Plan, took time.Duration) {
 			*info.SyntheticAcceptance)
 	}
 	event := log.Info().Int("max_model_len", info.MaxModelLen).Str("kv_cache_dtype", info.KVCacheDType).
-		Stringer("cache", memory.Size(plan.CacheBytes())).
+		Str("activation_dtype", info.ActivationDType).Stringer("cache", memory.Size(plan.CacheBytes())).
 		Int("cache_tokens", plan.Blocks*plan.Block.Tokens).Stringer("working_memory", memory.Size(plan.Working))
 	if info.SpeculativeModel != "" {
 		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens).

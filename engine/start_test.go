@@ -45,6 +45,10 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		"--ngram-prompt-lookup-max":   func(o *Options) { o.Speculation.LookupMax = 65 },
 		"--synthetic-acceptance is":   func(o *Options) { o.Speculation.SyntheticAcceptance = new(1.5) },
 		"needs --load-format dummy":   func(o *Options) { o.Speculation.SyntheticAcceptance = new(0.5) },
+
+		`--quantization "int8"`:        func(o *Options) { o.Quantization = "int8" },
+		`--activation-dtype "int8"`:    func(o *Options) { o.ActivationDType = "int8" },
+		"--activation-dtype fp8 needs": func(o *Options) { o.ActivationDType = "fp8" },
 	} {
 		o := base
 		spoil(&o)

@@ -13,6 +13,8 @@ type Info struct {
 	// HasTokenizer is false under [Options.SkipTokenizerInit].
 	HasTokenizer bool
 
+	// ActivationDType is "fp8_e4m3" if the layers round their inputs to that, and else "f16" or "f32".
+	ActivationDType string
 	// KVCacheDType is "f16", "fp8_e4m3" or "fp8_values". The cache has NumBlocks blocks of BlockSize tokens.
 	KVCacheDType         string
 	NumBlocks, BlockSize int

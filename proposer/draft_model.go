@@ -28,13 +28,13 @@ func readDraftModel(dir string, target Target) (Design, error) {
 	return draftModelDesign{config}, nil
 }
 
-func (d draftModelDesign) under(s Settings) model.Config {
+func (d draftModelDesign) under(dev device.Device, s Settings) model.Config {
 	d.config.Quantize, d.config.WideKeys = s.quantize(), s.WideKeys
-	return d.config
+	return d.config.On(dev.Info(), s.FP8Inputs)
 }
 
 func (d draftModelDesign) Needs(dev device.Device, s Settings) Needs {
-	c := d.under(s)
+	c := d.under(dev, s)
 	return Needs{
 		Footprint: c.Footprint(dev, s.Rows), TokenBytes: c.CacheShape(s.Cache).TokenBytes(),
 		Context: c.Context, Vocabulary: c.Vocabulary,
@@ -44,7 +44,7 @@ func (d draftModelDesign) Needs(dev device.Device, s Settings) Needs {
 func (d draftModelDesign) Load(
 	ctx context.Context, dev device.Device, s Settings, weights model.Source, progress model.Progress,
 ) (Drafter, error) {
-	c := d.under(s)
+	c := d.under(dev, s)
 	m, err := model.Load(ctx, dev, c, weights, model.Options{MaxRows: s.Rows, Progress: progress})
 	return &draftModel{device: dev, model: m, shape: c.CacheShape(s.Cache)}, err
 }

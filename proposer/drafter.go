@@ -55,6 +55,8 @@ type Settings struct {
 	WideKeys bool
 	// Int4 asks for 16-bit matrices to be quantised while they are loaded.
 	Int4 bool
+	// FP8Inputs asks for FP8 arithmetic where matrices are quantised: see [model.Config.On].
+	FP8Inputs bool
 }
 
 func (s Settings) quantize() model.Quantize { return model.Quantize{Layers: s.Int4, Head: s.Int4} }

@@ -33,11 +33,11 @@ ROPES = [
 def digest(folder: Path) -> str:
     """SHA-256 over every tensor's name, type, shape and bytes, in the order of the names."""
     types = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
-    types |= {torch.int16: "I16", torch.int32: "I32", torch.int64: "I64"}
+    types |= {torch.int16: "I16", torch.int32: "I32", torch.int64: "I64", torch.float8_e4m3fn: "F8_E4M3"}
     total = hashlib.sha256()
     for name, tensor in sorted(read_tensors(folder).items()):
         total.update(f"{name} {types[tensor.dtype]} [{' '.join(map(str, tensor.shape))}]\n".encode())
-        total.update(tensor.view(torch.uint8).numpy().tobytes())
+        total.update(tensor.reshape(-1).view(torch.uint8).numpy().tobytes())
     return total.hexdigest()
 
 

@@ -54,13 +54,14 @@ class Reference:
         self.model = empty_model(folder, attn_implementation=attention).eval()
 
         tensors = read_tensors(folder, DEVICE)
+        for name in [name for name in tensors if name.endswith((".k_scale", ".v_scale"))]:
+            module, _, scale = name.rpartition(".")
+            attention = module.removesuffix(f".{scale[0]}_proj")  # ModelOpt keeps them in the projections
+            setattr(self.model.get_submodule(attention), scale, float(tensors.pop(name)))
         for module, weight in (unpacked or {}).items():
             for name in [name for name in tensors if name.rpartition(".")[0] == module and name != f"{module}.bias"]:
                 del tensors[name]
             tensors[f"{module}.weight"] = weight.to(DEVICE)
-        for name in [name for name in tensors if name.endswith((".k_scale", ".v_scale"))]:
-            module, _, scale = name.rpartition(".")
-            setattr(self.model.get_submodule(module), scale, float(tensors.pop(name)))
         for module in [name.removesuffix(".qweight") for name in tensors if name.endswith(".qweight")]:
             packed = [tensors.pop(f"{module}.{part}") for part in ("qweight", "qzeros", "scales")]
             tensors[f"{module}.weight"] = awq_packing.unpack(*packed)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import awq_packing
+import fp8_packing
 import int4_packing
 import numpy
 import torch
@@ -72,8 +73,40 @@ def _grid(settings: dict[str, Any]) -> tuple[int, bool, bool]:
     return settings["group_size"], settings.get("sym", False), settings.get("desc_act", False)
 
 
+def _replace_weight(linear: Any, tensors: dict[str, torch.Tensor]) -> None:
+    del linear.weight
+    for part, tensor in tensors.items():
+        linear.register_buffer(part, tensor.contiguous())
+
+
+def _quantise_to_fp8(linear: Any, name: str, settings: dict[str, Any]) -> torch.Tensor:
+    """As _quantise. Each block has FP8's largest value, so the quantiser finds the scale that it was drawn with."""
+    outputs, inputs = linear.weight.shape
+    height, width = fp8_packing.block(settings, outputs, inputs)
+    codes = draw(f"{name}.weight", 8, outputs, inputs).int()
+    levels = ((codes & 128) + 1 + (codes & 127) % 126).to(torch.uint8).view(torch.float8_e4m3fn).float()
+    levels[::height, ::width] = fp8_packing.LARGEST
+    noise, method = draw(f"{name}.scales", 6, outputs // height, inputs // width), settings["quant_method"]
+    if method == "compressed-tensors":
+        scales = (64 + noise) * math.ldexp(1, _exponent(name, inputs) - 14)
+    elif settings.get("quant_algo") == "FP8":  # it would give the modules that share an input their largest scale
+        scales = torch.full_like(noise, math.ldexp(1, _exponent("", inputs) - 7))
+    else:  # the others' arithmetic keeps only powers of two exactly
+        scales = 2 ** (noise % 3 + _exponent(name, inputs) - 9)
+    weight = levels * scales.repeat_interleave(height, 0).repeat_interleave(width, 1)
+    if method == "modelopt":  # it takes the whole model at once
+        linear.weight.data.copy_(weight)
+    elif method == "fp8":
+        _replace_weight(linear, fp8_packing.fine_grained(settings, weight))
+    else:
+        _replace_weight(linear, fp8_packing.compressed(settings, weight, linear.weight.dtype))
+    return weight
+
+
 def _quantise(linear: Any, name: str, settings: dict[str, Any]) -> torch.Tensor:
     """Replaces a module's weights by the quantiser's tensors, and returns the weights that it was given."""
+    if fp8_packing.describes(settings):
+        return _quantise_to_fp8(linear, name, settings)
     outputs, inputs = linear.weight.shape
     size, symmetric, reordered = _grid(settings)
     size = inputs if size == -1 else size
@@ -86,15 +119,13 @@ def _quantise(linear: Any, name: str, settings: dict[str, Any]) -> torch.Tensor:
     scales = (64 + draw(f"{name}.scales", 6, *zeros.shape)) * math.ldexp(1, _exponent(name, inputs) - 10)
     weight = ((levels - zeros[groups]) * scales[groups]).T
     packed = PACKERS[settings["quant_method"]](settings, weight, zeros, scales.to(linear.weight.dtype), groups)
-    del linear.weight
-    for part, tensor in packed.items():
-        linear.register_buffer(part, tensor.contiguous())
+    _replace_weight(linear, packed)
     return weight
 
 
 def _is_packed(name: str, settings: dict[str, Any]) -> bool:
     if name == "lm_head":
-        return bool(settings.get("lm_head"))
+        return bool(settings.get("lm_head")) or settings.get("ignore") == []
     dense = [*(settings.get("modules_to_not_convert") or []), *settings.get("ignore", [])]
     return _layer(name) is not None and not any(part in name for part in dense)
 
@@ -108,12 +139,18 @@ def write(config_path: Path, folder: Path) -> dict[str, torch.Tensor]:
         parameter.data.copy_(_values(name, parameter, head_size))
 
     settings = json.loads(config_path.read_text()).get("quantization_config") or {}
-    unpacked = {}
+    unpacked, cache_scales = {}, {}
     for name, module in model.named_modules():
         if settings and isinstance(module, torch.nn.Linear) and _is_packed(name, settings):
             unpacked[name] = _quantise(module, name, settings)
         if settings.get("kv_cache_scheme") and name.endswith("self_attn"):
             for scale in ("k_scale", "v_scale"):  # small enough that a few values saturate
-                module.register_buffer(scale, ((64 + draw(f"{name}.{scale}", 6, 1)) / 2**14).to(config.dtype))
+                cache_scales[f"{name}.{scale}"] = float(64 + draw(f"{name}.{scale}", 6, 1)) / 2**14
+    if settings.get("quant_method") == "modelopt":
+        fp8_packing.export_modelopt(settings, model, cache_scales, folder)
+        return unpacked
+    for name, value in cache_scales.items():
+        attention, _, scale = name.rpartition(".")
+        model.get_submodule(attention).register_buffer(scale, torch.tensor([value], dtype=config.dtype))
     model.save_pretrained(folder, max_shard_size="500KB")
     return unpacked

@@ -15,6 +15,7 @@ import (
 type kernelFlags struct {
 	only, rows, decodes, prefills, queryRows []string
 	device, cacheType, jsonPath              string
+	activationType                           string
 	portable, baseline                       bool
 	terabytes, teraflops                     float64
 }
@@ -28,8 +29,8 @@ func newBenchKernelsCommand() *cobra.Command {
 
 Times are medians over replayed graphs, on random data that no cache holds. A product includes what is fused to it
 (rotation, activation or norm), and runs on the padded rows that serving would use. "linear" is the four products of
-every layer. The limit is the larger of bytes over the peak bandwidth and operations over the peak rate. "16-bit" is
-the same operation with 16-bit weights, which on CUDA is cuBLAS.`,
+every layer. The limit is the larger of bytes over the peak bandwidth and operations over the peak rate, which is
+twice the 16-bit one for FP8 arithmetic. "16-bit" is the same operation with 16-bit weights, which on CUDA is cuBLAS.`,
 		Example: `  hunch bench kernels testdata/shapes/llama-3.3-70b-awq --json kernels.json
   hunch bench kernels testdata/shapes/llama-3.2-3b-awq --only linear --rows 1-8,16 --baseline=false`,
 		Args: cobra.ExactArgs(1),
@@ -44,7 +45,8 @@ the same operation with 16-bit weights, which on CUDA is cuBLAS.`,
 	set.StringSliceVar(&f.queryRows, "query-rows", []string{"1", "6"}, "new tokens of each sequence of a decode")
 	set.StringSliceVar(&f.prefills, "prefill", []string{"8x1024", "1x8192"}, "prefills, as SEQUENCESxTOKENS")
 	set.StringVar(&f.cacheType, "kv-cache-dtype", "fp8_e4m3", "auto (16 bits), or fp8 or fp8_e4m3")
-	set.BoolVar(&f.baseline, "baseline", true, "also time int4 products with 16-bit weights")
+	set.StringVar(&f.activationType, "activation-dtype", "auto", "auto, or fp8 for FP8 arithmetic in the products")
+	set.BoolVar(&f.baseline, "baseline", true, "also time quantised products with 16-bit weights")
 	set.StringVar(&f.device, "device", "auto", "cuda, cpu, or auto: cuda in a CUDA build")
 	set.BoolVar(&f.portable, "portable-kernels", false, "run the sm_80 kernels, also on a later GPU")
 	set.Float64Var(&f.terabytes, "peak-bandwidth", 0, "the device's TB/s (default: known for the H100 SXM)")
@@ -65,10 +67,10 @@ func (f *kernelFlags) run(cmd *cobra.Command, name string) error {
 
 func (f *kernelFlags) options() (kernels.Options, error) {
 	o := kernels.Options{
-		Operations: f.only, Baseline: f.baseline,
+		Operations: f.only, Baseline: f.baseline, FP8Inputs: f.activationType == "fp8",
 		Peak: kernels.Peak{BytesPerSecond: f.terabytes * 1e12, FLOPsPerSecond: f.teraflops * 1e12},
 	}
-	var errs [6]error
+	var errs [7]error
 	o.Rows, errs[0] = parseCounts("--rows", f.rows)
 	o.QueryRows, errs[1] = parseCounts("--query-rows", f.queryRows)
 	o.Decodes, errs[2] = parseLoads("--decode", f.decodes)
@@ -83,6 +85,9 @@ func (f *kernelFlags) options() (kernels.Options, error) {
 	}
 	if !(f.terabytes >= 0 && f.teraflops >= 0) {
 		errs[5] = errors.New("--peak-bandwidth and --peak-tflops must be positive")
+	}
+	if f.activationType != "auto" && !o.FP8Inputs {
+		errs[6] = fmt.Errorf("--activation-dtype %q is unknown: use auto or fp8", f.activationType)
 	}
 	if err := errors.Join(errs[:]...); err != nil {
 		return o, err

@@ -40,6 +40,20 @@ func TestBenchKernelsPrintsAndSaves(t *testing.T) {
 	}
 }
 
+func TestBenchKernelsTimesFP8Arithmetic(t *testing.T) {
+	for _, name := range []string{"llama-awq32", "llama-modelopt"} {
+		path := filepath.Join(t.TempDir(), "kernels.json")
+		_, err := benchKernels(t, modeltest.Write(t, name, modeltest.Options{}), "--activation-dtype", "fp8",
+			"--only", "qkv", "--rows", "8", "--baseline=false", "--json", path)
+		text, _ := os.ReadFile(path)
+		for _, want := range []string{`"activation_dtype": "fp8_e4m3"`, `"fp8": true`} {
+			if err != nil || !strings.Contains(string(text), want) {
+				t.Errorf("%s: error %v, and %s lacks %s", name, err, text, want)
+			}
+		}
+	}
+}
+
 func TestBenchKernelsRefusesBadFlags(t *testing.T) {
 	dir := modeltest.Write(t, "llama", modeltest.Options{})
 	for args, want := range map[string]string{
@@ -54,6 +68,8 @@ func TestBenchKernelsRefusesBadFlags(t *testing.T) {
 		"--prefill 99999x99999":               "--prefill has",
 		"--only norm":                         `no operation "norm"`,
 		"--kv-cache-dtype int8":               "--kv-cache-dtype",
+		"--activation-dtype int8":             "--activation-dtype",
+		"--activation-dtype fp8":              "needs 4-bit or FP8 weights",
 		"--portable-kernels":                  "is for a GPU",
 		"--device tpu":                        `--device "tpu"`,
 		"--peak-bandwidth 3":                  "peak-tflops",

@@ -19,7 +19,9 @@ func TestEval(t *testing.T) {
 		"(+0.00%)", "KL divergence    0.00000", "100.00%")
 
 	shallower := modeltest.WriteDraft(t, "llama", modeltest.Options{})
-	for _, against := range []string{"--kv-cache-dtype=fp8", "--model " + shallower} {
+	for _, against := range []string{
+		"--kv-cache-dtype=fp8", "--model " + shallower, "--quantization fp8 --activation-dtype fp8",
+	} {
 		var got struct {
 			Tokens  int
 			Against struct {
@@ -33,12 +35,13 @@ func TestEval(t *testing.T) {
 	}
 
 	for want, flags := range map[string][]string{
-		"--text is missing":       {"--text", ""},
-		"no such file":            {"--text", text + ".gone"},
-		"the text is not UTF-8":   {"--text", writeFile(t, "caf\xe9 noir")},
-		"--max-tokens is -1":      {"--max-tokens", "-1"},
-		"is not a list of flags":  {"--against", "fp8"},
-		"--against: unknown flag": {"--against", "--port 1"},
+		"--text is missing":          {"--text", ""},
+		"no such file":               {"--text", text + ".gone"},
+		"the text is not UTF-8":      {"--text", writeFile(t, "caf\xe9 noir")},
+		"--max-tokens is -1":         {"--max-tokens", "-1"},
+		"is not a list of flags":     {"--against", "fp8"},
+		"needs 4-bit or FP8 weights": {"--against", "--activation-dtype fp8"},
+		"--against: unknown flag":    {"--against", "--port 1"},
 	} {
 		expectOutput(t, eval(flags...), "error", want)
 	}

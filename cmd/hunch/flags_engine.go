@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/mitchellh/go-homedir"
 	"github.com/spf13/pflag"
@@ -18,7 +19,9 @@ import (
 
 // These are vLLM's names for the formats that load, and for its ways to read the same weights.
 var (
-	int4Methods  = []string{"awq", "awq_marlin", "auto_awq", "gptq", "gptq_marlin", "auto_gptq", "compressed-tensors"}
+	storedMethods = []string{
+		"awq", "awq_marlin", "auto_awq", "gptq", "gptq_marlin", "auto_gptq", "compressed-tensors", "modelopt",
+	}
 	otherLoaders = []string{"hf", "pt", "npcache", "mistral", "fastsafetensors", "instanttensor", "runai_streamer"}
 )
 
@@ -82,6 +85,10 @@ func (f *engineFlags) add(groups *flagGroups) {
 	addParallelFlags(set, o)
 	set.Float64Var(&o.GPUMemoryUtilization, "gpu-memory-utilization", engine.DefaultGPUMemoryUtilization,
 		"share of the GPU's memory to use")
+	set.StringVar(&o.Quantization, "quantization", "",
+		"fp8 rounds a 16-bit model's weights while loading (default: the checkpoint's format)")
+	set.StringVar(&o.ActivationDType, "activation-dtype", "auto",
+		"auto, or fp8: faster prompts and full batches for 4-bit and FP8 weights, at a small cost in quality")
 	set.StringVar(&o.KVCacheDType, "kv-cache-dtype", "auto",
 		"auto (16 bits), fp8 or fp8_e4m3, or fp8_values (16-bit keys)")
 	set.Var((*byteTotal)(&o.CacheBytes), "kv-cache-memory-bytes",
@@ -133,7 +140,7 @@ func (f *engineFlags) options(set *pflag.FlagSet) (o engine.Options, notes []str
 	if s.Model == "suffix" && set.Changed("suffix-decoding-corpus-tokens") && s.SuffixTokens == 0 {
 		s.Model = "ngram" // To the engine 0 is the default.
 	}
-	if slices.Contains(int4Methods, s.Quantization) {
+	if slices.Contains(storedMethods, s.Quantization) {
 		s.Quantization = "" // The checkpoint says so itself.
 	}
 	notes, err = f.fillSampling(&o)
@@ -179,6 +186,10 @@ func dropTuning(o *engine.Options) (notes []string) {
 	if slices.Contains(otherLoaders, o.LoadFormat) {
 		note("load-format", o.LoadFormat, "Hunch has one loader, for Hugging Face's files")
 		o.LoadFormat = "auto"
+	}
+	if method := strings.ToLower(o.Quantization); slices.Contains(storedMethods, method) || method == "none" {
+		note("quantization", o.Quantization, "the format is read from the checkpoint")
+		o.Quantization = ""
 	}
 	if o.KVCacheDType == "float16" || o.KVCacheDType == "bfloat16" {
 		note("kv-cache-dtype", o.KVCacheDType, "a cache of 16 bits is always float16")

@@ -50,6 +50,7 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 		{"revision", "1.10"}, {"download-dir", "d"}, {"tokenizer", "t"}, {"chat-template", "c"},
 		{"generation-config", "vllm"}, {"device", "cpu"}, {"seed", "0"}, {"load-format", "dummy"},
 		{"kv-cache-dtype", "fp8_e4m3"}, {"max-model-len", "32K"}, {"max-num-seqs", "200"},
+		{"quantization", "fp8"}, {"activation-dtype", "fp8"},
 		{"max-num-batched-tokens", "1.5k"}, {"gpu-memory-utilization", "0.8"}, {"block-size", "32"},
 		{"num-gpu-blocks-override", "77"}, {"speculative-model", "draft"}, {"num-speculative-tokens", "3"},
 		{"speculative-policy", "fixed"}, {"speculative-max-model-len", "1000"}, {"ngram-prompt-lookup-min", "1"},
@@ -69,6 +70,7 @@ func TestEveryFlagArrivesInEverySpelling(t *testing.T) {
 			Model: "m", Revision: "1.10", DownloadDir: "d", Tokenizer: "t", ChatTemplate: "c",
 			IgnoreGenerationConfig: true, TokenizerRevision: "2", CacheBytes: 8 << 30,
 			Device: "cpu", Seed: new(int64(0)), LoadFormat: "dummy", SkipTokenizerInit: true,
+			Quantization: "fp8", ActivationDType: "fp8",
 			KVCacheDType: "fp8_e4m3", MaxModelLen: 32768, MaxNumSeqs: 200, MaxNumBatchedTokens: 1500,
 			GPUMemoryUtilization: 0.8, BlockSize: 32, NumBlocks: 77, MaxLogprobs: 7, StepTimeout: 90 * time.Second,
 			Speculation: engine.Speculation{
@@ -234,7 +236,6 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"--enable-lora":      "no LoRA",
 		"--lora-modules a=b": "no LoRA",
 		"-pp 4":              "--pipeline-parallel-size=4 is not supported",
-		"-q fp8":             "--quantization=fp8 is not supported",
 		"--dtype float32":    "--dtype=float32 is not supported",
 
 		`-sc {"method":"eagle","model":"d"}`:               "the method eagle is not supported",

@@ -13,8 +13,8 @@ func TestFlagsWithoutEffectSaySo(t *testing.T) {
 	for _, c := range [][2]string{
 		{"--enforce-eager", "--enforce-eager"},
 		{"--dtype=half", "--dtype"},
-		{"-q awq_marlin", "--quantization"},
-		{"--quantization None", "--quantization"},
+		{"-q awq_marlin", "--quantization awq_marlin"},
+		{"--quantization None", "--quantization None"},
 		{"-pp 1", "--pipeline-parallel-size"},
 		{"--cpu-offload-gb 2.5", "--cpu-offload-gb"},
 		{"--node-rank 0.0", "--node-rank"},
@@ -50,7 +50,7 @@ func TestFlagsWithoutEffectSaySo(t *testing.T) {
 
 func TestWhatWouldChangeAnswersOrAccessIsRefusedByName(t *testing.T) {
 	for line, want := range map[string]string{
-		"--quantization fp8":                       "no FP8",
+		"--quantization-config {}":                 "--quantization-config is not supported",
 		"--runner pooling":                         "--runner=pooling is not supported",
 		"--logits-processors a:A b:B":              "--logits-processors is not supported",
 		"--logprobs-mode raw_logits":               "--logprobs-mode=raw_logits is not supported",

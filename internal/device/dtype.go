@@ -1,6 +1,9 @@
 package device
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // DType is an element type. Everything is little-endian.
 type DType uint8
@@ -12,6 +15,9 @@ const (
 	BF16       // the upper half of an F32
 	FP8        // e4m3 without infinities; the largest value is 448
 )
+
+// LargestFP8 is where FP8 saturates.
+const LargestFP8 = 448
 
 // Size is the number of bytes in one element.
 func (t DType) Size() int {
@@ -38,6 +44,24 @@ func (t DType) String() string {
 		return "fp8_e4m3"
 	}
 	return "unknown"
+}
+
+// ToFP8 rounds to nearest even and saturates.
+func ToFP8(x float32) byte {
+	bits := math.Float32bits(x)
+	sign, bits := byte(bits>>24)&0x80, bits&^(1<<31)
+	switch size := math.Float32frombits(bits); {
+	case size < 0x1p-6:
+		// Floats near 2^14 are as far apart as FP8's subnormals, so the sum does the rounding.
+		return sign | byte(math.Float32bits(size+0x1p14))
+	case size < LargestFP8:
+		const dropped, bias = 23 - 3, 127 - 7
+		bits += 1<<(dropped-1) - 1 + bits>>dropped&1
+		return sign | byte(bits>>dropped-bias<<3)
+	case size >= LargestFP8:
+		return sign | 0x7e
+	}
+	return sign | 0x7f
 }
 
 // Bytes views s as bytes, for Write and Read.

@@ -28,7 +28,7 @@ func (f gridFields) int4(packing Packing) (*Int4, error) {
 		return nil, fmt.Errorf("format is %q but checkpoint_format is %q: keep the one that the weights have",
 			f.Format, f.CheckpointFormat)
 	}
-	return &Int4{Packing: packing, Group: cmp.Or(f.Group, f.OldGroup, 128), Head: f.Head}, nil
+	return &Int4{Packing: packing, Group: cmp.Or(f.Group, f.OldGroup, 128), selection: selection{Head: f.Head}}, nil
 }
 
 // awqFile leaves out zero_point: with false the zeros are stored all the same, and are 8.
@@ -42,20 +42,20 @@ type awqFile struct {
 // "exllama" picks another kernel for the same tensors.
 var awqVersions = map[string]Packing{"gemm": AWQ, "exllama": AWQ, "gemv": AWQGEMV, "gemv_fast": AWQGEMVFast}
 
-func (f *awqFile) int4() (*Int4, error) {
+func (f *awqFile) read() (none quantisation, _ error) {
 	version := cmp.Or(f.Version, f.Format, f.CheckpointFormat, "gemm")
 	packing, known := awqVersions[strings.ToLower(version)]
-	q, err := f.gridFields.int4(packing)
+	q, err := f.int4(packing)
 	switch {
 	case err != nil:
-		return nil, err
+		return none, err
 	case !known:
-		return nil, refuseQuantisation("version %q", version)
+		return none, refuseQuantisation("version %q", version)
 	case f.Backend == "llm-awq": // it packs in another order
-		return nil, refuseQuantisation("backend %q", f.Backend)
+		return none, refuseQuantisation("backend %q", f.Backend)
 	}
 	q.dense = substrings(f.Dense)
-	return q, nil
+	return quantisation{int4: q}, nil
 }
 
 type gptqFile struct {
@@ -69,20 +69,20 @@ type gptqFile struct {
 
 var gptqFormats = map[string]Packing{"gptq": GPTQ, "gptq_v2": GPTQv2}
 
-func (f *gptqFile) int4() (*Int4, error) {
+func (f *gptqFile) read() (none quantisation, _ error) {
 	format := cmp.Or(f.CheckpointFormat, f.Format, "gptq")
 	packing, known := gptqFormats[strings.ToLower(format)]
-	q, err := f.gridFields.int4(packing)
+	q, err := f.int4(packing)
 	switch {
 	case err != nil:
-		return nil, err
+		return none, err
 	case !known:
-		return nil, refuseQuantisation("checkpoint_format %q", format)
+		return none, refuseQuantisation("checkpoint_format %q", format)
 	case f.Marlin:
-		return nil, refuseQuantisation("is_marlin_format")
+		return none, refuseQuantisation("is_marlin_format")
 	case cmp.Or(f.Word, "int32") != "int32":
-		return nil, refuseQuantisation("pack_dtype %q", f.Word)
+		return none, refuseQuantisation("pack_dtype %q", f.Word)
 	}
 	q.Reordered, q.only = f.ActivationOrder && !f.StaticGroups, substrings(slices.Concat(f.Only...))
-	return q, nil
+	return quantisation{int4: q}, nil
 }

@@ -31,41 +31,60 @@ type compressedNumbers struct {
 	Type      string `json:"type"`
 	Strategy  string `json:"strategy"`
 	Group     int    `json:"group_size"`
+	Block     []int  `json:"block_structure"`
 	Symmetric *bool  `json:"symmetric"`
 	Order     any    `json:"actorder"`
 	Dynamic   any    `json:"dynamic"`
 }
 
-// int4 returns nil for a checkpoint that has only scales for the cache.
-func (f *compressedFile) int4() (*Int4, error) {
+// read finds no quantisation for a checkpoint that has only scales for the cache.
+func (f *compressedFile) read() (q quantisation, err error) {
 	maps.DeleteFunc(f.Schemes, func(_ string, s compressedScheme) bool { return s.roundsOnlyAttention() })
 	switch {
 	case cmp.Or(f.Sparsity.Format, "dense") != "dense":
-		return nil, refuseQuantisation("sparsity_config")
+		return q, refuseQuantisation("sparsity_config")
 	case len(f.Transforms) > 0:
-		return nil, refuseQuantisation("transform_config")
-	case f.Cache != nil && (f.Cache.Bits != 8 || f.Cache.Type != "float"):
-		return nil, refuseQuantisation("a kv_cache_scheme of %d-bit %s", f.Cache.Bits, f.Cache.Type)
-	case f.Cache != nil && f.Cache.Symmetric != nil && !*f.Cache.Symmetric:
-		return nil, refuseQuantisation("a kv_cache_scheme that is not symmetric")
+		return q, refuseQuantisation("transform_config")
+	case f.Cache != nil && !f.Cache.isFP8():
+		return q, refuseQuantisation("a kv_cache_scheme of %d-bit %s", f.Cache.Bits, f.Cache.Type)
+	case f.Cache != nil && f.Cache.isAsymmetric():
+		return q, refuseQuantisation("a kv_cache_scheme that is not symmetric")
 	case len(f.Schemes) > 1:
-		return nil, refuseQuantisation("more than one entry in config_groups")
+		return q, refuseQuantisation("more than one entry in config_groups")
 	case len(f.Schemes) == 0:
-		return nil, nil
+		return q, nil
 	}
 	scheme := slices.Collect(maps.Values(f.Schemes))[0]
-	q, err := scheme.int4(cmp.Or(scheme.Format, f.Format))
+	modules, err := scheme.selection(f.Ignore)
 	if err != nil {
-		return nil, err
+		return q, err
 	}
-	if q.dense, err = compressedPatterns(f.Ignore); err != nil {
-		return nil, err
+	format := cmp.Or(scheme.Format, f.Format)
+	if scheme.Weights.isFP8() {
+		q.fp8, err = scheme.fp8(format, modules)
+	} else {
+		q.int4, err = scheme.int4(format, modules)
 	}
-	if !slices.Contains(scheme.Targets, "Linear") {
-		q.only, err = compressedPatterns(scheme.Targets)
-	}
-	q.Head = q.only == nil
 	return q, err
+}
+
+func (n compressedNumbers) isFP8() bool { return n.Bits == 8 && n.Type == "float" }
+
+func (n compressedNumbers) isAsymmetric() bool { return n.Symmetric != nil && !*n.Symmetric }
+
+func (n compressedNumbers) isDynamic() bool { return n.Dynamic != nil && n.Dynamic != false }
+
+// isReordered leaves out the orders that act only while quantising.
+func (n compressedNumbers) isReordered() bool {
+	return n.Order == true || n.Order == "group" || n.Order == "dynamic"
+}
+
+func (s compressedScheme) selection(ignore []string) (modules selection, err error) {
+	if modules.dense, err = compressedPatterns(ignore); err == nil && !slices.Contains(s.Targets, "Linear") {
+		modules.only, err = compressedPatterns(s.Targets)
+	}
+	modules.Head = modules.only == nil
+	return modules, err
 }
 
 var attentionTarget = regexp.MustCompile(`(Attention|self_attn)\$?$`)
@@ -74,13 +93,13 @@ var attentionTarget = regexp.MustCompile(`(Attention|self_attn)\$?$`)
 // values, and has nothing to say about weights.
 func (s compressedScheme) roundsOnlyAttention() bool {
 	isOther := func(target string) bool { return !attentionTarget.MatchString(target) }
-	inFP8 := s.Inputs != nil && s.Inputs.Bits == 8 && s.Inputs.Type == "float"
+	inFP8 := s.Inputs != nil && s.Inputs.isFP8()
 	return inFP8 && s.Weights.Bits == 0 && s.Outputs == nil && !slices.ContainsFunc(s.Targets, isOther)
 }
 
-func (s compressedScheme) int4(format string) (*Int4, error) {
+func (s compressedScheme) int4(format string, modules selection) (*Int4, error) {
 	w := s.Weights
-	q := &Int4{Packing: CompressedSymmetric, Group: w.Group}
+	q := &Int4{Packing: CompressedSymmetric, Group: w.Group, Reordered: w.isReordered(), selection: modules}
 	switch {
 	case format != "pack-quantized":
 		return nil, refuseQuantisation("format %q", format)
@@ -88,19 +107,42 @@ func (s compressedScheme) int4(format string) (*Int4, error) {
 		return nil, refuseQuantisation("num_bits %d of type %q", w.Bits, w.Type)
 	case s.Inputs != nil || s.Outputs != nil:
 		return nil, refuseQuantisation("quantising activations")
-	case w.Dynamic != nil && w.Dynamic != false:
+	case w.isDynamic():
 		return nil, refuseQuantisation("weights that are dynamic")
 	case w.Strategy == "channel":
 		q.Group = -1
 	case cmp.Or(w.Strategy, "group") != "group" || w.Group == 0:
 		return nil, refuseQuantisation("strategy %q with group_size %d", w.Strategy, w.Group)
 	}
-	if w.Symmetric != nil && !*w.Symmetric {
+	if w.isAsymmetric() {
 		q.Packing = Compressed
 	}
-	// The other orders act only while quantising.
-	q.Reordered = w.Order == true || w.Order == "group" || w.Order == "dynamic"
 	return q, nil
+}
+
+func (s compressedScheme) fp8(format string, modules selection) (*FP8, error) {
+	w := s.Weights
+	q := &FP8{Activations: s.Inputs != nil, selection: modules}
+	switch {
+	case format != "float-quantized" && format != "naive-quantized": // the second has no activations
+		return nil, refuseQuantisation("format %q with FP8 weights", format)
+	case s.Inputs != nil && (!s.Inputs.isFP8() || s.Inputs.isAsymmetric()):
+		return nil, refuseQuantisation("input_activations other than symmetric FP8")
+	case s.Outputs != nil:
+		return nil, refuseQuantisation("output_activations")
+	case w.isDynamic() || w.isAsymmetric() || w.isReordered():
+		return nil, refuseQuantisation("FP8 that is dynamic, not symmetric or in activation order")
+	case w.Strategy == "tensor" || w.Strategy == "" && w.Group == 0:
+		return q, nil
+	case w.Strategy == "channel" || w.Group == -1:
+		q.BlockOutputs = 1
+		return q, nil
+	case w.Strategy == "block":
+		return q, q.setBlock("block_structure", w.Block)
+	case cmp.Or(w.Strategy, "group") == "group":
+		return q, q.setBlock("group_size", []int{1, w.Group})
+	}
+	return nil, refuseQuantisation("strategy %q", w.Strategy)
 }
 
 // compressedPatterns reads a list of module names and, after "re:", expressions that match the start of one.

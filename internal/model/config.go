@@ -45,12 +45,14 @@ type Config struct {
 
 	// Type is the declared type of dense weights and int4 scales. A stored tensor's own type overrides it.
 	Type device.DType
-	// Int4 is nil unless the layers' matrices are stored in four bits.
+	// Int4 or FP8 is set if the layers' matrices are stored so.
 	Int4 *Int4
+	FP8  *FP8
 	// These are not in the folder: the caller may set them, before it asks for sizes. WideKeys keeps the keys of an FP8
-	// cache in F16.
-	Quantize Quantize
-	WideKeys bool
+	// cache in F16, and FP8Inputs asks for FP8 arithmetic in the layers' quantised matrices.
+	Quantize  Quantize
+	WideKeys  bool
+	FP8Inputs bool
 	// share is set by Share.
 	share share
 
@@ -101,7 +103,13 @@ func (c Config) inventory() inventory {
 	if c.split() {
 		return c.sharedInventory()
 	}
-	return c.architecture().inventory(c)
+	v := c.architecture().inventory(c)
+	for i := range v.matrices {
+		if m := &v.matrices[i]; !m.parts[0].vocabulary {
+			m.toFP8, m.fp8Inputs = c.Quantize.FP8, c.FP8Inputs
+		}
+	}
+	return v
 }
 
 // commonFields are what every config.json has, in older and newer spellings.
@@ -132,9 +140,11 @@ func (o Overrides) ReadConfig(dir string) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
-	if c.Int4, err = readInt4(dir, file); err != nil {
+	stored, err := readQuantisation(dir, file)
+	if err != nil {
 		return Config{}, err
 	}
+	c.Int4, c.FP8 = stored.int4, stored.fp8
 	if err := c.inventory().check(); err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}

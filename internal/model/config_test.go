@@ -205,7 +205,7 @@ func TestReadConfigRefusesByName(t *testing.T) {
 		"factor of at least 1":          {"rope_parameters": object{"rope_type": "linear"}},
 		"beta_slow":                     {"rope_scaling": object{"type": "yarn", "factor": 4, "beta_fast": 0.5}},
 		"sliding_window is -1":          {"model_type": "mistral", "sliding_window": -1},
-		`quant_method "fp8"`:            awq("quant_method", "fp8"),
+		`quant_method "fbgemm_fp8"`:     awq("quant_method", "fbgemm_fp8"),
 		"bits 3":                        gptq("bits", 3),
 		`checkpoint_format "marlin"`:    gptq("checkpoint_format", "marlin"),
 		"is_marlin_format":              gptq("is_marlin_format", true),

@@ -22,8 +22,8 @@ type dummySource uint64
 
 func (seed dummySource) open(v inventory) (reader, error) {
 	for _, m := range v.matrices {
-		for i := 0; m.quantize && i < len(m.parts); i++ {
-			m.parts[i].MatrixShape = int4Shape(m.parts[i].MatrixShape) // random either way, and ready at once
+		for i := range m.parts {
+			m.parts[i].MatrixShape = m.converted(m.parts[i].MatrixShape) // random either way, and ready at once
 		}
 	}
 	return NewRandom(uint64(seed)), nil
@@ -55,6 +55,8 @@ const (
 	packedWeights
 	packedZeros
 	packedScales
+	fp8Weights
+	fp8Scales
 )
 
 const (
@@ -64,6 +66,8 @@ const (
 	poolWords = 1_048_573
 	// nibbleDeviation is that of a uniform nibble less a zero of 7 or 8: √(255/12 + 1/4).
 	nibbleDeviation = 4.637
+	// fp8Deviation puts the largest of normal weights near FP8's largest value, as a quantiser does.
+	fp8Deviation = 100
 )
 
 func (r *Random) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
@@ -87,14 +91,17 @@ func (r *Random) Parts(shape device.MatrixShape) []device.HostMatrix {
 // Matrix draws a matrix in one piece.
 func (r *Random) Matrix(shape device.MatrixShape) device.HostMatrix {
 	m := device.HostMatrix{MatrixShape: shape}
-	if !m.Int4() {
-		m.Weights = r.window(poolKey{denseWeights, m.Type, m.In}, m.In*m.Out*m.Type.Size())
-		return m
+	switch weights, zeros, scales := m.HostBytes(); {
+	case m.Int4():
+		m.Weights = r.window(poolKey{content: packedWeights}, weights)
+		m.Zeros = r.window(poolKey{content: packedZeros}, zeros)
+		m.Scales = r.window(poolKey{packedScales, m.Type, m.In}, scales)
+	case m.Quantised():
+		m.Weights = r.window(poolKey{content: fp8Weights}, weights)
+		m.Scales = r.window(poolKey{fp8Scales, device.F32, m.In}, scales)
+	default:
+		m.Weights = r.window(poolKey{denseWeights, m.Type, m.In}, weights)
 	}
-	groups := m.In / m.Group * m.Out
-	m.Weights = r.window(poolKey{content: packedWeights}, m.In*m.Out/2)
-	m.Zeros = r.window(poolKey{content: packedZeros}, groups/2)
-	m.Scales = r.window(poolKey{packedScales, m.Type, m.In}, groups*m.Type.Size())
 	if m.Reordered {
 		m.Order = randomOrder(m.In)
 	}
@@ -133,6 +140,12 @@ func (r *Random) word(key poolKey) uint32 {
 		return r.random.Uint32()
 	case key.content == packedZeros:
 		return 0x77777777 + r.random.Uint32()&0x11111111
+	case key.content == fp8Weights:
+		var word uint32
+		for range wordBytes {
+			word = word<<8 | uint32(device.ToFP8(fp8Deviation*float32(r.random.NormFloat64())))
+		}
+		return word
 	case key.element == device.F32:
 		return math.Float32bits(r.value(key))
 	case key.element == device.BF16:
@@ -146,10 +159,14 @@ func (r *Random) word(key poolKey) uint32 {
 // value draws a scale or a dense weight. Magnitudes stay near the deviation, so none rounds to zero.
 func (r *Random) value(key poolKey) float32 {
 	magnitude := r.nearOne() / float32(math.Sqrt(float64(key.inputs)))
-	if key.content == packedScales {
+	switch key.content {
+	case packedScales:
 		return magnitude / nibbleDeviation
+	case fp8Scales:
+		return magnitude / fp8Deviation
+	default:
+		return r.sign() * magnitude
 	}
-	return r.sign() * magnitude
 }
 
 func (r *Random) nearOne() float32 { return 0.75 + r.random.Float32()/2 }

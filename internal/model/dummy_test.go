@@ -16,6 +16,7 @@ func TestDummyMatricesAreCentredAndScaled(t *testing.T) {
 		{In: 512, Out: 256, Type: device.F16},
 		{In: 512, Out: 256, Type: device.BF16},
 		{In: 512, Out: 256, Type: device.F16, Group: 128},
+		{In: 512, Out: 256, Type: device.FP8, Group: 128},
 		{In: 28672, Out: 512, Type: device.F16, Group: 128}, // longer than a pool's period
 	} {
 		m := r.Matrix(shape)
@@ -43,7 +44,7 @@ func TestDummyMatricesAreCentredAndScaled(t *testing.T) {
 }
 
 func TestDummyModelStaysFiniteOver80Layers(t *testing.T) {
-	for _, name := range []string{"qwen2-awq64", "llama"} {
+	for _, name := range []string{"qwen2-awq64", "llama", "llama-modelopt"} {
 		t.Run(name, func(t *testing.T) {
 			c := must(ReadConfig(modeltest.Write(t, name, modeltest.Options{})))(t)
 			c.Layers = 80

@@ -32,7 +32,6 @@ var (
 		"rotation":     false, // GPTQModel's, whose activations need a Hadamard transform
 		"adapter":      false,
 		"dynamic":      false, // other settings for some modules
-		"quant_algo":   false, // ModelOpt's
 		"load_in_4bit": false,
 		"load_in_8bit": false,
 	}

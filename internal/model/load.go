@@ -114,16 +114,21 @@ func (l loader) matrix(m matrixParameter) (device.Matrix, error) {
 	defer l.reader.release()
 	var parts []device.HostMatrix
 	for _, part := range m.parts {
-		pieces, err := part.read(l.reader)
+		read := part.read
+		if m.toFP8 && !part.Quantised() {
+			read = part.readAsFP8
+		}
+		pieces, err := read(l.reader)
 		if err != nil {
 			return nil, err
 		}
 		parts = append(parts, pieces...)
 	}
-	if m.quantize {
-		for i, part := range parts {
-			parts[i] = quantize(part)
+	for i := range parts {
+		if m.quantize {
+			parts[i] = quantize(parts[i])
 		}
+		parts[i].FP8Inputs = m.shape().FP8Inputs
 	}
 	if m.gated {
 		return l.dev.NewGatedMatrix(parts[0], parts[1])

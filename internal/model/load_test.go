@@ -187,6 +187,9 @@ func TestLoadStopsWhenCancelled(t *testing.T) {
 
 // weightAt decodes the weight from one input to one output, as the seam describes it.
 func weightAt(m device.HostMatrix, in, out int) float32 {
+	if m.Type == device.FP8 {
+		return fp8At(m.Weights[out*m.In+in]) * floatAt(m.Scales, device.F32, in/m.Group*m.Out+out)
+	}
 	if !m.Int4() {
 		return floatAt(m.Weights, m.Type, out*m.In+in)
 	}
@@ -204,7 +207,7 @@ func TestRanksReadTheirShares(t *testing.T) {
 	for name, modules := range map[string]string{
 		"llama": "", "qwen2": "self_attn", "llama-awq128": "self_attn", "qwen3-awq-ungrouped": "self_attn",
 		"qwen2-gptq-v2": "", "llama-gptq-ordered": "q_proj", "llama-compressed-scales": "mlp",
-		"opt-projected-awq": "fc",
+		"opt-projected-awq": "fc", "qwen3-fp8-blocks": "", "qwen2-compressed-fp8-channels": "", "llama-modelopt": "",
 	} {
 		dir := modeltest.Write(t, name, modeltest.Options{})
 		v := must(ReadConfig(dir))(t).inventory()

@@ -45,10 +45,13 @@ func (p Packing) names() packedNames {
 	}
 }
 
-// tensors lists a module's weights, and then its zeros and scales or its projection.
+// tensors lists a module's weights, and then its zeros and scales, its scales or its projection.
 func (p matrixPart) tensors() []storedTensor {
 	if p.projection != nil {
 		return []storedTensor{{p.module + ".weight", anyFloat, []int{p.Out, p.projection.width}}, p.projection.stored()}
+	}
+	if p.Type == device.FP8 {
+		return []storedTensor{{p.module + ".weight", fp8Element, []int{p.Out, p.In}}, p.scales}
 	}
 	if !p.Int4() {
 		return []storedTensor{{p.module + ".weight", anyFloat, []int{p.Out, p.In}}}

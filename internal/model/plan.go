@@ -87,6 +87,9 @@ func (v inventory) limits() (l device.Limits) {
 		if shape.Reordered {
 			l.ReorderedWidth = max(l.ReorderedWidth, shape.In)
 		}
+		if m.fp8Inputs { // even if it is expected to be dense, which only the checkpoint can settle
+			l.FP8Width = max(l.FP8Width, shape.In)
+		}
 	}
 	return l
 }

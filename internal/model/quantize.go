@@ -12,12 +12,14 @@ import (
 // it costs only acceptance. The embedding table stays as it is; a tied model then has its head apart from it.
 type Quantize struct {
 	Layers, Head bool
+	// FP8 rounds the Layers to FP8 in place of int4, which is fine enough for a target.
+	FP8 bool
 }
 
 // int4Shape is a dense shape in the largest groups that divide its inputs. Other shapes stay as they are, and so does
 // one whose outputs do not fill whole words.
 func int4Shape(s device.MatrixShape) device.MatrixShape {
-	if s.Int4() || s.Out%wordNibbles != 0 {
+	if s.Quantised() || s.Out%wordNibbles != 0 {
 		return s
 	}
 	for s.Group = largestGroup; s.In%s.Group != 0; {

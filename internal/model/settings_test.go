@@ -120,7 +120,7 @@ func TestQuantisersOwnFilesAreNotOverlooked(t *testing.T) {
 	wantError(t, err, "quantize_config.json", "rotation")
 
 	dir = configFolder(t, nil)
-	modeltest.WriteJSON(t, dir, "hf_quant_config.json", object{"quantization": object{"quant_algo": "FP8"}})
+	modeltest.WriteJSON(t, dir, "hf_quant_config.json", object{"quantization": object{"quant_algo": "W4A8_AWQ"}})
 	_, err = ReadConfig(dir)
-	wantError(t, err, "hf_quant_config.json", `ModelOpt's quantisation "FP8"`)
+	wantError(t, err, "hf_quant_config.json", `quant_algo "W4A8_AWQ"`)
 }

@@ -98,7 +98,8 @@ func (c Config) sharedInventory() inventory {
 	for _, m := range v.matrices {
 		for i := range m.parts {
 			part := &m.parts[i]
-			part.shard, part.padded = shard(len(m.parts) == 3 && i > 0), m.into == &v.weights.head && !part.Int4()
+			part.shard = shard(len(m.parts) == 3 && i > 0)
+			part.padded = m.into == &v.weights.head && !part.Quantised()
 		}
 	}
 	for _, vector := range v.vectors {
@@ -126,7 +127,7 @@ func (p matrixPart) checkShare() error {
 	switch {
 	case p.split == byInputs && p.Reordered:
 		return fmt.Errorf("%s was quantised in activation order, so its groups span all ranks", p.module)
-	case own.Int4() && own.In%own.Group != 0:
+	case own.Quantised() && own.In%own.Group != 0:
 		return fmt.Errorf("%d ranks do not divide the %d quantisation groups of %s",
 			p.shard.Size, p.In/p.Group, p.module)
 	case p.split == byOutputs && !p.padded && p.Out%p.shard.Size != 0:

@@ -72,7 +72,8 @@ func (r *storedReader) expect(want storedTensor) (checkpoint.Tensor, error) {
 		return t, fmt.Errorf("%s: tensor %s has shape %v, not %v: %s",
 			t.Path(), t.Name, t.Shape, want.shape, mismatchRemedy)
 	case want.element == anyFloat && !isFloat:
-		return t, fmt.Errorf("%s: tensor %s has type %s: use F32, F16 or BF16 weights, or 4-bit ones",
+		return t, fmt.Errorf("%s: tensor %s has type %s: use F32, F16 or BF16 weights, or quantised ones that "+
+			"config.json describes",
 			t.Path(), t.Name, t.Type)
 	case want.element != anyFloat && t.Type != want.element:
 		return t, fmt.Errorf("%s: tensor %s has type %s, not %s: %s",
@@ -110,6 +111,10 @@ func (r *storedReader) matrix(part matrixPart, shard checkpoint.Shard) ([]device
 	case part.Int4():
 		m.Zeros, m.Scales = stored[1].Data, stored[2].Data
 		m = part.packing.repack(m, &r.room)
+	case part.Quantised():
+		if m.Scales, err = part.spreadScales(stored[1]); err != nil {
+			return nil, err
+		}
 	case part.projection != nil:
 		m.Weights = part.projection.fold(stored[0], stored[1])
 	}
@@ -134,14 +139,16 @@ func (p matrixPart) slice(m device.HostMatrix, shard checkpoint.Shard) (_ device
 		*data, err = part.Data, errors.Join(err, failure)
 	}
 	m.MatrixShape = p.share(shard)
-	if !p.Int4() {
+	if p.Int4() {
+		cut(&m.Weights, true, p.In, p.Out/wordNibbles)
+	} else {
 		cut(&m.Weights, false, p.Out, p.In)
+	}
+	if !p.Quantised() || p.Group == p.In && p.split == byInputs { // all ranks share the one group
 		return m, err
 	}
-	cut(&m.Weights, true, p.In, p.Out/wordNibbles)
-	if groups := p.In / p.Group; groups > 1 || p.split == byOutputs { // otherwise all ranks share the one group
-		cut(&m.Zeros, true, groups, p.Out/wordNibbles)
-		cut(&m.Scales, true, groups, p.Out)
+	if cut(&m.Scales, true, p.In/p.Group, p.Out); p.Int4() {
+		cut(&m.Zeros, true, p.In/p.Group, p.Out/wordNibbles)
 	}
 	return m, err
 }

@@ -55,9 +55,14 @@ func (r *storedReader) check(v inventory) error {
 func (r *storedReader) checkModule(part *matrixPart) error {
 	if _, packed := r.find(part.module + part.packing.names().weights); packed && part.packedGroup != 0 {
 		part.Group = part.packedGroup
-		if err := part.check(); err != nil {
-			return fmt.Errorf("%s: %w", r.dir, err)
-		}
+	} else if t, _ := r.find(part.module + ".weight"); t.Type == fp8Element && part.fp8 != nil {
+		part.MatrixShape = part.fp8.shape(part.In, part.Out)
+	}
+	if err := part.check(); err != nil {
+		return fmt.Errorf("%s: %w", r.dir, err)
+	}
+	if part.padded = part.padded && !part.Quantised(); part.Type == device.FP8 {
+		return r.checkFP8(part)
 	}
 	for _, want := range part.tensors() {
 		if want.name == "" {
@@ -119,7 +124,14 @@ func (r *storedReader) readOrder(part *matrixPart) error {
 // readScale takes the largest of a layer's heads' scales. That saturates nothing more, and since FP8's error is
 // relative, it costs the other heads only their smallest values.
 func (r *storedReader) readScale(scale scaleParameter) error {
+	attention, kind := scale.name[:len(scale.name)-1], scale.name[len(scale.name)-1:]
 	t, stored := r.find(scale.name + "_scale")
+	if !stored {
+		t, stored = r.find(scale.name + "_proj." + kind + "_scale") // ModelOpt's
+	}
+	if !stored && kind != "q" {
+		t, stored = r.find(attention + "kv_scale") // AutoFP8's
+	}
 	if !stored {
 		return nil
 	}

@@ -50,6 +50,9 @@ type matrixPart struct {
 	packedGroup int
 	packing     Packing
 	order       []int32 // HostMatrix.Order, once the checkpoint has been checked
+	// fp8 is set if the module is FP8, or may turn out to be. Checking the checkpoint finds its scales.
+	fp8    *FP8
+	scales storedTensor
 }
 
 // vectorPart is a norm's weight, a bias or a table of rows, before any split.
@@ -76,8 +79,10 @@ type matrixParameter struct {
 	into  *device.Matrix
 	parts []matrixPart
 	gated bool
-	// quantize says that the device gets the parts in their int4Shape.
-	quantize bool
+	// quantize says that the device gets the parts in their int4Shape, or with toFP8 in their fp8Shape.
+	quantize, toFP8 bool
+	// fp8Inputs acts if the matrix is quantised.
+	fp8Inputs bool
 }
 
 // vectorParameter is an F32 buffer and the tensors that it joins.
@@ -154,7 +159,7 @@ func (v *inventory) addVocabulary(c Config, tableModule string, in, out *project
 	head := matrixPart{module: headModule, split: byOutputs, MatrixShape: dense}
 	if c.Tied {
 		head.module, v.aliases[headModule] = tableModule, tableModule
-	} else if c.Int4 != nil && c.Int4.Head && out == nil {
+	} else if (c.Int4 != nil && c.Int4.Head || c.FP8 != nil && c.FP8.Head) && out == nil {
 		head = c.linear(headModule, c.Hidden, c.Vocabulary, byOutputs)
 	}
 	head.vocabulary, head.projection = true, out
@@ -186,6 +191,9 @@ func (c Config) linear(module string, in, out int, s split) matrixPart {
 		if !c.Int4.exempts(module) {
 			part.Group, part.Reordered = part.packedGroup, c.Int4.Reordered && part.packedGroup < in
 		}
+	}
+	if part.fp8 = c.FP8; c.FP8 != nil && !c.FP8.exempts(module) {
+		part.MatrixShape = c.FP8.shape(in, out)
 	}
 	return part
 }
@@ -253,10 +261,20 @@ func (m matrixParameter) shape() device.MatrixShape {
 	for _, part := range m.parts[1:] {
 		shape.Out += part.own().Out
 	}
-	if m.quantize {
-		return int4Shape(shape)
-	}
+	shape = m.converted(shape)
+	shape.FP8Inputs = m.fp8Inputs && shape.Quantised()
 	return shape
+}
+
+// converted is the shape that the matrix, or a part of it, gets while it is loaded.
+func (m matrixParameter) converted(stored device.MatrixShape) device.MatrixShape {
+	switch {
+	case !m.quantize:
+		return stored
+	case m.toFP8:
+		return fp8Shape(stored)
+	}
+	return int4Shape(stored)
 }
 
 func (v vectorParameter) bytes() int64 {

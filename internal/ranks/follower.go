@@ -136,7 +136,7 @@ func (f *follower) load(seat Seat) (err error) {
 	if err != nil {
 		return err
 	}
-	config.WideKeys = l.WideKeys
+	config.Quantize, config.WideKeys, config.FP8Inputs = l.Quantize, l.WideKeys, l.FP8Inputs
 	if config, err = config.Share(seat.Rank, seat.Size); err != nil {
 		return err
 	}

@@ -142,14 +142,16 @@ type Load struct {
 	// Dummy asks for the random weights of Seed, in place of the folder's.
 	Dummy bool
 	Seed  uint64
-	// WideKeys is as in model.Config.
-	WideKeys bool
+	// These are as in model.Config. Load takes them from rank 0's.
+	Quantize            model.Quantize
+	WideKeys, FP8Inputs bool
 	// MaxRows bounds a pass, Slots its token ids, and the others are as in device.Limits.
 	MaxRows, Slots, Blocks, LogitRows int
 }
 
 // Load has the followers begin to load their shares of the model whose rank 0 is own.
 func (g *Group) Load(l Load, own model.Config) {
+	l.Quantize, l.WideKeys, l.FP8Inputs = own.Quantize, own.WideKeys, own.FP8Inputs
 	g.work = newWorkModel(own, g.config.Size)
 	g.sendAll(jsonMessage(loadKind, l))
 }

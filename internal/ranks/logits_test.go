@@ -61,7 +61,7 @@ func widened(t *testing.T, name string, ranks, heads, keyHeads int) string {
 			o.Shape["word_embed_proj_dim"] = heads * base.HeadSize
 		}
 	}
-	if o.Padding = 3; base.Int4 != nil && base.Int4.Head {
+	if o.Padding = 3; base.Int4 != nil && base.Int4.Head || base.FP8 != nil {
 		o.Padding = 64 // whole words for every rank
 	}
 	return modeltest.Write(t, name, o)

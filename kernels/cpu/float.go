@@ -56,21 +56,3 @@ func toF16(x float32) uint16 {
 	const largest = 65504
 	return float16.Fromfloat32(max(-largest, min(x, largest))).Bits()
 }
-
-// toFP8 rounds to nearest even and saturates.
-func toFP8(x float32) byte {
-	bits := math.Float32bits(x)
-	sign, bits := byte(bits>>24)&0x80, bits&^(1<<31)
-	switch size := math.Float32frombits(bits); {
-	case size < 0x1p-6:
-		// Floats near 2^14 are as far apart as FP8's subnormals, so the sum does the rounding.
-		return sign | byte(math.Float32bits(size+0x1p14))
-	case size < 448:
-		const dropped, bias = 23 - 3, 127 - 7
-		bits += 1<<(dropped-1) - 1 + bits>>dropped&1
-		return sign | byte(bits>>dropped-bias<<3)
-	case size >= 448:
-		return sign | 0x7e
-	}
-	return sign | 0x7f
-}

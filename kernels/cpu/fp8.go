@@ -42,14 +42,13 @@ func (d *backend) roundRows(x []float32, rows, width int) []float32 {
 }
 
 func (k *kernels) roundRow(to, x []float32) {
-	const largest = 448
 	// Magnitudes are ordered as their bits are, and NaN's come last.
 	var peakBits uint32
 	for _, v := range x {
 		peakBits = max(peakBits, math.Float32bits(v)&^(1<<31))
 	}
 	peak := math.Float32frombits(peakBits)
-	inverse, scale := largest/peak, peak/largest*fp8Scale
+	inverse, scale := device.LargestFP8/peak, peak/device.LargestFP8*fp8Scale
 	if inverse == infinity {
 		inverse = 0
 	}

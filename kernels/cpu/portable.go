@@ -180,6 +180,6 @@ func narrowF16Go(to []byte, x []float32) {
 
 func narrowFP8Go(to []byte, x []float32) {
 	for i, v := range x {
-		to[i] = toFP8(v)
+		to[i] = device.ToFP8(v)
 	}
 }

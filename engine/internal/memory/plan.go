@@ -44,10 +44,11 @@ type Job struct {
 	Ranks         int
 	RanksShareGPU bool
 
-	// Drafter is nil if there is none. A draft of any kind has up to DraftTokens.
-	Drafter     proposer.Design
-	Int4Drafter bool
-	DraftTokens int
+	// Drafter is nil if there is none. A draft of any kind has up to DraftTokens. Int4Drafter is for its weights, and
+	// FP8Drafter for its activations.
+	Drafter                 proposer.Design
+	Int4Drafter, FP8Drafter bool
+	DraftTokens             int
 	// Governed is set if the governor chooses every draft.
 	Governed bool
 
@@ -67,7 +68,7 @@ func (j Job) Sequences() int { return min(j.MaxNumSeqs, j.MaxNumBatchedTokens) }
 func (j Job) DrafterSettings() proposer.Settings {
 	return proposer.Settings{
 		Rows: j.MaxNumBatchedTokens, Sequences: j.Sequences(),
-		Cache: j.Cache, WideKeys: j.Target.WideKeys, Int4: j.Int4Drafter,
+		Cache: j.Cache, WideKeys: j.Target.WideKeys, Int4: j.Int4Drafter, FP8Inputs: j.FP8Drafter,
 	}
 }
 

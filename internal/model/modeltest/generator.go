@@ -57,7 +57,7 @@ func (g generator) tensors() map[string]Tensor {
 	}
 	// Mixed signs keep a tied head from always predicting the token that it was given.
 	g.uniform("model.norm.weight", -1, g.Hidden)
-	if g.Packing.Head {
+	if g.Packing.packsHead() {
 		g.linear("lm_head", g.Hidden, g.Vocabulary, 0)
 	} else if !g.Tied {
 		g.uniform("lm_head.weight", 0, g.Vocabulary, g.Hidden)
@@ -114,9 +114,8 @@ func (g generator) layer(i int) {
 	g.linear(mlp+"up_proj", g.Hidden, g.Intermediate, 0)
 	g.linear(mlp+"down_proj", g.Intermediate, g.Hidden, fading)
 	if g.Packing.Cache != nil {
-		for _, name := range []string{attention + "k_scale", attention + "v_scale"} {
-			g.floats(name, []int{1}, func(int) float64 { return math.Ldexp(float64(64+g.stream(name)(0, 6)), -14) })
-		}
+		g.cacheScale(attention, "k")
+		g.cacheScale(attention, "v")
 	}
 	switch g.Family {
 	case "qwen2":
@@ -126,6 +125,16 @@ func (g generator) layer(i int) {
 	case "qwen3":
 		g.norm(attention+"q_norm.weight", g.HeadSize)
 		g.norm(attention+"k_norm.weight", g.HeadSize)
+	}
+}
+
+func (g generator) cacheScale(attention, kind string) {
+	name := attention + kind + "_scale"
+	value := func(int) float64 { return math.Ldexp(float64(64+g.stream(name)(0, 6)), -14) }
+	if g.Packing.Method == "modelopt" {
+		g.inSingles().floats(attention+kind+"_proj."+kind+"_scale", []int{}, value)
+	} else {
+		g.floats(name, []int{1}, value)
 	}
 }
 
@@ -167,10 +176,13 @@ func exponentFor(inputs int) int { return -(bits.Len(uint(inputs)) - 1) / 2 }
 
 // linear makes a module whose outputs are about 2^gain times the size of its inputs.
 func (g generator) linear(module string, in, out, gain int) {
-	if g.Packing.packs(module) {
-		g.pack(g.quantised(module, in, out, gain+exponentFor(in)))
-	} else {
-		g.uniform(module+".weight", gain+exponentFor(in), out, in)
+	switch exponent := gain + exponentFor(in); {
+	case !g.Packing.packs(module):
+		g.uniform(module+".weight", exponent, out, in)
+	case g.Packing.isFP8():
+		g.packFP8(module, in, out, exponent)
+	default:
+		g.pack(g.quantised(module, in, out, exponent))
 	}
 }
 

@@ -20,14 +20,24 @@ type packing struct {
 	Dense     []string  `json:"modules_to_not_convert"`
 	Ignore    []string  `json:"ignore"`
 	Cache     *struct{} `json:"kv_cache_scheme"`
-	Schemes   map[string]struct {
+	// These are for FP8.
+	Compression string `json:"format"`
+	Algorithm   string `json:"quant_algo"`
+	Activations string `json:"activation_scheme"`
+	Block       [2]int `json:"weight_block_size"`
+
+	Schemes map[string]struct {
 		Weights struct {
 			Group     int    `json:"group_size"`
 			Symmetric bool   `json:"symmetric"`
 			Order     string `json:"actorder"`
+			Strategy  string `json:"strategy"`
+			Block     [2]int `json:"block_structure"`
 		}
 	} `json:"config_groups"`
 }
+
+func (p packing) packsHead() bool { return p.Head || p.Ignore != nil && len(p.Ignore) == 0 }
 
 func (p packing) packs(module string) bool {
 	names := func(part string) bool { return strings.Contains(module, part) }

@@ -55,7 +55,7 @@ func storeF16(v reg.VecVirtual, to operand.Mem) {
 	asm.VCVTPS2PH(operand.U8(nearestEven), size, to)
 }
 
-// storeFP8 follows toFP8 of the portable kernels.
+// storeFP8 follows device.ToFP8.
 func storeFP8(v reg.VecVirtual, to operand.Mem) {
 	const dropped, bias = 23 - 3, 127 - 7
 	sign, size := saturate(v, floatConstant("largestFP8", 448))

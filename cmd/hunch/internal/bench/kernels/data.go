@@ -99,8 +99,11 @@ func (b *bench) scattered(blocks int) []int32 {
 func weightBytes(s device.MatrixShape) int64 {
 	const scaleAndZeroNibbles = 5
 	weights := int64(s.In) * int64(s.Out)
-	if !s.Int4() {
+	if !s.Quantised() {
 		return 2 * weights
+	}
+	if !s.Int4() {
+		return weights + 2*weights/int64(s.Group)
 	}
 	return (weights + weights/int64(s.Group)*scaleAndZeroNibbles) / 2
 }

@@ -43,7 +43,9 @@ type Options struct {
 	Decodes, Prefills []Load
 	QueryRows         []int
 	CacheType         device.DType
-	// Baseline also times each int4 product with 16-bit weights.
+	// FP8Inputs is --activation-dtype fp8.
+	FP8Inputs bool
+	// Baseline also times each quantised product with 16-bit weights.
 	Baseline bool
 	Peak     Peak
 }
@@ -85,7 +87,7 @@ func Time(ctx context.Context, dev device.Device, c model.Config, o Options, rep
 		return err
 	}
 	b := &bench{
-		ctx: ctx, dev: dev, info: dev.Info(), config: c, options: o, report: report,
+		ctx: ctx, dev: dev, info: dev.Info(), config: c.On(dev.Info(), o.FP8Inputs), options: o, report: report,
 		weights: model.NewRandom(1), random: rand.New(rand.NewPCG(1, 2)),
 	}
 	b.err = dev.Reserve(b.limits())
@@ -135,7 +137,11 @@ func (b *bench) padded(live int) int { return model.Bucket(live, b.info.GraphRow
 
 func (b *bench) emit(r Result) {
 	if b.err == nil {
-		r.LimitSeconds = b.options.Peak.seconds(r.Bytes, r.FLOPs)
+		peak := b.options.Peak
+		if r.FP8 {
+			peak.FLOPsPerSecond *= 2
+		}
+		r.LimitSeconds = peak.seconds(r.Bytes, r.FLOPs)
 		b.report(r)
 	}
 }

@@ -28,7 +28,7 @@ func (b *bench) linear() {
 	})
 	for _, p := range products {
 		p.weights = b.copies(p.name, p.shape)
-		if o.Baseline && p.shape.Int4() {
+		if o.Baseline && p.shape.Quantised() {
 			p.baseline = b.copies(p.name, device.MatrixShape{In: p.shape.In, Out: p.shape.Out, Type: device.F16})
 		}
 	}
@@ -121,6 +121,7 @@ func (b *bench) timeProducts(name string, live, layers int, products []*product)
 	r.Seconds = seconds(func(p *product) []device.Matrix { return p.weights })
 	r.BaselineSeconds = seconds(func(p *product) []device.Matrix { return p.baseline })
 	for _, p := range products {
+		r.FP8 = r.FP8 || p.shape.FP8Inputs && b.padded(live) >= b.info.FP8Rows
 		r.Bytes += int64(layers) * weightBytes(p.shape)
 		r.FLOPs += int64(layers) * productFLOPs(p.shape, live)
 	}

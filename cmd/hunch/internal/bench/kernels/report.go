@@ -10,13 +10,15 @@ const Format = 1
 
 // Report is a run's results with what they were measured on.
 type Report struct {
-	Format          int      `json:"format"`
-	Model           string   `json:"model"`
-	Device          string   `json:"device"`
-	PortableKernels bool     `json:"portable_kernels"`
-	CacheType       string   `json:"kv_cache_dtype"`
-	Peak            Peak     `json:"peak"`
-	Results         []Result `json:"results"`
+	Format          int    `json:"format"`
+	Model           string `json:"model"`
+	Device          string `json:"device"`
+	PortableKernels bool   `json:"portable_kernels"`
+	CacheType       string `json:"kv_cache_dtype"`
+	// ActivationType is "fp8_e4m3" if the products may round their inputs to that, and else the device's own.
+	ActivationType string   `json:"activation_dtype"`
+	Peak           Peak     `json:"peak"`
+	Results        []Result `json:"results"`
 }
 
 // Result is one timing. Every figure covers Layers layers.
@@ -31,6 +33,8 @@ type Result struct {
 	Bytes        int64   `json:"bytes"`
 	FLOPs        int64   `json:"flops"`
 	LimitSeconds float64 `json:"limit_seconds,omitempty"`
+	// FP8 says that a product had enough rows for FP8 arithmetic, whose peak rate is twice that of 16 bits.
+	FP8 bool `json:"fp8,omitempty"`
 	// BaselineSeconds is the same operation with 16-bit weights, which on CUDA is cuBLAS.
 	BaselineSeconds float64 `json:"baseline_seconds,omitempty"`
 }
@@ -64,7 +68,8 @@ func (r Report) PrintHeading(w io.Writer) {
 	if r.PortableKernels {
 		kernels = ", portable kernels"
 	}
-	fmt.Fprintf(w, "%s on %s%s, random weights, %s cache\n", r.Model, r.Device, kernels, r.CacheType)
+	fmt.Fprintf(w, "%s on %s%s, random weights, %s cache, %s activations\n",
+		r.Model, r.Device, kernels, r.CacheType, r.ActivationType)
 	fmt.Fprintf(w, tableLine, "operation", "case", "rows", "layers", "time", "of limit", "GB/s", "TFLOP/s", "16-bit")
 }
 

@@ -1,12 +1,14 @@
 package kernels
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 
 	"hunch/cmd/hunch/internal/bench/result"
+	"hunch/internal/device"
 	"hunch/internal/hub"
 	"hunch/internal/model"
 	"hunch/kernels"
@@ -39,13 +41,19 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 		return err
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
+	if err := cmp.Or(config.CheckFP8Inputs(), model.CheckFP8Device(dev.Info())); b.FP8Inputs && err != nil {
+		return err
+	}
 	if b.Peak == (Peak{}) {
 		b.Peak = KnownPeak(dev.Info().Name)
 	}
 
 	report := Report{
 		Format: Format, Model: b.Model, Device: dev.Info().Name, PortableKernels: b.Portable,
-		CacheType: b.CacheType.String(), Peak: b.Peak,
+		CacheType: b.CacheType.String(), ActivationType: dev.Info().Activation.String(), Peak: b.Peak,
+	}
+	if config.On(dev.Info(), b.FP8Inputs).FP8Inputs {
+		report.ActivationType = device.FP8.String()
 	}
 	report.PrintHeading(out)
 	err = Time(ctx, dev, config, b.Options, func(r Result) {
