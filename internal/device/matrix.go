@@ -28,11 +28,12 @@ type MatrixShape struct {
 	// An operation of at least Info.FP8Rows rows first rounds each row of its activations, in F32: with peak = max |x|
 	// and inverse = 448 / peak (0 if peak is 0), x becomes e4m3(x × inverse) × (peak / 448), to nearest even and
 	// saturating. A NaN or an infinity reaches the row's results. The weights stay exact: (nibble − zero), or the e4m3
-	// value, is multiplied unrounded, and each group's scale is applied to that group's sum in F32.
+	// value, is multiplied unrounded, and each group's scale is applied to that group's sum.
 	//
-	// A back end whose activations are F16 may add up each run of 128 inputs, or each smaller group, in any order and
-	// as Hopper's tensor cores do: they cut every term and partial sum off 13 bits below the largest. An int4 weight
-	// may count there as 8 if it is less.
+	// Sums are F32, except on a back end whose activations are F16. That adds up runs of 128 inputs, or of 32 if there
+	// are several smaller groups, as Hopper's tensor cores do: 32 at a time, with every term and partial sum cut off 13
+	// bits below the largest. An int4 weight may count there as 8 if it is less. For int4 it may also keep each run's
+	// sum, and that of consecutive scaled runs, in F16, under a power of two for each output that rules out overflow.
 	FP8Inputs bool
 }
 

@@ -18,7 +18,7 @@ func Absent(total int64) device.Device {
 	return absent{card: hardware{hopper: true, multiprocessors: 132, sharedBytes: 227 << 10}, total: total}
 }
 
-func (absent) Info() device.Info { return info("an absent GPU", 0) }
+func (a absent) Info() device.Info { return a.card.info("an absent GPU", 0) }
 
 func (a absent) Capacity() (free, total int64, err error) {
 	return max(a.total-absentContextBytes, 0), a.total, nil

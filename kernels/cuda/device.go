@@ -130,7 +130,7 @@ func (d *gpu) start(context cu.CUContext) (err error) {
 	return err
 }
 
-func (d *gpu) Info() device.Info { return info(d.name, d.group.Size) }
+func (d *gpu) Info() device.Info { return d.info(d.name, d.group.Size) }
 
 // fail keeps the first error, and reports whether there is one.
 func (d *gpu) fail(err error) bool {

@@ -31,17 +31,18 @@ static const char *errorText(CUresult result) {
 typedef struct {
 	unsigned x, y, threads, sharedBytes;
 	int32_t overlap, cluster;
-	// If boxRows is not 0, a tensor map of this fp16 matrix is the kernel's second argument.
+	// If boxRows is not 0, a tensor map of this matrix is the kernel's second argument.
 	CUdeviceptr matrix;
-	unsigned columns, rows, boxRows;
+	unsigned elementSize, columns, rows, boxRows;
 } Launch;
 
 static CUresult launch(CUfunction function, CUstream stream, Launch l, void *params) {
 	CUtensorMap map;
 	if (l.boxRows) {
-		cuuint64_t size[] = {l.columns, l.rows}, rowBytes[] = {2ull * l.columns};
-		cuuint32_t box[] = {64, l.boxRows}, step[] = {1, 1};  // 64 elements fill the swizzle's 128 bytes
-		CUresult result = cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2, (void *)l.matrix, size,
+		cuuint64_t size[] = {l.columns, l.rows}, rowBytes[] = {(cuuint64_t)l.elementSize * l.columns};
+		cuuint32_t box[] = {128 / l.elementSize, l.boxRows}, step[] = {1, 1};  // as wide as the swizzle
+		CUtensorMapDataType type = l.elementSize == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+		CUresult result = cuTensorMapEncodeTiled(&map, type, 2, (void *)l.matrix, size,
 			rowBytes, box, step, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
 			CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 		if (result != CUDA_SUCCESS) return result;
@@ -135,10 +136,10 @@ type grid struct {
 	boxes       boxedMatrix
 }
 
-// boxedMatrix is an fp16 matrix that the copy engine reads boxRows at a time.
+// boxedMatrix is an fp16 or FP8 matrix that the copy engine reads boxRows at a time.
 type boxedMatrix struct {
-	address                cu.DevicePtr
-	columns, rows, boxRows int
+	address                             cu.DevicePtr
+	elementSize, columns, rows, boxRows int
 }
 
 // launchKernel copies *params, so they may be Go memory. With overlap the kernel may start before the previous ends.
@@ -146,7 +147,7 @@ func launchKernel(f cu.Function, s cu.Stream, g grid, overlap bool, params unsaf
 	return driverError(C.launch(functionHandle(f), streamHandle(s), C.Launch{
 		x: C.uint(g.x), y: C.uint(g.y), threads: C.uint(g.threads), sharedBytes: C.uint(g.sharedBytes),
 		overlap: flag(overlap), cluster: flag(g.cluster),
-		matrix:  C.CUdeviceptr(g.boxes.address),
+		matrix: C.CUdeviceptr(g.boxes.address), elementSize: C.uint(g.boxes.elementSize),
 		columns: C.uint(g.boxes.columns), rows: C.uint(g.boxes.rows), boxRows: C.uint(g.boxes.boxRows),
 	}, params))
 }

@@ -13,6 +13,7 @@ const (
 	unitNibbleBytes = tileOutputs * unitInputs / 2
 	groupBytes      = tileOutputs * 5 / 2
 	fineGroups      = 4
+	fp8UnitBytes    = tileOutputs * (unitInputs + 2)
 	productThreads  = 256
 	maxStages       = 8
 	attendQueries   = 64
@@ -24,8 +25,11 @@ const (
 // graphRows is where launching a pass's kernels one by one hides behind running them, even for a 3B model.
 const graphRows = 256
 
-func info(name string, ranks int) device.Info {
-	return device.Info{
+// fp8Rows is where FP8 arithmetic wins back the kernel that rounds the activations.
+const fp8Rows = 33
+
+func (h hardware) info(name string, ranks int) device.Info {
+	info := device.Info{
 		Name: name, Activation: device.F16, Ranks: ranks, OwnMemory: true, Throttles: true, Patience: time.Minute,
 		GraphRows: graphRows, PaysForPadding: true,
 		// The driver stores each of a call's kernels with its parameters.
@@ -33,6 +37,10 @@ func info(name string, ranks int) device.Info {
 		// Shorter attention hides behind the launches.
 		LongContext: 16384,
 	}
+	if h.hopper {
+		info.FP8Rows, info.FP8Pays = fp8Rows, true
+	}
+	return info
 }
 
 // hardware is what the division of work depends on.

@@ -27,6 +27,7 @@ var _ = [...]struct{}{
 	[1]struct{}{}[unitNibbleBytes-C.UNIT_NIBBLE_BYTES],
 	[1]struct{}{}[groupBytes-C.GROUP_BYTES],
 	[1]struct{}{}[fineGroups-C.FINE_GROUPS],
+	[1]struct{}{}[fp8UnitBytes-C.FP8_UNIT_BYTES],
 	[1]struct{}{}[productThreads-C.PRODUCT_THREADS],
 	[1]struct{}{}[maxStages-C.MAX_STAGES],
 	[1]struct{}{}[attendQueries-C.ATTEND_QUERIES],

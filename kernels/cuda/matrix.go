@@ -16,7 +16,7 @@ import (
 	"hunch/internal/device"
 )
 
-// matrix is F16 [Out, In] if dense, and in the layout of src/int4_layout.cuh otherwise. A gated matrix alternates gate
+// matrix is F16 [Out, In] if dense, and in the layout of src/unit.cuh otherwise. A gated matrix alternates gate
 // and up outputs, so that one thread has both sums of an activation.
 type matrix struct {
 	shape   device.MatrixShape
@@ -26,8 +26,8 @@ type matrix struct {
 
 func (m *matrix) Shape() device.MatrixShape { return m.shape }
 
-// order is the address of a Reordered matrix's Order, which follows its weights.
-func (m *matrix) order() cu.DevicePtr { return m.address + cu.DevicePtr(layoutOf(m.shape).bytes()) }
+func (m *matrix) order() cu.DevicePtr    { return m.address + cu.DevicePtr(partsOf(m.shape).order) }
+func (m *matrix) headroom() cu.DevicePtr { return m.address + cu.DevicePtr(partsOf(m.shape).headroom) }
 
 var typeCodes = map[device.DType]C.int32_t{device.F32: C.TYPE_F32, device.F16: C.TYPE_F16, device.BF16: C.TYPE_BF16}
 
@@ -49,16 +49,19 @@ func (d *gpu) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, error) 
 
 // load sends the parts as they are stored, and rearranges them on the GPU.
 func (d *gpu) load(m *matrix, parts []device.HostMatrix) (_ device.Matrix, err error) {
+	if m.shape.FP8Inputs && !d.hopper {
+		return nil, errors.New("FP8 arithmetic needs the Hopper kernels")
+	}
 	if m.address, err = d.allocate(d.MatrixBytes(m.shape)); err != nil {
 		return nil, err
 	}
 	rawBytes, rearrange := int64(pieceBytes), d.convert
-	if m.shape.Int4() {
+	if m.shape.Quantised() {
 		rawBytes, rearrange = 0, d.pack
 		for _, part := range parts {
 			rawBytes += int64(len(part.Weights) + len(part.Zeros) + len(part.Scales))
 		}
-		rawBytes += int64(len(parts)) * C.sizeof_AwqPart
+		rawBytes += int64(len(parts)) * C.sizeof_StoredPart
 	}
 	raw, err := allocate(rawBytes)
 	if err != nil {
@@ -91,27 +94,37 @@ func (d *gpu) convert(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
 }
 
 func (d *gpu) pack(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
-	next := raw + cu.DevicePtr(len(parts)*C.sizeof_AwqPart)
+	next := raw + cu.DevicePtr(len(parts)*C.sizeof_StoredPart)
 	send := func(data []byte) C.uint64_t {
 		d.upload(next, data)
 		next += cu.DevicePtr(len(data))
 		return address(next) - C.uint64_t(len(data))
 	}
-	table := make([]C.AwqPart, len(parts))
+	table := make([]C.StoredPart, len(parts))
 	for i, part := range parts {
-		table[i] = C.AwqPart{
+		table[i] = C.StoredPart{
 			weights: send(part.Weights), zeros: send(part.Zeros), scales: send(part.Scales), outputs: C.int64_t(part.Out),
 		}
 	}
-	d.upload(raw, unsafe.Slice((*byte)(unsafe.Pointer(&table[0])), len(table)*C.sizeof_AwqPart))
+	d.upload(raw, unsafe.Slice((*byte)(unsafe.Pointer(&table[0])), len(table)*C.sizeof_StoredPart))
 	d.upload(m.order(), device.Bytes(parts[0].Order))
 
-	l := layoutOf(m.shape)
-	launch(d, kernel{"weights", "pack"}, grid{x: l.tileUnits, y: l.tiles, threads: productThreads}, &C.PackParams{
+	l, scaleType := layoutOf(m.shape), device.F32
+	if m.shape.Int4() {
+		scaleType = m.shape.Type
+	}
+	g := grid{x: l.tileUnits, y: l.tiles, threads: productThreads}
+	launch(d, kernel{"weights", "pack_" + l.name}, g, &C.PackParams{
 		parts: address(raw), packed: address(m.address),
-		inputs: i32(m.shape.In), outputs: i32(m.shape.Out), group: i32(m.shape.Group), unitGroups: i32(l.unitGroups),
-		scaleType: typeCodes[m.shape.Type], interleaved: flag(m.gated),
+		inputs: i32(m.shape.In), outputs: i32(m.shape.Out), group: i32(m.shape.Group),
+		scaleType: typeCodes[scaleType], interleaved: flag(m.gated),
 	})
+	if m.shape.FP8Inputs && m.shape.Int4() {
+		launch(d, kernel{fp8Arithmetic.family, "headroom"}, grid{x: l.tiles, y: 1, threads: tileOutputs}, &C.HeadroomParams{
+			packed: address(m.address), headroom: address(m.headroom()),
+			tileUnits: i32(l.tileUnits), unitGroups: i32(l.groups),
+		})
+	}
 }
 
 // weights returns the device's own form of m, or fails the device and returns nil.
@@ -123,7 +136,8 @@ func (d *gpu) weights(m device.Matrix, gated bool, maxOut int) *matrix {
 	case own.gated != gated:
 		d.fail(errors.New("ProjectGated, and nothing else, takes a matrix from NewGatedMatrix"))
 	case own.shape.In > d.limits.Width || own.shape.Out > maxOut ||
-		own.shape.Reordered && own.shape.In > d.limits.ReorderedWidth:
+		own.shape.Reordered && own.shape.In > d.limits.ReorderedWidth ||
+		own.shape.FP8Inputs && own.shape.In > d.limits.FP8Width:
 		d.fail(fmt.Errorf("a matrix %+v is outside the limits %+v", own.shape, d.limits))
 	default:
 		return own
@@ -137,8 +151,8 @@ func (d *gpu) table(m device.Matrix) C.TableView {
 	if own == nil {
 		return C.TableView{}
 	}
-	if own.shape.Int4() {
-		d.fail(errors.New("an embedding table cannot be int4"))
+	if own.shape.Quantised() {
+		d.fail(errors.New("an embedding table cannot be quantised"))
 	}
 	return C.TableView{rows: address(own.address), vocabulary: i32(own.shape.Out), width: i32(own.shape.In)}
 }

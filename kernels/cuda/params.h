@@ -11,19 +11,21 @@
 #endif
 
 enum {
-  // An int4 matrix is cut into units of TILE_OUTPUTS x UNIT_INPUTS; int4_layout.cuh draws one. Eight warps of 32
+  // A quantised matrix is cut into units of TILE_OUTPUTS x UNIT_INPUTS; unit.cuh draws one. Eight warps of 32
   // outputs read each activation once per 256 weights, which keeps L2 traffic under its limit at any row count.
   TILE_OUTPUTS = 256,
   UNIT_INPUTS = 128,  // the usual group size, so one set of scales a unit
   UNIT_NIBBLE_BYTES = TILE_OUTPUTS * UNIT_INPUTS / 2,
   GROUP_BYTES = TILE_OUTPUTS * 5 / 2,  // a 16-bit scale and a 4-bit zero for each output
+  STEP_INPUTS = 16,                    // the depth of an fp16 tensor-core instruction
   FINE_GROUPS = 4,                     // sets of scales in a unit when groups are smaller than it
+  FP8_UNIT_BYTES = TILE_OUTPUTS * (UNIT_INPUTS + 2),  // with a 16-bit scale for each output
 
   PRODUCT_THREADS = 256,  // that multiply; Hopper adds some that only load
   MAX_STAGES = 8,         // of a product's ring: with few rows that leaves room for a block of attention
   // Kernels between products stay this small so that they fit on a multiprocessor beside one.
   ROW_THREADS = 256,
-  WIDE_ROW_THREADS = 1024,  // the largest block, for a norm that can have no cluster
+  WIDE_ROW_THREADS = 1024,  // the largest block, for work on a whole row that has no cluster
   MAX_CLUSTER = 8,  // the largest cluster that needs no opt-in
 
   DENSE_ROWS = 8,  // the two sides of an mma
@@ -98,7 +100,7 @@ typedef struct {
 
 typedef struct {
   DEVICE(const uint8_t) weights;
-  DEVICE(const uint16_t) in;  // [rows, inputs]
+  DEVICE(const uint16_t) in;  // [rows, inputs]; Hopper reads them through a tensor map instead
   DEVICE(uint16_t) gated;     // [rows, outputs / 2], or null: tiles that one worker has whole are activated in place
   Sums sums;
   int32_t rows, inputs, outputs, units;
@@ -106,7 +108,23 @@ typedef struct {
   // The next product's weights. Each worker asks L2 for one first unit, so that memory does not idle between the two.
   DEVICE(const uint8_t) next;
   int32_t nextWorkers, nextWorkerBytes;
+  // For FP8 arithmetic: what NarrowParams and, for int4 weights, HeadroomParams give.
+  DEVICE(const float) rowScales;
+  DEVICE(const uint16_t) headroom;
 } ProductParams;
+
+typedef struct {
+  DEVICE(const uint16_t) in;  // [rows, width]
+  DEVICE(uint8_t) out;        // e4m3, with the inputs of each step in the order of the weights
+  DEVICE(float) rowScales;    // has room for the rows that fill up the last block of a product
+  int32_t width;
+} NarrowParams;
+
+typedef struct {
+  DEVICE(const uint8_t) packed;
+  DEVICE(uint16_t) headroom;  // for each output of the tiles, a power of two in fp16
+  int32_t tileUnits, unitGroups;
+} HeadroomParams;
 
 typedef struct {
   DEVICE(const uint16_t) weights;
@@ -117,16 +135,16 @@ typedef struct {
 } DenseParams;
 
 typedef struct {
-  DEVICE(const uint32_t) weights;  // AWQ's qweight, qzeros and scales
+  DEVICE(const uint32_t) weights;  // as in device.HostMatrix
   DEVICE(const uint32_t) zeros;
   DEVICE(const void) scales;
   int64_t outputs;
-} AwqPart;
+} StoredPart;
 
 typedef struct {
-  DEVICE(const AwqPart) parts;
+  DEVICE(const StoredPart) parts;
   DEVICE(uint8_t) packed;
-  int32_t inputs, outputs, group, unitGroups;
+  int32_t inputs, outputs, group;
   int32_t scaleType;
   int32_t interleaved;  // two parts that alternate, instead of any number that follow each other
 } PackParams;
@@ -134,7 +152,7 @@ typedef struct {
 typedef struct {
   DEVICE(const uint8_t) packed;  // from the first tile wanted
   DEVICE(uint16_t) out;          // [tiles x TILE_OUTPUTS, inputs]
-  int32_t inputs, unitGroups;
+  int32_t inputs;
 } UnpackParams;
 
 typedef struct {

@@ -34,15 +34,18 @@ func (d *gpu) multiply(from cu.DevicePtr, rows int, m *matrix, gatedOut cu.Devic
 		})
 		from = d.scratch.reordered
 	}
-	if m.shape.Int4() && (d.hopper || rows <= unpackRows) {
-		return d.multiplyInt4(from, rows, m, gatedOut)
+	if m.shape.FP8Inputs && rows >= fp8Rows {
+		return d.multiplyPacked(d.narrow(from, rows, m.shape.In), fp8Arithmetic, rows, m, gatedOut)
+	}
+	if m.shape.Quantised() && (d.hopper || rows <= unpackRows) {
+		return d.multiplyPacked(from, halfArithmetic, rows, m, gatedOut)
 	}
 	dense := denseProduct{
 		in: from, weights: m.address, out: d.scratch.sums,
 		rows: rows, inputs: m.shape.In, outputs: m.shape.Out, outStride: m.shape.Out,
 	}
 	complete := false
-	if m.shape.Int4() {
+	if m.shape.Quantised() {
 		d.multiplyUnpacked(dense, layoutOf(m.shape))
 	} else {
 		complete = d.multiplyDense(dense, gatedOut)
@@ -85,14 +88,15 @@ func (d *gpu) multiplyByBlas(p denseProduct) {
 }
 
 // multiplyUnpacked takes whole with packed weights, and goes through them in equal slices of outputs.
-func (d *gpu) multiplyUnpacked(whole denseProduct, l int4Layout) {
+func (d *gpu) multiplyUnpacked(whole denseProduct, l layout) {
 	fitting := int(d.unpackedBytes(d.limits)) / (tileOutputs * whole.inputs * 2)
 	sliceTiles := ceilDiv(l.tiles, ceilDiv(l.tiles, fitting))
 	for tile := 0; tile < l.tiles; tile += sliceTiles {
 		tiles := min(sliceTiles, l.tiles-tile)
-		launch(d, kernel{"weights", "unpack"}, grid{x: l.tileUnits, y: tiles, threads: productThreads}, &C.UnpackParams{
-			packed: address(whole.weights + cu.DevicePtr(tile*l.tileUnits*l.unitBytes())),
-			out:    address(d.scratch.unpacked), inputs: i32(whole.inputs), unitGroups: i32(l.unitGroups),
+		g := grid{x: l.tileUnits, y: tiles, threads: productThreads}
+		launch(d, kernel{"weights", "unpack_" + l.name}, g, &C.UnpackParams{
+			packed: address(whole.weights + cu.DevicePtr(tile*l.tileUnits*l.unitBytes)),
+			out:    address(d.scratch.unpacked), inputs: i32(whole.inputs),
 		})
 		slice := whole
 		slice.weights, slice.out = d.scratch.unpacked, whole.out+cu.DevicePtr(tile*tileOutputs*4)
@@ -101,9 +105,18 @@ func (d *gpu) multiplyUnpacked(whole denseProduct, l int4Layout) {
 	}
 }
 
-func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.DevicePtr) product {
+// narrow rounds activations to FP8, and returns where it leaves them.
+func (d *gpu) narrow(in cu.DevicePtr, rows, width int) cu.DevicePtr {
+	threads := min(roundUp(width/C.STEP_INPUTS, 32), C.WIDE_ROW_THREADS)
+	launch(d, kernel{fp8Arithmetic.family, "narrow"}, grid{x: rows, y: 1, threads: threads}, &C.NarrowParams{
+		in: address(in), out: address(d.scratch.narrowed), rowScales: address(d.scratch.rowScales), width: i32(width),
+	})
+	return d.scratch.narrowed
+}
+
+func (d *gpu) multiplyPacked(in cu.DevicePtr, a arithmetic, rows int, m *matrix, gatedOut cu.DevicePtr) product {
 	l := layoutOf(m.shape)
-	plan := d.planProduct(rows, l)
+	plan := d.planProduct(rows, l, a)
 	params := &C.ProductParams{
 		weights: address(m.address), in: address(in), gated: address(gatedOut),
 		sums: C.Sums{
@@ -111,19 +124,21 @@ func (d *gpu) multiplyInt4(in cu.DevicePtr, rows int, m *matrix, gatedOut cu.Dev
 			tileUnits: i32(l.tileUnits), workerUnits: i32(plan.workerUnits),
 		},
 		rows: i32(rows), inputs: i32(m.shape.In), outputs: i32(m.shape.Out), units: i32(l.units()),
-		stages: i32(plan.stages),
+		stages: i32(plan.stages), rowScales: address(d.scratch.rowScales), headroom: address(m.headroom()),
 	}
 	g := grid{x: plan.teams, y: plan.workers, threads: plan.threads, sharedBytes: plan.sharedBytes}
 	if d.hopper {
-		g.boxes = boxedMatrix{address: in, columns: m.shape.In, rows: rows, boxRows: plan.blockRows}
+		g.boxes = boxedMatrix{
+			address: in, elementSize: a.activationSize, columns: m.shape.In, rows: rows, boxRows: plan.blockRows,
+		}
 	}
 	if r := d.recording; r != nil {
 		if previous := r.lastProduct; previous != nil && plan.teams == 1 {
 			previous.next, previous.nextWorkers = params.weights, i32(plan.workers)
-			previous.nextWorkerBytes = i32(plan.workerUnits * l.unitBytes())
+			previous.nextWorkerBytes = i32(plan.workerUnits * l.unitBytes)
 		}
 		r.lastProduct = params
 	}
-	launch(d, kernel{"product", fmt.Sprintf("product_%d_%d", plan.blockRows, l.unitGroups)}, g, params)
+	launch(d, kernel{a.family, fmt.Sprintf("product_%d_%s", plan.blockRows, l.name)}, g, params)
 	return product{sums: params.sums, activated: gatedOut != 0, complete: gatedOut != 0 && !plan.splitsTiles(l)}
 }

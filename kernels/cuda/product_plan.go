@@ -1,27 +1,8 @@
 package cuda
 
-import "hunch/internal/device"
+import "slices"
 
-// int4Layout is the size of a packed matrix; src/int4_layout.cuh draws it.
-type int4Layout struct {
-	tiles      int
-	tileUnits  int
-	unitGroups int // sets of scales in a unit
-}
-
-func layoutOf(s device.MatrixShape) int4Layout {
-	l := int4Layout{tiles: ceilDiv(s.Out, tileOutputs), tileUnits: ceilDiv(s.In, unitInputs), unitGroups: 1}
-	if s.Group < unitInputs && s.Group != s.In {
-		l.unitGroups = fineGroups
-	}
-	return l
-}
-
-func (l int4Layout) units() int     { return l.tiles * l.tileUnits }
-func (l int4Layout) unitBytes() int { return unitNibbleBytes + l.unitGroups*groupBytes }
-func (l int4Layout) bytes() int64   { return int64(l.units()) * int64(l.unitBytes()) }
-
-// productPlan divides an int4 product over the multiprocessors; src/int4_tile.cuh draws it.
+// productPlan divides a product over the multiprocessors; src/product_tile.cuh draws it.
 type productPlan struct {
 	blockRows   int // rows that a block takes, which names the kernel
 	teams       int
@@ -32,45 +13,44 @@ type productPlan struct {
 	sharedBytes int
 }
 
-// maxBlockRows is where a block's sums fill half of its multiprocessor's registers.
-const maxBlockRows = 128
-
-// blockRowsFor returns the smallest kernel that takes the rows, or 0 if none does. Groups under 128 are rare, so they
-// have fewer kernels. Without Hopper, three stages must fit in 99 KB.
-func (h hardware) blockRowsFor(rows int, l int4Layout) int {
-	size, limit := roundUp(rows, 8), maxBlockRows/2
-	if l.unitGroups > 1 {
-		for size, limit = 8, limit/2; size < rows; {
-			size *= 2
-		}
-	}
-	if h.hopper {
-		limit = maxBlockRows
-	}
-	if size > limit {
-		return 0
-	}
-	return size
+// arithmetic is what the tensor cores multiply weights with.
+type arithmetic struct {
+	family         string // of its kernels
+	activationSize int
+	overheadRows   int // dequantising a unit costs about as much as multiplying it by this many rows
 }
 
-func (h hardware) planProduct(rows int, l int4Layout) productPlan {
-	// Dequantising a unit costs about as much as multiplying it by this many rows.
-	const unitOverheadRows = 24
+var (
+	halfArithmetic = arithmetic{"product", 2, 24}
+	fp8Arithmetic  = arithmetic{"product_fp8", 1, 48}
+)
+
+// blockRows lists the kernels that the card has for a format.
+func (h hardware) blockRows(f *format, a arithmetic) []int {
+	switch {
+	case a == fp8Arithmetic:
+		return f.fp8Rows
+	case h.hopper:
+		return f.hopperRows
+	}
+	return f.portableRows
+}
+
+func (h hardware) planProduct(rows int, l layout, a arithmetic) productPlan {
 	// A few more teams than the rows need may divide the multiprocessors better: 11 × 12 is 132, and 9 × 14 only 126.
 	const spareTeams = 4
 
-	fewest := 1
-	for h.blockRowsFor(ceilDiv(rows, fewest), l) == 0 {
-		fewest++
-	}
+	kernels := h.blockRows(l.format, a)
+	fewest := ceilDiv(rows, slices.Max(kernels))
 	most := fewest
 	if fewest > 2 {
 		most += spareTeams
 	}
 	var best productPlan
-	cost := func(p productPlan) int { return (p.blockRows + unitOverheadRows) * p.workerUnits }
+	cost := func(p productPlan) int { return (p.blockRows + a.overheadRows) * p.workerUnits }
 	for teams := fewest; teams <= most; teams++ {
-		p := productPlan{blockRows: h.blockRowsFor(ceilDiv(rows, teams), l)}
+		smallest, _ := slices.BinarySearch(kernels, ceilDiv(rows, teams))
+		p := productPlan{blockRows: kernels[smallest]}
 		p.teams = ceilDiv(rows, p.blockRows)
 		p.workerUnits = ceilDiv(l.units(), max(1, h.multiprocessors/p.teams))
 		// Whole tiles leave no parts to add up, which is worth a little imbalance.
@@ -88,16 +68,18 @@ func (h hardware) planProduct(rows int, l int4Layout) productPlan {
 			best = p
 		}
 	}
-	h.sizeBlock(&best, l)
+	h.sizeBlock(&best, l, a)
 	return best
 }
 
-// sizeBlock follows THREADS in src/int4_hopper.cuh and STAGES in src/int4_ampere.cuh.
-func (h hardware) sizeBlock(p *productPlan, l int4Layout) {
-	stageBytes := l.unitBytes() + p.blockRows*unitInputs*2
+// sizeBlock follows THREADS in src/product_ring.cuh and STAGES in src/product_ampere.cuh.
+func (h hardware) sizeBlock(p *productPlan, l layout, a arithmetic) {
+	stageBytes := l.unitBytes + p.blockRows*unitInputs*a.activationSize
 	if !h.hopper {
 		p.threads, p.stages = productThreads, 3
-		if p.blockRows <= 24 {
+		if l.format == fp8 {
+			p.stages = 2
+		} else if p.blockRows <= 24 {
 			p.stages = 4
 		}
 		p.sharedBytes = p.stages * stageBytes
@@ -108,16 +90,21 @@ func (h hardware) sizeBlock(p *productPlan, l int4Layout) {
 	if p.blockRows > 64 {
 		p.threads = productThreads + 128
 	}
-	p.stages = min(maxStages, (h.sharedBytes-barrierBytes)/stageBytes)
+	// FP8 units are twice as large, so fewer of them leave the room that maxStages does.
+	deepest := maxStages
+	if l.format == fp8 {
+		deepest /= 2
+	}
+	p.stages = min(deepest, (h.sharedBytes-barrierBytes)/stageBytes)
 	// This is over half of shared memory, so a product that starts early cannot put two blocks on a multiprocessor.
 	p.sharedBytes = p.stages*stageBytes + barrierBytes
 }
 
 // splitsTiles reports whether some tile's sums come in parts.
-func (p productPlan) splitsTiles(l int4Layout) bool { return p.workerUnits%l.tileUnits != 0 }
+func (p productPlan) splitsTiles(l layout) bool { return p.workerUnits%l.tileUnits != 0 }
 
 // sumsBytes is room for the sums of any product of up to the given size: a slot for each tile and each worker.
-func (h hardware) sumsBytes(rows, outputs int) int64 {
-	slotRows := int64(ceilDiv(outputs, tileOutputs))*int64(rows) + int64(max(h.multiprocessors*maxBlockRows, rows))
+func (h hardware) sumsBytes(rows, outputs, blockRows int) int64 {
+	slotRows := int64(ceilDiv(outputs, tileOutputs))*int64(rows) + int64(max(h.multiprocessors*blockRows, rows))
 	return slotRows * tileOutputs * 4
 }

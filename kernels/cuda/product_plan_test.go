@@ -21,8 +21,16 @@ func TestProductPlansCoverTheMatrixWithinTheCard(t *testing.T) {
 			In: 128 * rapid.IntRange(1, 224).Draw(t, "units"), Out: 8 * rapid.IntRange(1, 16032).Draw(t, "words"),
 			Group: rapid.SampledFrom([]int{32, 64, 128}).Draw(t, "group"),
 		}
-		l := layoutOf(shape)
-		p := card.planProduct(rows, l)
+		if shape.Group == device.FP8Group && rapid.Bool().Draw(t, "FP8 weights") {
+			shape.Type = device.FP8
+		}
+		l, a, blockRows, leastStages := layoutOf(shape), halfArithmetic, maxBlockRows, 3
+		if card.hopper && rapid.Bool().Draw(t, "FP8 arithmetic") {
+			a, blockRows = fp8Arithmetic, maxFP8BlockRows
+		} else if !card.hopper && l.format == fp8 {
+			leastStages = 2
+		}
+		p := card.planProduct(rows, l, a)
 
 		if p.teams*p.blockRows < rows || (p.teams-1)*p.blockRows >= rows {
 			t.Errorf("%+v does not take exactly %d rows", p, rows)
@@ -33,12 +41,14 @@ func TestProductPlansCoverTheMatrixWithinTheCard(t *testing.T) {
 		if p.workers > 1 && p.teams*p.workers > card.multiprocessors {
 			t.Errorf("%+v needs a second wave", p)
 		}
-		if p.sharedBytes > card.sharedBytes || p.stages < 3 || card.hopper && 2*p.sharedBytes <= card.sharedBytes {
+		if p.sharedBytes > card.sharedBytes || p.stages < leastStages ||
+			card.hopper && 2*p.sharedBytes <= card.sharedBytes {
 			t.Errorf("%+v has the wrong size for %d bytes of shared memory", p, card.sharedBytes)
 		}
 		slots := l.tiles + p.workers - 1
-		if used := int64(slots) * int64(rows) * tileOutputs * 4; used > card.sumsBytes(rows, shape.Out) {
-			t.Errorf("%+v writes %d bytes of sums into %d", p, used, card.sumsBytes(rows, shape.Out))
+		room := card.sumsBytes(rows, shape.Out, blockRows)
+		if used := int64(slots) * int64(rows) * tileOutputs * 4; used > room {
+			t.Errorf("%+v writes %d bytes of sums into %d", p, used, room)
 		}
 	})
 }
@@ -47,7 +57,7 @@ func TestProductPlansCoverTheMatrixWithinTheCard(t *testing.T) {
 func TestWholeTilesAreWorthIdleMultiprocessorsOnlyWithFewRows(t *testing.T) {
 	l := layoutOf(device.MatrixShape{In: 8192, Out: 2 * 28672, Group: 128})
 	for rows, split := range map[int]bool{1: false, 32: false, 64: true} {
-		if p := cards[0].planProduct(rows, l); p.splitsTiles(l) != split {
+		if p := cards[0].planProduct(rows, l, halfArithmetic); p.splitsTiles(l) != split {
 			t.Errorf("%d rows: %+v", rows, p)
 		}
 	}

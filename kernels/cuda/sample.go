@@ -37,7 +37,7 @@ func (d *gpu) Head(op device.Head) {
 // logits enqueues out = in × m.
 func (d *gpu) logits(in cu.DevicePtr, rows int, m *matrix, out cu.DevicePtr) {
 	inputs, outputs := m.shape.In, m.shape.Out
-	if !m.shape.Int4() {
+	if !m.shape.Quantised() {
 		d.multiplyDense(denseProduct{
 			in: in, weights: m.address, out: out, rows: rows, inputs: inputs, outputs: outputs, outStride: outputs,
 		}, 0)

@@ -12,16 +12,13 @@ func footprint(bytes int64) int64 {
 }
 
 func (hardware) MatrixBytes(s device.MatrixShape) int64 {
-	switch {
-	case s.Reordered:
-		return footprint(layoutOf(s).bytes() + 4*int64(s.In))
-	case s.Int4():
-		return footprint(layoutOf(s).bytes())
+	if s.Quantised() {
+		return footprint(partsOf(s).end)
 	}
 	return footprint(int64(s.In) * int64(s.Out) * 2)
 }
 
-// unpackRows is where, without wgmma, writing the weights out as fp16 for cuBLAS overtakes the int4 kernel.
+// unpackRows is where, without wgmma, writing the weights out as fp16 for cuBLAS overtakes our products.
 const unpackRows = 384
 
 // unpackedBytes is room for a slice of any matrix that is still large enough for cuBLAS to fill the card.
@@ -40,23 +37,35 @@ type scratch[T any] struct {
 	partials  T // of attention over split keys
 	gathered  T // the rows that reach the head
 	reordered T // activations in the order of a matrix's inputs
+	narrowed  T // activations in FP8
+	rowScales T // of those
 	shared    T // what ranks sum or gather
-	unpacked  T // int4 weights as fp16, for cuBLAS
+	unpacked  T // quantised weights as fp16, for cuBLAS
 }
 
 func (s *scratch[T]) parts() []*T {
-	return []*T{&s.batch, &s.sums, &s.partials, &s.gathered, &s.reordered, &s.shared, &s.unpacked}
+	return []*T{
+		&s.batch, &s.sums, &s.partials, &s.gathered, &s.reordered, &s.narrowed, &s.rowScales,
+		&s.shared, &s.unpacked,
+	}
 }
 
 func (h hardware) scratchSizes(l device.Limits, shared int64) *scratch[int64] {
 	const largestHead = 128
 	rows := max(l.Rows, l.LogitRows)
+	blockRows, scaledRows := maxBlockRows, 0
+	if l.FP8Width > 0 {
+		blockRows, scaledRows = maxFP8BlockRows, l.Rows+maxFP8BlockRows
+	}
+	headSums := h.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary, maxBlockRows)
 	return &scratch[int64]{
 		batch:     h.batchBytes(l),
-		sums:      max(h.sumsBytes(rows, l.Width), h.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary)),
+		sums:      max(h.sumsBytes(rows, l.Width, blockRows), headSums),
 		partials:  int64(h.partialRows()*(largestHead+partialExtra)) * 4,
 		gathered:  int64(l.LogitRows) * int64(l.Width) * 2,
 		reordered: int64(rows) * int64(l.ReorderedWidth) * 2,
+		narrowed:  int64(l.Rows) * int64(l.FP8Width),
+		rowScales: 4 * int64(scaledRows),
 		shared:    shared,
 		unpacked:  h.unpackedBytes(l),
 	}

@@ -21,7 +21,7 @@ func (s *suite) everyInstance() []int {
 	for rows := 8; rows <= 128; rows += 8 {
 		counts = append(counts, rows)
 	}
-	return pick(s, append(counts, 129, 144, 160, 192, 208, 255, 256, 257, 300, 384, 385, 520, 1100), s.someRows())
+	return pick(s, append(counts, 129, 144, 160, 176, 192, 208, 224, 240, 255, 256, 257, 300, 384, 385, 520, 1100), s.someRows())
 }
 
 // testFP8Weights gives FP8 weights, with wide activations, to every operation that has a product.
@@ -106,6 +106,10 @@ func testFP8Inputs(s *suite) {
 	}
 
 	cache := s.idleCache()
+	for _, c := range []matrixCase{int4(pick(s, 8192, 256), 64, 128, f16), int4(64, 64, 32, f16)} {
+		c.extreme, c.FP8Inputs, c.rounded = true, true, true
+		s.sweep(s.newResidualProbe(c, extras{}, least+distinctRows), cache, []int{least + distinctRows}, true)
+	}
 	for _, c := range []matrixCase{int4(256, 96, 128, f16), int4(96, 96, 32, f16).reordered(), fp8(160, 96, 160)} {
 		bothSides(c.exactly(), some, func(c matrixCase, counts []int) {
 			s.sweep(s.newRectifiedProbe(c, true, slices.Max(counts)), cache, counts, true)

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -123,7 +124,10 @@ func (s *suite) roundedProduct(inputs [][]float64, w weights) [][]bounded {
 	if w.Int4() {
 		least = leastInt4
 	}
-	run := min(w.Group, runInputs)
+	run := runInputs
+	if w.Group < min(runInputs, w.In) {
+		run = stepInputs
+	}
 	parallel(w.Out, func(out int) {
 		levels, scales := inStoredOrder(w.values[out], w.order), w.scales[out]
 		for i := range levels {
@@ -139,6 +143,9 @@ func (s *suite) roundedProduct(inputs [][]float64, w weights) [][]bounded {
 					lost += terms.truncation(x[first:end], levels[first:end]) * scale
 				}
 			}
+			if s.activation == device.F16 && w.Int4() {
+				lost += halfSumsError(x, levels, scales, run, lost/cmp.Or(rowScales[r], 1)) * rowScales[r]
+			}
 			sums[r][out] = bounded{sum, lost}
 			if fraction, _ := math.Frexp(rowScales[r]); !w.exact || fraction != 0.5 {
 				sums[r][out].bound += relative * (size + lost)
@@ -146,6 +153,31 @@ func (s *suite) roundedProduct(inputs [][]float64, w weights) [][]bounded {
 		}
 	})
 	return sums
+}
+
+// halfSumsError bounds what keeping the sums of int4 weights in F16 adds to an earlier error. A run's sum may be cut off
+// after each step. The sum of scaled runs is rounded after each, and may have begun at any of them.
+func halfSumsError(x, levels, scales []float64, run int, earlier float64) (added float64) {
+	// A level counts as 2⁻⁹. The power of two is at least half of what the largest possible sum leaves room for.
+	const level, largestSum, largestPower = 0x1p-9, 60000, 0x1p15
+	const secondOrder = 1 + 8*halfUnit // each of a run's four steps also cuts the errors of those before it
+	padded := float64((len(x) + runInputs - 1) / runInputs * runInputs)
+	power := min(largestSum/(15*level*largestFP8*padded*slices.Max(scales))/2, largestPower)
+	var part, total, lowest, highest float64
+	for first := 0; first < len(x); first += stepInputs {
+		for i := first; i < first+stepInputs; i++ {
+			part += x[i] * levels[i]
+		}
+		scale, end := scales[first*len(scales)/len(x)], first+stepInputs
+		added += 2 * (halfUnit*(math.Abs(part)*scale+earlier) + halfFloor/level*scale) * secondOrder
+		if end%run == 0 || end == len(x) {
+			total += part * scale
+			lowest, highest = min(lowest, total), max(highest, total)
+			added += halfUnit*(max(total-lowest, highest-total)+earlier+added) + halfFloor/power*(1/level+math.Abs(part))
+			part = 0
+		}
+	}
+	return added
 }
 
 // runSum describes the terms of one run: their sum, the sum of their magnitudes, and the most that one counts as.

@@ -17,6 +17,8 @@ type matrixCase struct {
 	exact bool
 	// sparse leaves most quantised weights 0, so that a sum has few terms and shows how each input was rounded.
 	sparse bool
+	// extreme spreads the outputs' int4 scales over 2¹⁶, and gives the first output the largest sum that there can be.
+	extreme bool
 	// rounded says that the batches have enough rows for FP8Inputs to act.
 	rounded bool
 }
@@ -172,6 +174,8 @@ func (s *suite) randomInt4(c matrixCase) (device.HostMatrix, []float64) {
 	for i := range scales {
 		if c.exact {
 			scales[i] = float64(1+s.random.IntN(4)) * step
+		} else if c.extreme {
+			scales[i] = round(math.Ldexp(1.09*step, 8-i%c.Out%17), c.Type)
 		} else {
 			scales[i] = round((1+3*s.random.Float64())*step, c.Type)
 		}
@@ -186,6 +190,10 @@ func (s *suite) randomInt4(c matrixCase) (device.HostMatrix, []float64) {
 		if rowBytes := c.Out / 2; !s.keepsWeight() {
 			host.Weights[i] = host.Zeros[i/rowBytes/c.Group*rowBytes+i%rowBytes]
 		}
+	}
+	for row := 0; c.extreme && row < c.In; row++ {
+		host.Weights[row*c.Out/2] |= 15
+		host.Zeros[row/c.Group*c.Out/2] &^= 15
 	}
 	values := make([]float64, c.Out*c.In)
 	parallel(c.Out, func(out int) {

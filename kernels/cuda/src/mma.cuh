@@ -1,4 +1,4 @@
-// Tensor-core instructions, all with fp16 operands and fp32 sums.
+// Tensor-core instructions, with fp32 sums and, but for wgmmaFp8, fp16 operands.
 //
 // mma and wgmma share their register layouts. For lane 4g + t of a warp:
 //   A, 16 x 16: a[0] = (row g, k 2t and 2t+1), a[1] = (row g+8, the same k), a[2] and a[3] the same at k + 8
@@ -62,7 +62,16 @@ INLINE void pinRegisters(uint32_t (&a)[N]) {
 template <int N>
 INLINE void wgmma(float (&c)[N / 2], const uint32_t (&a)[4], uint64_t b, int accumulate = 1);
 
-#define WGMMA_FOUR(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
+// The same in e4m3, over 32 of k: a register of A has k 4t to 4t+3, and a[2] and a[3] are at k + 16. Terms are cut off 13
+// bits below the largest.
+template <int N>
+INLINE void wgmmaFp8(float (&c)[N / 2], const uint32_t (&a)[4], uint64_t b, int accumulate);
+
+// The same with fp16 sums, of which a register holds c[0] and c[1], or c[2] and c[3].
+template <int N>
+INLINE void wgmmaFp8(uint32_t (&c)[N / 4], const uint32_t (&a)[4], uint64_t b, int accumulate);
+
+#define WGMMA_FOUR(as, i) as(c[i]), as(c[i + 1]), as(c[i + 2]), as(c[i + 3])
 #define WGMMA_TEXT_8 "%0,%1,%2,%3"
 #define WGMMA_TEXT_16 WGMMA_TEXT_8 ",%4,%5,%6,%7"
 #define WGMMA_TEXT_24 WGMMA_TEXT_16 ",%8,%9,%10,%11"
@@ -79,47 +88,51 @@ INLINE void wgmma(float (&c)[N / 2], const uint32_t (&a)[4], uint64_t b, int acc
 #define WGMMA_TEXT_112 WGMMA_TEXT_104 ",%52,%53,%54,%55"
 #define WGMMA_TEXT_120 WGMMA_TEXT_112 ",%56,%57,%58,%59"
 #define WGMMA_TEXT_128 WGMMA_TEXT_120 ",%60,%61,%62,%63"
-#define WGMMA_SUMS_8 WGMMA_FOUR(0)
-#define WGMMA_SUMS_16 WGMMA_SUMS_8, WGMMA_FOUR(4)
-#define WGMMA_SUMS_24 WGMMA_SUMS_16, WGMMA_FOUR(8)
-#define WGMMA_SUMS_32 WGMMA_SUMS_24, WGMMA_FOUR(12)
-#define WGMMA_SUMS_40 WGMMA_SUMS_32, WGMMA_FOUR(16)
-#define WGMMA_SUMS_48 WGMMA_SUMS_40, WGMMA_FOUR(20)
-#define WGMMA_SUMS_56 WGMMA_SUMS_48, WGMMA_FOUR(24)
-#define WGMMA_SUMS_64 WGMMA_SUMS_56, WGMMA_FOUR(28)
-#define WGMMA_SUMS_72 WGMMA_SUMS_64, WGMMA_FOUR(32)
-#define WGMMA_SUMS_80 WGMMA_SUMS_72, WGMMA_FOUR(36)
-#define WGMMA_SUMS_88 WGMMA_SUMS_80, WGMMA_FOUR(40)
-#define WGMMA_SUMS_96 WGMMA_SUMS_88, WGMMA_FOUR(44)
-#define WGMMA_SUMS_104 WGMMA_SUMS_96, WGMMA_FOUR(48)
-#define WGMMA_SUMS_112 WGMMA_SUMS_104, WGMMA_FOUR(52)
-#define WGMMA_SUMS_120 WGMMA_SUMS_112, WGMMA_FOUR(56)
-#define WGMMA_SUMS_128 WGMMA_SUMS_120, WGMMA_FOUR(60)
+#define WGMMA_SUMS_8(as) WGMMA_FOUR(as, 0)
+#define WGMMA_SUMS_16(as) WGMMA_SUMS_8(as), WGMMA_FOUR(as, 4)
+#define WGMMA_SUMS_24(as) WGMMA_SUMS_16(as), WGMMA_FOUR(as, 8)
+#define WGMMA_SUMS_32(as) WGMMA_SUMS_24(as), WGMMA_FOUR(as, 12)
+#define WGMMA_SUMS_40(as) WGMMA_SUMS_32(as), WGMMA_FOUR(as, 16)
+#define WGMMA_SUMS_48(as) WGMMA_SUMS_40(as), WGMMA_FOUR(as, 20)
+#define WGMMA_SUMS_56(as) WGMMA_SUMS_48(as), WGMMA_FOUR(as, 24)
+#define WGMMA_SUMS_64(as) WGMMA_SUMS_56(as), WGMMA_FOUR(as, 28)
+#define WGMMA_SUMS_72(as) WGMMA_SUMS_64(as), WGMMA_FOUR(as, 32)
+#define WGMMA_SUMS_80(as) WGMMA_SUMS_72(as), WGMMA_FOUR(as, 36)
+#define WGMMA_SUMS_88(as) WGMMA_SUMS_80(as), WGMMA_FOUR(as, 40)
+#define WGMMA_SUMS_96(as) WGMMA_SUMS_88(as), WGMMA_FOUR(as, 44)
+#define WGMMA_SUMS_104(as) WGMMA_SUMS_96(as), WGMMA_FOUR(as, 48)
+#define WGMMA_SUMS_112(as) WGMMA_SUMS_104(as), WGMMA_FOUR(as, 52)
+#define WGMMA_SUMS_120(as) WGMMA_SUMS_112(as), WGMMA_FOUR(as, 56)
+#define WGMMA_SUMS_128(as) WGMMA_SUMS_120(as), WGMMA_FOUR(as, 60)
 
-#define WGMMA(N, A_AND_B, ACCUMULATE)                                                                      \
-  template <>                                                                                              \
-  INLINE void wgmma<N>(float (&c)[N / 2], const uint32_t (&a)[4], uint64_t b, int accumulate) {            \
-    asm volatile("{ .reg .pred add; setp.ne.b32 add, " ACCUMULATE ", 0;\n"                                 \
-                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" WGMMA_TEXT_##N "}, " A_AND_B   \
-                 ", add, 1, 1, 0; }"                                                                       \
-                 : WGMMA_SUMS_##N                                                                          \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(accumulate));                   \
+#define WGMMA_AS(NAME, N, KIND, OPTIONS, SUM, AS, FLOAT_N, A_AND_B, ACCUMULATE)                      \
+  template <>                                                                                        \
+  INLINE void NAME<N>(SUM (&c)[FLOAT_N / 2], const uint32_t (&a)[4], uint64_t b, int accumulate) {   \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, " ACCUMULATE ", 0;\n"                           \
+                 "wgmma.mma_async.sync.aligned.m64n" #N KIND " {" WGMMA_TEXT_##FLOAT_N "}, " A_AND_B \
+                 ", add, 1, 1" OPTIONS "; }"                                                         \
+                 : WGMMA_SUMS_##FLOAT_N(AS)                                                          \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(accumulate));             \
   }
+#define WGMMA(N, TWICE_N, ...)                                                  \
+  WGMMA_AS(wgmma, N, "k16.f32.f16.f16", ", 0", float, "+f", N, __VA_ARGS__)     \
+  WGMMA_AS(wgmmaFp8, N, "k32.f32.e4m3.e4m3", "", float, "+f", N, __VA_ARGS__)   \
+  WGMMA_AS(wgmmaFp8, TWICE_N, "k32.f16.e4m3.e4m3", "", uint32_t, "+r", N, __VA_ARGS__)
 
-WGMMA(16, "{%8,%9,%10,%11}, %12", "%13")
-WGMMA(24, "{%12,%13,%14,%15}, %16", "%17")
-WGMMA(32, "{%16,%17,%18,%19}, %20", "%21")
-WGMMA(40, "{%20,%21,%22,%23}, %24", "%25")
-WGMMA(48, "{%24,%25,%26,%27}, %28", "%29")
-WGMMA(56, "{%28,%29,%30,%31}, %32", "%33")
-WGMMA(64, "{%32,%33,%34,%35}, %36", "%37")
-WGMMA(72, "{%36,%37,%38,%39}, %40", "%41")
-WGMMA(80, "{%40,%41,%42,%43}, %44", "%45")
-WGMMA(88, "{%44,%45,%46,%47}, %48", "%49")
-WGMMA(96, "{%48,%49,%50,%51}, %52", "%53")
-WGMMA(104, "{%52,%53,%54,%55}, %56", "%57")
-WGMMA(112, "{%56,%57,%58,%59}, %60", "%61")
-WGMMA(120, "{%60,%61,%62,%63}, %64", "%65")
-WGMMA(128, "{%64,%65,%66,%67}, %68", "%69")
+WGMMA(16, 32, "{%8,%9,%10,%11}, %12", "%13")
+WGMMA(24, 48, "{%12,%13,%14,%15}, %16", "%17")
+WGMMA(32, 64, "{%16,%17,%18,%19}, %20", "%21")
+WGMMA(40, 80, "{%20,%21,%22,%23}, %24", "%25")
+WGMMA(48, 96, "{%24,%25,%26,%27}, %28", "%29")
+WGMMA(56, 112, "{%28,%29,%30,%31}, %32", "%33")
+WGMMA(64, 128, "{%32,%33,%34,%35}, %36", "%37")
+WGMMA(72, 144, "{%36,%37,%38,%39}, %40", "%41")
+WGMMA(80, 160, "{%40,%41,%42,%43}, %44", "%45")
+WGMMA(88, 176, "{%44,%45,%46,%47}, %48", "%49")
+WGMMA(96, 192, "{%48,%49,%50,%51}, %52", "%53")
+WGMMA(104, 208, "{%52,%53,%54,%55}, %56", "%57")
+WGMMA(112, 224, "{%56,%57,%58,%59}, %60", "%61")
+WGMMA(120, 240, "{%60,%61,%62,%63}, %64", "%65")
+WGMMA(128, 256, "{%64,%65,%66,%67}, %68", "%69")
 
 #endif

@@ -1,19 +1,21 @@
 // Bringing weights into the layouts that the products read, and out again for cuBLAS.
 #include <cuda_bf16.h>
 
-#include "int4_layout.cuh"
+#include <type_traits>
 
-INLINE half toHalf(const void* data, int64_t index, int type) {
+#include "formats.cuh"
+
+INLINE float toFloat(const void* data, int64_t index, int type) {
   if (type == TYPE_F16) return static_cast<const half*>(data)[index];
-  if (type == TYPE_BF16) return __float2half_rn(__bfloat162float(static_cast<const __nv_bfloat16*>(data)[index]));
-  return __float2half_rn(static_cast<const float*>(data)[index]);
+  if (type == TYPE_BF16) return static_cast<const __nv_bfloat16*>(data)[index];
+  return static_cast<const float*>(data)[index];
 }
 
-// One output of an AWQ matrix. Outside the matrix everything reads as zero.
-class AwqColumn {
+// One output of a stored matrix. Outside the matrix everything reads as zero.
+class StoredColumn {
  public:
-  INLINE AwqColumn(const PackParams& p, int output) : p(p), present(output < p.outputs) {
-    const AwqPart* from = p.parts;
+  INLINE StoredColumn(const PackParams& p, int output) : p(p), present(output < p.outputs) {
+    const StoredPart* from = p.parts;
     if (p.interleaved) {
       from += output % 2;
       output /= 2;
@@ -24,10 +26,13 @@ class AwqColumn {
     column = output;
   }
 
-  INLINE uint32_t weight(int input) const { return has(input) ? nibble(part.weights, input) : 0; }
+  INLINE uint32_t int4Weight(int input) const { return has(input) ? nibble(part.weights, input) : 0; }
+  INLINE uint32_t fp8Weight(int input) const {
+    return has(input) ? reinterpret_cast<const uint8_t*>(part.weights)[int64_t(column) * p.inputs + input] : 0;
+  }
   INLINE uint32_t zero(int input) const { return has(input) ? nibble(part.zeros, input / p.group) : 0; }
-  INLINE half scale(int input) const {
-    return has(input) ? toHalf(part.scales, input / p.group * part.outputs + column, p.scaleType) : half(0);
+  INLINE float scale(int input) const {
+    return has(input) ? toFloat(part.scales, input / p.group * part.outputs + column, p.scaleType) : 0;
   }
 
  private:
@@ -39,66 +44,71 @@ class AwqColumn {
 
   const PackParams& p;
   bool present;
-  AwqPart part;
+  StoredPart part;
   int column;
 };
 
 INLINE int64_t blockUnit() { return int64_t(blockIdx.y) * gridDim.x + blockIdx.x; }
 
-// The first input of register i of this thread's A operand.
-INLINE int operandInput(int chunk, int step, int i) {
-  return blockIdx.x * UNIT_INPUTS + chunk * CHUNK_INPUTS + step * 16 + i / 2 * 8 + threadIdx.x % 4 * 2;
-}
-
 // One block for each unit: grid (units of a tile, tiles).
-KERNEL __launch_bounds__(PRODUCT_THREADS) pack(const PackParams p) {
+template <class Format>
+INLINE void pack(const PackParams& p) {
+  constexpr bool FP8 = std::is_same_v<Format, Fp8>;
   awaitPrevious();
-  uint8_t* unit = p.packed + blockUnit() * unitBytes(p.unitGroups);
-  const int tileStart = blockIdx.y * TILE_OUTPUTS;
+  uint8_t* unit = p.packed + blockUnit() * Format::UNIT_BYTES;
+  const int tileStart = blockIdx.y * TILE_OUTPUTS, unitStart = blockIdx.x * UNIT_INPUTS;
   for (int strip = 0; strip < STRIPS; strip++) {
     const int output = tileStart + threadOutput() + 2 * strip;
-    const AwqColumn rows[2] = {{p, output}, {p, output + 1}};
+    const StoredColumn rows[2] = {{p, output}, {p, output + 1}};
     for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
       for (int step = 0; step < STEPS; step++) {
-        uint32_t word = 0;
+        uint32_t words[2] = {};  // a byte for each input, of rows g and g+8
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-          const int input = operandInput(chunk, step, i);
-          word |= (rows[i % 2].weight(input) | rows[i % 2].weight(input + 1) << 16) << 4 * i;
+        for (int i = 0; i < 8; i++) {
+          const int input = unitStart + threadInput(chunk, step, i / 2);
+          words[i % 2] |= (FP8 ? rows[i % 2].fp8Weight(input) : rows[i % 2].int4Weight(input)) << i / 2 * 8;
         }
-        reinterpret_cast<uint32_t*>(unit + chunkOffset(chunk))[step * STRIPS + strip] = word;
+        if constexpr (FP8) {
+          reinterpret_cast<uint2*>(unit + Format::chunkOffset(chunk, strip))[step] = {words[0], words[1]};
+        } else {
+          uint32_t* out = reinterpret_cast<uint32_t*>(unit + Format::chunkOffset(chunk));
+          out[step * STRIPS + strip] = words[0] | words[1] << 4;
+        }
       }
     }
   }
 
-  const AwqColumn column(p, tileStart + threadIdx.x);
-  for (int group = 0; group < p.unitGroups; group++) {
-    uint8_t* out = unit + UNIT_NIBBLE_BYTES + group * GROUP_BYTES;
-    const int input = blockIdx.x * UNIT_INPUTS + group * CHUNK_INPUTS;
-    reinterpret_cast<half*>(out)[threadIdx.x] = column.scale(input);
-    const uint32_t zero = column.zero(input), nextZero = __shfl_down_sync(ALL_LANES, zero, 1);
-    if (threadIdx.x % 2 == 0) out[ZEROS_OFFSET + threadIdx.x / 2] = zero | nextZero << 4;
+  const StoredColumn column(p, tileStart + threadIdx.x);
+  for (int group = 0; group < Format::GROUPS; group++) {
+    uint8_t* out = unit + Format::groupOffset(group);
+    const int input = unitStart + group * CHUNK_INPUTS;
+    reinterpret_cast<half*>(out)[threadIdx.x] = column.scale(input) * (FP8 ? FP8_SCALE_FACTOR : 1);
+    if constexpr (!FP8) {
+      const uint32_t zero = column.zero(input), nextZero = __shfl_down_sync(ALL_LANES, zero, 1);
+      if (threadIdx.x % 2 == 0) out[Format::ZEROS_OFFSET + threadIdx.x / 2] = zero | nextZero << 4;
+    }
   }
 }
 
 // The same grid as pack.
-KERNEL __launch_bounds__(PRODUCT_THREADS) unpack(const UnpackParams p) {
+template <class Format>
+INLINE void unpack(const UnpackParams& p) {
   // 16 bytes of padding put the eight rows that a warp writes at once, four apart, into two sets of banks, not one.
   constexpr int ROW_WORDS = CHUNK_INPUTS + 4;
   __shared__ __align__(16) uint32_t staged[TILE_OUTPUTS][ROW_WORDS];  // two chunks: 128 bytes, a line, of each output
   awaitPrevious();
-  const uint8_t* unit = p.packed + blockUnit() * unitBytes(p.unitGroups);
+  const uint8_t* unit = p.packed + blockUnit() * Format::UNIT_BYTES;
   const int lane = threadIdx.x % WARP, warpStart = threadIdx.x - lane;
-  Dequantiser dequantiser;
+  typename Format::Halves halves;
 #pragma unroll
   for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
-    if (chunk < p.unitGroups) dequantiser.loadGroup(unit, chunk);
+    if (chunk < Format::GROUPS) halves.loadGroup(unit, chunk);
     uint32_t a[STEPS][STRIPS][4];
-    dequantiser.expand(*reinterpret_cast<const uint4*>(unit + chunkOffset(chunk)), a);
+    halves.expand(Format::load(unit, chunk), a);
     for (int step = 0; step < STEPS; step++) {
       for (int strip = 0; strip < STRIPS; strip++) {
         for (int i = 0; i < 4; i++) {
-          const int word = operandInput(chunk, step, i) / 2 % CHUNK_INPUTS;
+          const int word = threadInput(chunk, step, i / 2) / 2 % CHUNK_INPUTS;
           staged[threadOutput() + 2 * strip + i % 2][word] = a[step][strip][i];
         }
       }
@@ -114,10 +124,15 @@ KERNEL __launch_bounds__(PRODUCT_THREADS) unpack(const UnpackParams p) {
   }
 }
 
+#define LAYOUTS(FORMAT)                                                                            \
+  KERNEL __launch_bounds__(PRODUCT_THREADS) pack_##FORMAT(const PackParams p) { pack<FORMAT>(p); } \
+  KERNEL __launch_bounds__(PRODUCT_THREADS) unpack_##FORMAT(const UnpackParams p) { unpack<FORMAT>(p); }
+LAYOUTS(int4_whole) LAYOUTS(int4_fine) LAYOUTS(fp8)
+
 // Rounds a dense matrix to fp16, one block for each output.
 KERNEL __launch_bounds__(ROW_THREADS) convert(const ConvertParams p) {
   awaitPrevious();
   half* out = reinterpret_cast<half*>(p.out) + int64_t(blockIdx.x) * p.outStride;
   const int64_t first = int64_t(blockIdx.x) * p.width;
-  for (int i = threadIdx.x; i < p.width; i += ROW_THREADS) out[i] = toHalf(p.in, first + i, p.inType);
+  for (int i = threadIdx.x; i < p.width; i += ROW_THREADS) out[i] = toFloat(p.in, first + i, p.inType);
 }

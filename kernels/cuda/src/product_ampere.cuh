@@ -1,20 +1,23 @@
-// The int4 product for sm_80: all threads both copy and multiply, over a ring of STAGES units.
+// The product for sm_80: all threads both copy and multiply, over a ring of STAGES units.
 #pragma once
 
 #include "copy.cuh"
-#include "int4_tile.cuh"
+#include "product_tile.cuh"
 
-// As deep as the 99 KB of the smallest cards allows. productPlan in Go sizes shared memory by the same rule.
+// As deep as the 99 KB of the smallest cards allows. sizeBlock in Go sizes shared memory by the same rule.
+template <int ROWS, class Format>
+constexpr int STAGES = Format::UNIT_BYTES == FP8_UNIT_BYTES ? 2 : ROWS <= 24 ? 4 : 3;
+
 template <int ROWS>
-constexpr int STAGES = ROWS <= 24 ? 4 : 3;
+constexpr int ACTIVATION_BYTES = ROWS * UNIT_INPUTS * 2;
 
-template <int ROWS, int GROUPS>
+template <int ROWS, class Format>
 INLINE void copyUnit(const ProductParams& p, int unit, int firstInput, uint32_t stage) {
-  const uint8_t* weights = p.weights + int64_t(unit) * unitBytes(GROUPS);
+  const uint8_t* weights = p.weights + int64_t(unit) * Format::UNIT_BYTES;
 #pragma unroll
-  for (int base = 0; base < unitBytes(GROUPS); base += PRODUCT_THREADS * 16) {
+  for (int base = 0; base < Format::UNIT_BYTES; base += PRODUCT_THREADS * 16) {
     const int offset = base + threadIdx.x * 16;
-    if (base < UNIT_NIBBLE_BYTES || offset < unitBytes(GROUPS)) {
+    if (base < UNIT_NIBBLE_BYTES || offset < Format::UNIT_BYTES) {
       copy16(stage + ACTIVATION_BYTES<ROWS> + offset, weights + offset);
     }
   }
@@ -30,40 +33,39 @@ INLINE void copyUnit(const ProductParams& p, int unit, int firstInput, uint32_t 
   }
 }
 
-template <int ROWS, int GROUPS>
+template <int ROWS, class Format>
 INLINE void product(const ProductParams& p) {
   extern __shared__ __align__(128) uint8_t ring[];
-  constexpr int STAGE_BYTES = ACTIVATION_BYTES<ROWS> + unitBytes(GROUPS);
-  const auto advance = [](int& stage) { stage = stage + 1 == STAGES<ROWS> ? 0 : stage + 1; };
+  constexpr int STAGE_BYTES = ACTIVATION_BYTES<ROWS> + Format::UNIT_BYTES;
+  const auto advance = [](int& stage) { stage = stage + 1 == STAGES<ROWS, Format> ? 0 : stage + 1; };
   const UnitRange range(p);
 
   int copyStage = 0, nextUnit = range.begin, nextInput = range.begin % p.sums.tileUnits * UNIT_INPUTS;
   const auto copyNext = [&] {
     const uint32_t to = sharedAddress(ring) + copyStage * STAGE_BYTES;
-    if (nextUnit < range.end) copyUnit<ROWS, GROUPS>(p, nextUnit, nextInput, to);
+    if (nextUnit < range.end) copyUnit<ROWS, Format>(p, nextUnit, nextInput, to);
     commitCopies();  // even if empty, so that awaitCopies counts units
     nextUnit++;
     nextInput = nextInput + UNIT_INPUTS < p.inputs ? nextInput + UNIT_INPUTS : 0;
     advance(copyStage);
   };
-  for (int i = 0; i < STAGES<ROWS> - 1; i++) copyNext();
+  for (int i = 0; i < STAGES<ROWS, Format> - 1; i++) copyNext();
 
   int stage = 0;
-  eachTile<ROWS>(p, range, [&](TileSums<ROWS>& sums, int count) {
+  eachTile(p, range, [&](int, int count) {
+    TileSums<ROWS> sums;
     for (int i = 0; i < count; i++, advance(stage)) {
-      awaitCopies<STAGES<ROWS> - 2>();
+      awaitCopies<STAGES<ROWS, Format> - 2>();
       __syncthreads();  // this unit has arrived for all, and all have left the stage that is refilled next
       copyNext();
       const uint8_t* activations = ring + stage * STAGE_BYTES;
-      sums.template multiply<GROUPS>(activations + ACTIVATION_BYTES<ROWS>, sharedAddress(activations));
+      sums.template multiply<Format>(activations + ACTIVATION_BYTES<ROWS>, sharedAddress(activations));
     }
+    return sums;
   });
 }
 
-#define PRODUCT(ROWS, GROUPS)                                                                     \
-  KERNEL __launch_bounds__(PRODUCT_THREADS, 1) product_##ROWS##_##GROUPS(const ProductParams p) { \
-    product<ROWS, GROUPS>(p);                                                                     \
+#define PRODUCT(ROWS, FORMAT)                                                                     \
+  KERNEL __launch_bounds__(PRODUCT_THREADS, 1) product_##ROWS##_##FORMAT(const ProductParams p) { \
+    product<ROWS, FORMAT>(p);                                                                     \
   }
-
-PRODUCT(8, 1) PRODUCT(16, 1) PRODUCT(24, 1) PRODUCT(32, 1) PRODUCT(40, 1) PRODUCT(48, 1) PRODUCT(56, 1) PRODUCT(64, 1)
-PRODUCT(8, 4) PRODUCT(16, 4) PRODUCT(32, 4)
