@@ -67,6 +67,7 @@ func (d *gpu) Attend(op device.Attend) {
 		return
 	}
 	elements := op.Rows * c.QueryHeads * c.HeadSize
+	group := c.QueryHeads / c.KVHeads
 	params := &C.AttendParams{
 		batch:    address(d.scratch.batch),
 		cache:    d.cacheView(c, op.Layer),
@@ -74,6 +75,7 @@ func (d *gpu) Attend(op device.Attend) {
 		out:      address(d.array(op.Out, device.F16, elements)),
 		partials: address(d.scratch.partials),
 		window:   i32(min(cmp.Or(c.Window, math.MaxInt32), math.MaxInt32)), outScale: C.float(op.OutScale.Factor()),
+		group: i32(group), groupInverse: C.uint32_t(ceilDiv(1<<31, group)),
 	}
 	if workers := d.prefillWorkers(c.CacheShape, op.Rows); workers > 0 {
 		launch(d, cacheKernel("prefill", c), grid{
@@ -86,7 +88,7 @@ func (d *gpu) Attend(op device.Attend) {
 	}, params)
 
 	// A query has work for one block at most, and the card holds four on each multiprocessor.
-	blocks := min(op.Rows*c.QueryHeads/c.KVHeads, ceilDiv(4*d.multiprocessors, c.KVHeads))
+	blocks := min(op.Rows*group, ceilDiv(4*d.multiprocessors, c.KVHeads))
 	launch(d, kernel{"attend", fmt.Sprintf("merge_%d", c.HeadSize)},
 		grid{x: c.KVHeads, y: blocks, threads: C.ROW_THREADS}, params)
 }

@@ -263,6 +263,8 @@ typedef struct {
   DEVICE(float) partials;  // [partial, kvHeads, head size + PARTIAL_EXTRA]
   int32_t window;          // above any position if there is none
   float outScale;
+  int32_t group;          // query heads for each key head
+  uint32_t groupInverse;  // 2^31 / group, rounded up: exact for queries below 2^31 / group
 } AttendParams;
 
 enum { PARTIAL_EXTRA = 4 };  // the largest score and the sum of weights, padded to keep rows 16-byte aligned

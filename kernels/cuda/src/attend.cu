@@ -12,6 +12,7 @@
 template <class Layout>
 INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory) {
   using Queries = WarpQueries<Layout::HEAD>;
+  const int warp = warpIndex();
   TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM> ring(p, item, copies, memory);
   Queries state(p, item, 0);
   for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS) {
@@ -20,7 +21,7 @@ INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopi
     eachFragment<Layout::KEY, Layout::FRAGMENTS>(
         tile, [&](int i, uint32_t b0, uint32_t b1) { mma(scores + i % 2 * 4, state.q[i / 2], b0, b1); });
     uint32_t weights[1][4];
-    state.weigh(scores, key + warpIndex() * TILE_TOKENS, p.window, weights);
+    state.weigh(scores, key + warp * TILE_TOKENS, p.window, weights);
     eachFragment<Layout::VALUE, Layout::FRAGMENTS>(tile + Layout::KEY_BYTES, [&](int i, uint32_t b0, uint32_t b1) {
       mma(state.sums.out + 4 * i, weights[0], b0, b1);
     });
@@ -29,14 +30,14 @@ INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopi
 
   float4* spilled = reinterpret_cast<float4*>(memory);
   __syncthreads();
-  state.sums.spill(spilled + warpIndex() * Queries::Sums::SPILL_VECTORS);
+  state.sums.spill(spilled + warp * Queries::Sums::SPILL_VECTORS);
   __syncthreads();
   constexpr int SHARE = Layout::FRAGMENTS % 4 == 0 ? 4 : Layout::FRAGMENTS;  // for a warp: whole LANE_PAIRS
-  const int firstFragment = warpIndex() * SHARE;
+  const int firstFragment = warp * SHARE;
   if (firstFragment >= Layout::FRAGMENTS) return;
   RunningSums<Layout::HEAD, SHARE> merged;
 #pragma unroll
-  for (int warp = 0; warp < WARPS; warp++) merged.absorb(spilled + warp * Queries::Sums::SPILL_VECTORS, firstFragment);
+  for (int from = 0; from < WARPS; from++) merged.absorb(spilled + from * Queries::Sums::SPILL_VECTORS, firstFragment);
   merged.store(p, item, 0, firstFragment);
 }
 
@@ -44,17 +45,18 @@ template <class Layout>
 INLINE void attendWide(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory) {
   using Stage = WideStage<Layout>;
   const Stage stage{memory};
+  const int warp = warpIndex();
   TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM - Stage::BYTES> ring(p, item, copies, memory + Stage::BYTES);
-  WarpQueries<Layout::HEAD> state(p, item, warpIndex() * WARP_QUERIES);
+  WarpQueries<Layout::HEAD> state(p, item, warp * WARP_QUERIES);
   for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS) {
     const uint8_t* tile = ring.front(key);
     __syncthreads();  // all have finished with the stage before
-    stage.fill(tile);
+    stage.fill(tile, warp);
     ring.refill();
     __syncthreads();
     stage.attend(state, key, p.window);
   }
-  state.sums.store(p, item, warpIndex() * WARP_QUERIES, 0);
+  state.sums.store(p, item, warp * WARP_QUERIES, 0);
 }
 
 template <class Layout>
@@ -93,7 +95,7 @@ INLINE void merge(const AttendParams& p) {
   releaseNext();
   const MergeItem* items = reinterpret_cast<const MergeItem*>(batchWords(p.batch) + p.batch->mergeOffset);
   const int lane = threadIdx.x % WARP, kvHead = blockIdx.x, jobs = p.batch->merges * SLICES;
-  for (int job = blockIdx.y * BLOCK_WARPS + warpIndex(); job < jobs; job += gridDim.y * BLOCK_WARPS) {
+  for (int job = blockIdx.y * BLOCK_WARPS + threadIdx.x / WARP; job < jobs; job += gridDim.y * BLOCK_WARPS) {
     const MergeItem item = items[job / SLICES];
     const int dim = job % SLICES * 16 + lane % 4 * 4;
     awaitPrevious();

@@ -9,7 +9,8 @@ constexpr int WARP_BYTES = WARP * 16;  // one 16-byte access by every lane
 // On Hopper more than this in flight only lengthens the queues that the kernels before and after wait in.
 constexpr int DEEPEST_RING = HOPPER ? 2 : 4;
 
-INLINE int warpIndex() { return threadIdx.x / WARP; }
+// The shuffle shows the compiler that a warp agrees, so that what follows from this can live in uniform registers.
+INLINE int warpIndex() { return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0); }
 INLINE int laneBytes() { return threadIdx.x % WARP * 16; }
 
 // Whether this lane has a part in an access from start on. Only heads of 80 in fp8 end in the middle of one.
@@ -27,9 +28,7 @@ class TileCopies {
 
   template <int BYTES>
   INLINE void start(int stage, uint32_t to, const uint8_t* from) const {
-    if (threadIdx.x % WARP != 0) return;
-    barrier(stage).arriveExpecting(BYTES);
-    copyBulk(to, from, BYTES, barrier(stage), cachePolicy(readOnce));
+    copyBulkForWarp(to, from, BYTES, barrier(stage), cachePolicy(readOnce));
   }
 
   INLINE void skip() const {}
@@ -43,11 +42,12 @@ class TileCopies {
   bool readOnce = false;
 
  private:
-  static INLINE Barrier& barrier(int stage) {
+  INLINE Barrier& barrier(int stage) const {
     __shared__ Barrier barriers[WARPS][DEEPEST_RING];
-    return barriers[warpIndex()][stage];
+    return barriers[warp][stage];
   }
 
+  const int warp = warpIndex();
   uint32_t phases = 0;
 };
 #else
@@ -79,7 +79,7 @@ class TileRing {
  public:
   // Keys of earlier batches depend on no kernel, so the ring fills with them while the previous one still runs.
   INLINE TileRing(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory)
-      : p(p), item(item), copies(copies), memory(memory + warpIndex() * STAGES * Layout::TILE_BYTES),
+      : p(p), item(item), copies(copies), warp(warpIndex()), memory(memory + warp * STAGES * Layout::TILE_BYTES),
         nextKey(item.firstKey), endKey(item.endKey) {
     copies.readOnce = item.firstQuery == 0 && item.queries < ATTEND_QUERIES;  // else other items share the keys
 #pragma unroll 1
@@ -94,7 +94,7 @@ class TileRing {
   INLINE const uint8_t* front(int key) {
     copies.await<STAGES>(stage);
     uint8_t* tile = memory + stage * Layout::TILE_BYTES;
-    if (key + (warpIndex() + 1) * TILE_TOKENS > endKey) {
+    if (key + (warp + 1) * TILE_TOKENS > endKey) {
       Layout::keepValues(tile, (endKey - 1) % TILE_TOKENS + 1);
       __syncwarp();
     }
@@ -122,7 +122,7 @@ class TileRing {
 
   // Each lane finds the tile of one of the next 32 turns: under load a trip to the block table takes several turns.
   INLINE void lookUp() {
-    const int key = nextKey + threadIdx.x % WARP * ATTEND_KEYS + warpIndex() * TILE_TOKENS;
+    const int key = nextKey + threadIdx.x % WARP * ATTEND_KEYS + warp * TILE_TOKENS;
     const unsigned index = min(key, endKey - 1) / TILE_TOKENS;
     const int block = batchWords(p.batch)[item.table + index / p.cache.blockTiles];
     ownLine = (Layout::tile(p.cache, block, blockIdx.x, index % p.cache.blockTiles) - p.cache.layer) / LINE;
@@ -131,6 +131,7 @@ class TileRing {
   const AttendParams& p;
   const AttendItem& item;
   TileCopies& copies;
+  const int warp;
   uint8_t* memory;
   int nextKey, endKey;
   unsigned stage = 0, turn = 0, ownLine = 0;

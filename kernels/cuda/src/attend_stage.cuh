@@ -37,14 +37,6 @@ INLINE void eachFragment(const uint8_t* fragments, Use use) {
   }
 }
 
-// ptxas 13.0 can give away the registers of a wgmma operand that no iteration of a loop writes. So each one does,
-// with a zero that the compiler cannot see.
-template <int STEPS>
-INLINE void keepAlive(uint32_t (&operands)[STEPS][4], uint32_t zero) {
-#pragma unroll
-  for (int i = 0; i < STEPS * 4; i++) operands[i / 4][i % 4] ^= zero;
-}
-
 // A stage's four tiles as fp16 fragments: keys [16 dims][8 keys], then values [tile][8 dims].
 template <class Layout>
 struct WideStage {
@@ -54,9 +46,9 @@ struct WideStage {
   uint8_t* keys;
   uint8_t* values = keys + WARPS * TILE_BYTES;
 
-  INLINE void fill(const uint8_t* tile) const {
-    widenFragments<Layout::KEY, STEP_BYTES>(tile, keys + warpIndex() * 2 * FRAGMENT_BYTES);
-    widenFragments<Layout::VALUE, 2 * FRAGMENT_BYTES>(tile + Layout::KEY_BYTES, values + warpIndex() * TILE_BYTES);
+  INLINE void fill(const uint8_t* tile, int warp) const {
+    widenFragments<Layout::KEY, STEP_BYTES>(tile, keys + warp * 2 * FRAGMENT_BYTES);
+    widenFragments<Layout::VALUE, 2 * FRAGMENT_BYTES>(tile + Layout::KEY_BYTES, values + warp * TILE_BYTES);
 #if HOPPER
     fenceAsyncReaders();
 #endif
@@ -64,7 +56,6 @@ struct WideStage {
 
   // Brings the stage's keys, which begin at key, into a warpgroup's sums.
   INLINE void attend(WarpQueries<HEAD>& state, int key, int window) const {
-    if (HOPPER) keepAlive(state.q, key >> 31);
     float scores[WARPS * 8];
     score(scores, state.q);
     uint32_t weights[WARPS][4];
@@ -111,11 +102,20 @@ struct WideStage {
   // Pairs of fragments land PAIR_STRIDE apart.
   template <int SIZE, int PAIR_STRIDE>
   static INLINE void widenFragments(const uint8_t* from, uint8_t* to) {
+    // Loads cannot pass the stores by themselves, and each takes over 100 cycles while wgmma reads shared memory.
+    constexpr int BYTES = FRAGMENTS * FRAGMENT_ELEMENTS * SIZE, AHEAD = 4;
     const int lane = threadIdx.x % WARP;
+    uint4 rows[AHEAD];
+    const auto load = [&](int i) {
+      if (i * WARP_BYTES >= BYTES || !laneWithin(i * WARP_BYTES, BYTES)) return;
+      rows[i % AHEAD] = *reinterpret_cast<const uint4*>(from + i * WARP_BYTES + laneBytes());
+    };
 #pragma unroll
-    for (int i = 0; 4 * i < FRAGMENTS * SIZE; i++) {
-      if (!laneWithin(i * WARP_BYTES, FRAGMENTS * FRAGMENT_ELEMENTS * SIZE)) break;
-      const uint4 row = *reinterpret_cast<const uint4*>(from + i * WARP_BYTES + laneBytes());
+    for (int i = 0; i < AHEAD; i++) load(i);
+#pragma unroll
+    for (int i = 0; i * WARP_BYTES < BYTES; load(i++ + AHEAD)) {
+      if (!laneWithin(i * WARP_BYTES, BYTES)) break;
+      const uint4 row = rows[i % AHEAD];
       if constexpr (SIZE == 2) {
         *reinterpret_cast<uint4*>(to + i * PAIR_STRIDE + laneBytes()) = row;
       } else {

@@ -21,14 +21,15 @@ INLINE float* partialRow(const AttendParams& p, int partial, int kvHead) {
 // Finite, so that a query with no key yet gives 0 and not NaN when maxima are subtracted.
 constexpr float NO_SCORE = -1e30f;
 
-INLINE int headGroup(const AttendParams& p) { return p.cache.queryHeads / p.cache.kvHeads; }
+// A division would take 25 instructions, several times for each item.
+INLINE int tokenOf(const AttendParams& p, unsigned query) { return uint64_t(query) * p.groupInverse >> 31; }
 INLINE int ownQuery(int first, int half) { return first + threadIdx.x % WARP / 4 + 8 * half; }
 
 // Of a query of the item, in the queries and in the result.
 template <int HEAD>
 INLINE int64_t queryOffset(const AttendParams& p, const AttendItem& item, int query) {
-  const int index = item.firstQuery + query, group = headGroup(p);
-  return (int64_t(item.row + index / group) * p.cache.queryHeads + blockIdx.x * group + index % group) * HEAD;
+  const int index = item.firstQuery + query, token = tokenOf(p, index);
+  return (int64_t(item.row + token) * p.cache.queryHeads + blockIdx.x * p.group + (index - token * p.group)) * HEAD;
 }
 
 // A lane's adjacent dims of one head, in fp16.
@@ -123,6 +124,10 @@ struct WarpQueries {
   static constexpr float SCORE_SCALE =
       HEAD == 64 ? 0.18033688f : HEAD == 80 ? 0.16129821f : HEAD == 96 ? 0.14724445f : 0.12751743f;
 
+  // Scores may pass the running maximum by this much before it is raised, which takes shuffles and scales every sum.
+  // That leaves few stages that do so, and weights of at most 256, well inside fp16.
+  static constexpr float SLACK = 8;
+
   uint32_t q[HEAD / 16][4];  // A operands
   Sums sums;
   int position[2];
@@ -132,7 +137,7 @@ struct WarpQueries {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const int query = min(ownQuery(first, half), item.queries - 1);
-      position[half] = item.start + (item.firstQuery + query) / headGroup(p);
+      position[half] = item.start + tokenOf(p, item.firstQuery + query);
       const uint16_t* row = p.queries + queryOffset<HEAD>(p, item, query) + laneDim<HEAD>(0);
 #pragma unroll
       for (int run = 0; run < HEAD / 8; run += LANE_PAIRS<HEAD>) {
@@ -144,8 +149,7 @@ struct WarpQueries {
     }
   }
 
-  // Takes the scores of consecutive keys as mma results, and gives their weights as A operands. Earlier sums are
-  // scaled down to the new maximum.
+  // Takes the scores of consecutive keys as mma results, and gives their weights as A operands.
   template <int TILES>
   INLINE void weigh(float (&scores)[TILES * 8], int firstKey, int window, uint32_t (&weights)[TILES][4]) {
     if (firstKey + TILES * TILE_TOKENS - 1 > position[0] || position[1] - firstKey >= window) {
@@ -156,25 +160,32 @@ struct WarpQueries {
         if (age >= window) scores[i] = -INFINITY;
       }
     }
-    float shrink[2];
+    float best[2];
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      float best = -INFINITY;
+      best[half] = fmaxf(scores[2 * half], scores[2 * half + 1]);
 #pragma unroll
-      for (int i = 2 * half; i < TILES * 8; i += 4) best = fmaxf(best, fmaxf(scores[i], scores[i + 1]));
-      shrink[half] = sums.raise(half, laneMax<4>(best) * SCORE_SCALE);
-#pragma unroll
-      for (int j = 0; j < TILES * 2; j++) {
-        const float even = fastExp2(fmaf(scores[4 * j + 2 * half], SCORE_SCALE, -sums.largest[half]));
-        const float odd = fastExp2(fmaf(scores[4 * j + 2 * half + 1], SCORE_SCALE, -sums.largest[half]));
-        sums.total[half] += even + odd;
-        weights[j / 2][j % 2 * 2 + half] = packHalves(even, odd);
-      }
+      for (int i = 2 * half + 4; i < TILES * 8; i += 4) best[half] = fmaxf(best[half], fmaxf(scores[i], scores[i + 1]));
     }
-    // Maxima soon stop rising, and this is a quarter of the loop's instructions.
-    if (__any_sync(ALL_LANES, shrink[0] != 1 || shrink[1] != 1)) {
+    const auto exponent = [&](float score, int half) { return fmaf(score, SCORE_SCALE, -sums.largest[half]); };
+    if (__any_sync(ALL_LANES, fmaxf(exponent(best[0], 0), exponent(best[1], 1)) > SLACK)) {
+      const auto raise = [&](int half) { return sums.raise(half, laneMax<4>(best[half]) * SCORE_SCALE); };
+      const float shrink[2] = {raise(0), raise(1)};
 #pragma unroll
       for (int i = 0; i < HEAD / 2; i++) sums.out[i] *= shrink[i / 2 % 2];
+      // ptxas 13.0 can give away the registers of a wgmma operand that its loop never writes. So this path does, with a
+      // zero that the compiler cannot see.
+      if constexpr (HOPPER && TILES > 1) {
+#pragma unroll
+        for (int i = 0; i < HEAD / 4; i++) q[i / 4][i % 4] ^= firstKey >> 31;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < TILES * 8; i += 2) {
+      const int half = i / 2 % 2;
+      const float even = fastExp2(exponent(scores[i], half)), odd = fastExp2(exponent(scores[i + 1], half));
+      sums.total[half] += even + odd;
+      weights[i / 8][i / 2 % 4] = packHalves(even, odd);
     }
   }
 };

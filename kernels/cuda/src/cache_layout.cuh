@@ -88,8 +88,12 @@ INLINE void storeElement(uint8_t* to, float value) {
 // Four e4m3 values as two pairs of fp16.
 INLINE uint2 widen(uint32_t four) {
 #if HOPPER
-  return {bitCast<uint32_t>(__nv_cvt_fp8x2_to_halfraw2(four, __NV_E4M3)),
-          bitCast<uint32_t>(__nv_cvt_fp8x2_to_halfraw2(four >> 16, __NV_E4M3))};
+  uint2 pairs;  // by way of the register's halves, which spares a shift
+  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2;\n"
+      "cvt.rn.f16x2.e4m3x2 %0, low; cvt.rn.f16x2.e4m3x2 %1, high; }"
+      : "=r"(pairs.x), "=r"(pairs.y)
+      : "r"(four));
+  return pairs;
 #else
   // With its exponent and mantissa one bit down from the sign, an e4m3 is an fp16 of 1/256 its value, subnormals too.
   const auto pair = [](uint32_t highBytes) {

@@ -84,6 +84,16 @@ INLINE void copyBulk(uint32_t to, const void* from, int bytes, Barrier& done, ui
                ::"r"(to), "l"(from), "r"(bytes), "r"(sharedAddress(&done)), "l"(policy) : "memory");
 }
 
+// A whole warp calls this, and one lane announces and starts the copy. Without a branch the compiler knows that the
+// warp stays together.
+INLINE void copyBulkForWarp(uint32_t to, const void* from, int bytes, Barrier& done, uint64_t policy) {
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff;\n"
+               "@one mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
+               "@one cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1], %2, [%3], %4; }"
+               ::"r"(to), "l"(from), "r"(bytes), "r"(sharedAddress(&done)), "l"(policy) : "memory");
+}
+
 INLINE void prefetchBulk(const void* from, int bytes, uint64_t policy) {
   asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from), "r"(bytes), "l"(policy));
 }

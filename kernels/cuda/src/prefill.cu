@@ -17,11 +17,11 @@ struct StageRing {
   uint8_t* memory;
   unsigned turn = 0;
 
-  static INLINE Barrier& filled(int turn) {
+  static INLINE Barrier& filled(unsigned turn) {
     __shared__ Barrier barriers[STAGES];
     return barriers[turn % STAGES];
   }
-  static INLINE Barrier& drained(int turn) {
+  static INLINE Barrier& drained(unsigned turn) {
     __shared__ Barrier barriers[STAGES];
     return barriers[turn % STAGES];
   }
@@ -35,16 +35,28 @@ INLINE void eachItem(const AttendParams& p, Visit visit) {
   for (int index = p.batch->firstPrefillItem + blockIdx.y; index >= 0; index = items[index].next) visit(items[index]);
 }
 
+// The producer is some stages ahead, so this spares the consumers a trip to memory between two items.
+template <int HEAD>
+INLINE void prefetchQueries(const AttendParams& p, const AttendItem& item) {
+  constexpr int LINE_DIMS = 64;
+  for (int query = threadIdx.x; query < item.queries; query += ATTEND_THREADS) {
+    const uint16_t* row = p.queries + queryOffset<HEAD>(p, item, query);
+    for (int dim = 0; dim < HEAD; dim += LINE_DIMS) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + dim));
+  }
+}
+
 template <class Layout>
 INLINE void produce(const AttendParams& p, StageRing<Layout> stages) {
   constexpr int TILE_RING_BYTES = Layout::HEAD * PREFILL_SHARED_PER_DIM - StageRing<Layout>::BYTES;
+  const int warp = warpIndex();
   TileCopies copies;
   eachItem(p, [&](const AttendItem& item) {
+    prefetchQueries<Layout::HEAD>(p, item);
     TileRing<Layout, TILE_RING_BYTES> tiles(p, item, copies, stages.memory + StageRing<Layout>::BYTES);
     for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS, stages.turn++) {
       const uint8_t* tile = tiles.front(key);
       stages.drained(stages.turn).await(stages.phase() ^ 1);
-      stages.stage().fill(tile);
+      stages.stage().fill(tile, warp);
       tiles.refill();
       stages.filled(stages.turn).arriveIf(speaksForWarp());
     }
@@ -78,7 +90,7 @@ INLINE void prefill(const AttendParams& p) {
   __syncthreads();
 
   // 128 x 32 + 384 x 160 registers are the 512 x 128 that the block started with.
-  if (__shfl_sync(ALL_LANES, warpIndex(), 0) < WARPS) {
+  if (warpIndex() < WARPS) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
     produce(p, stages);
   } else {
