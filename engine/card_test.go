@@ -214,3 +214,6 @@ func (*card) Rank(device.Rank)               {}
 
 func (*card) ProjectRectified(device.ProjectRectified) {}
 func (*card) Extend(device.Extend)                     {}
+func (*card) Project(device.Project)                   {}
+func (*card) Place(device.Place)                       {}
+func (*card) Select(device.Select)                     {}

@@ -60,6 +60,8 @@ type Cache struct {
 	Arena       Buffer
 	BlockBytes  int64
 	BlockTokens int
+	// Offset is where the model's part of a block begins, if it shares each block with another.
+	Offset int64
 }
 
 // CacheShape is the geometry of a model's attention.
@@ -106,9 +108,9 @@ func (c Cache) Check() error {
 		return err
 	}
 	if c.Arena == nil || c.BlockTokens <= 0 || c.BlockTokens%TileTokens != 0 || c.BlockBytes%BlockAlignment != 0 ||
-		int64(c.BlockTokens)*c.TokenBytes() > c.BlockBytes {
+		c.Offset < 0 || c.Offset%BlockAlignment != 0 || c.Offset+int64(c.BlockTokens)*c.TokenBytes() > c.BlockBytes {
 		return fmt.Errorf("cache blocks of %d bytes cannot hold %d tokens of %d bytes",
-			c.BlockBytes, c.BlockTokens, c.TokenBytes())
+			c.BlockBytes-c.Offset, c.BlockTokens, c.TokenBytes())
 	}
 	return nil
 }

@@ -35,6 +35,7 @@ type Device interface {
 	Sample(op Sample)
 	Rank(op Rank)
 	Extend(op Extend)
+	Select(op Select)
 
 	// Sync waits for all enqueued work.
 	Sync() error
@@ -90,6 +91,8 @@ type Layers interface {
 	ProjectGated(op ProjectGated)
 	ProjectRectified(op ProjectRectified)
 	ProjectResidual(op ProjectResidual)
+	Project(op Project)
+	Place(op Place)
 }
 
 // Stopwatch times stretches of the queue, without making the host wait between them.

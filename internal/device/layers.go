@@ -53,7 +53,15 @@ type ProjectQKV struct {
 
 	Cache   Cache
 	Layer   int
-	Queries Buffer // activation [Rows, QueryHeads, HeadSize]
+	Queries Buffer // activation [Rows, QueryHeads, HeadSize], or nil to fill only the cache
+}
+
+// QueryHeads is the number that Weight has: none without Queries.
+func (op ProjectQKV) QueryHeads() int {
+	if op.Queries == nil {
+		return 0
+	}
+	return op.Cache.QueryHeads
 }
 
 // Attend is causal attention with scores scaled by 1/√HeadSize. Query head h reads key head

@@ -15,7 +15,8 @@ func (c *cacheLayer) keyBytes() int { return device.TileTokens * c.HeadSize * c.
 // tile returns the offset in the arena of the tile that holds a position.
 func (c *cacheLayer) tile(blocks []int32, head, position int) int {
 	token := (c.layer*c.KVHeads+head)*c.BlockTokens + position%c.BlockTokens&^(device.TileTokens-1)
-	return int(blocks[position/c.BlockTokens])*int(c.BlockBytes) + token*c.HeadSize*(c.Keys.Size()+c.Values.Size())
+	block := int(blocks[position/c.BlockTokens])*int(c.BlockBytes) + int(c.Offset)
+	return block + token*c.HeadSize*(c.Keys.Size()+c.Values.Size())
 }
 
 // storeKey uses up key.

@@ -12,6 +12,7 @@ type qkv struct {
 	device                           *backend
 	cache                            cacheLayer
 	heads                            int // of a patch, which is whole strips
+	queryHeads                       int
 	bias, queries                    []float32
 	queryNorm, keyNorm               norm
 	queryScale, keyScale, valueScale float32
@@ -20,12 +21,14 @@ type qkv struct {
 func (d *backend) ProjectQKV(op device.ProjectQKV) {
 	a := d.operation()
 	m := a.projection(op.Weight, false)
-	q := &qkv{device: d, cache: a.cache(op.Cache, op.Layer)}
-	size, heads := op.Cache.HeadSize, op.Cache.QueryHeads+2*op.Cache.KVHeads
+	q := &qkv{device: d, cache: a.cache(op.Cache, op.Layer), queryHeads: op.QueryHeads()}
+	size, heads := op.Cache.HeadSize, q.queryHeads+2*op.Cache.KVHeads
 	a.require(m.Out == heads*size, "Weight has %d outputs, not %d heads of %d", m.Out, heads, size)
 	in := a.floats("In", op.In, op.Rows, m.In)
 	frequencies := a.floats("Frequencies", op.Frequencies, 1, size/2)
-	q.queries = a.floats("Queries", op.Queries, op.Rows, op.Cache.QueryHeads*size)
+	if op.Queries != nil {
+		q.queries = a.floats("Queries", op.Queries, op.Rows, q.queryHeads*size)
+	}
 	a.distinct("In and Queries", op.In, op.Queries)
 	q.bias = a.optional("Bias", op.Bias, m.Out)
 	q.queryScale, q.keyScale, q.valueScale = op.QueryScale.Factor(), op.KeyScale.Factor(), op.ValueScale.Factor()
@@ -70,7 +73,7 @@ func (d *backend) prepareRotations(frequencies []float32) {
 func (q *qkv) finish(t *threadScratch, p patch) {
 	c, size := &q.cache, q.cache.HeadSize
 	x, first := t.head[:size], p.column/size
-	for head := range min(q.heads, c.QueryHeads+2*c.KVHeads-first) {
+	for head := range min(q.heads, q.queryHeads+2*c.KVHeads-first) {
 		for row := range p.rows {
 			for i := 0; i < size; {
 				column := head*size + i
@@ -86,16 +89,16 @@ func (q *qkv) place(x []float32, head, row int) {
 	c, k, live := &q.cache, q.device.kernels, q.device.batch.live[row]
 	k.addBias(x, q.bias, head*len(x))
 	switch {
-	case head < c.QueryHeads:
+	case head < q.queryHeads:
 		q.rotate(x, q.queryNorm, row)
-		k.scale(q.queries[(row*c.QueryHeads+head)*len(x):], x, q.queryScale)
-	case head < c.QueryHeads+c.KVHeads:
+		k.scale(q.queries[(row*q.queryHeads+head)*len(x):], x, q.queryScale)
+	case head < q.queryHeads+c.KVHeads:
 		q.rotate(x, q.keyNorm, row)
 		k.scale(x, x, q.keyScale)
-		c.storeKey(k, live, head-c.QueryHeads, x)
+		c.storeKey(k, live, head-q.queryHeads, x)
 	default:
 		k.scale(x, x, q.valueScale)
-		c.storeValue(k, live, head-c.QueryHeads-c.KVHeads, x)
+		c.storeValue(k, live, head-q.queryHeads-c.KVHeads, x)
 	}
 }
 

@@ -147,6 +147,7 @@ func TestRecordRefusesWhatAGraphCannotHold(t *testing.T) {
 		"Peek":     func(f *fixture) { f.Peek(f.head.Out, 4) },
 		"Rank":     func(f *fixture) { f.Rank(device.Rank{}) },
 		"Extend":   func(f *fixture) { f.Extend(f.extend) },
+		"Select":   func(f *fixture) { f.Select(device.Select{}) },
 		"Sync":     func(f *fixture) { _ = f.Sync() },
 		"Record":   func(f *fixture) { _, _ = f.Record(f.layers) },
 		"in a graph of 4 rows": func(f *fixture) {

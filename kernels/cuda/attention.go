@@ -21,7 +21,7 @@ func (d *gpu) cacheView(c device.Cache, layer int) C.CacheView {
 	}
 	layerBytes := c.TokenBytes() / int64(c.Layers) * int64(c.BlockTokens)
 	return C.CacheView{
-		layer:      address(d.span(c.Arena, int64(layer)*layerBytes, layerBytes)),
+		layer:      address(d.span(c.Arena, c.Offset+int64(layer)*layerBytes, layerBytes)),
 		blockBytes: C.int64_t(c.BlockBytes), blockTiles: i32(c.BlockTokens / device.TileTokens),
 		queryHeads: i32(c.QueryHeads), kvHeads: i32(c.KVHeads),
 	}
@@ -36,18 +36,20 @@ func (d *gpu) ProjectQKV(op device.ProjectQKV) {
 	if d.fail(c.Check()) || !d.joins(passShape{op.Rows, c}) {
 		return
 	}
-	if m.shape.Out != (c.QueryHeads+2*c.KVHeads)*c.HeadSize {
+	if m.shape.Out != (op.QueryHeads()+2*c.KVHeads)*c.HeadSize {
 		d.fail(fmt.Errorf("a QKV matrix of %d outputs does not match the cache %+v", m.shape.Out, c.CacheShape))
 	}
 	params := &C.RotateParams{
 		batch:       address(d.scratch.batch),
 		cache:       d.cacheView(c, op.Layer),
 		frequencies: address(d.array(op.Frequencies, device.F32, c.HeadSize/2)),
-		queries:     address(d.array(op.Queries, device.F16, op.Rows*c.QueryHeads*c.HeadSize)),
 		bias:        d.optional(op.Bias, m.shape.Out),
 
 		queryScale: C.float(op.QueryScale.Factor()), keyScale: C.float(op.KeyScale.Factor()),
 		valueScale: C.float(op.ValueScale.Factor()),
+	}
+	if params.cache.queryHeads = i32(op.QueryHeads()); op.Queries != nil {
+		params.queries = address(d.array(op.Queries, device.F16, op.Rows*c.QueryHeads*c.HeadSize))
 	}
 	if op.QueryNorm.Bias != nil || op.KeyNorm.Bias != nil || op.QueryNorm.Centred || op.KeyNorm.Centred {
 		d.fail(errors.New("the norm of a head has no bias and is not centred"))

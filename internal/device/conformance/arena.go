@@ -31,6 +31,8 @@ type arena struct {
 	firstBlock, blocks int
 	free               []int
 	entries            map[place]*entry // nil for a token that is not finite
+	// lodged counts the bytes of a block, after this cache's, that another uses.
+	lodged int
 }
 
 // newArena makes room for blocks, after skipped bytes that nothing touches.
@@ -126,7 +128,8 @@ func (a *arena) audit(name string, layer int, b device.Batch, before []byte) {
 			finite[p.block-a.firstBlock] = finite[p.block-a.firstBlock] || a.entries[p] != nil
 		}
 	}
-	after, size, used := a.snapshot(name), int(a.BlockBytes), a.BlockTokens*int(a.TokenBytes())
+	after, size := a.snapshot(name), int(a.BlockBytes)
+	used := int(a.Offset) + a.BlockTokens*int(a.TokenBytes()) + a.lodged
 	for block := range a.blocks {
 		was, is := before[block*size:][:size], after[block*size:][:size]
 		changed := 0

@@ -70,6 +70,9 @@ func (p *attentionProbe) store(b device.Batch) {
 func (p *attentionProbe) project(b device.Batch) {
 	op := p.projection.op
 	op.Rows, op.In, op.Cache, op.Layer, op.Queries = b.Rows, p.in.buffer, b.Cache, p.layer, p.projected.buffer
+	if p.projection.keysOnly {
+		op.Queries = nil
+	}
 	p.dev.ProjectQKV(op)
 }
 

@@ -43,6 +43,7 @@ var families = []family{
 	{"FP8Inputs", testFP8Inputs},
 	{"Head", testHead},
 	{"States", testStates},
+	{"Streams", testStreams},
 	{"QKV", testQKV},
 	{"Attend", testAttend},
 	{"Prefill", testPrefill},

@@ -25,6 +25,7 @@ type faulty struct {
 	embed     func(*faulty, device.Embed)
 	rectified func(*faulty, device.ProjectRectified)
 	extend    func(*faulty, device.Extend)
+	place     func(*faulty, device.Place)
 	head      func(*faulty, device.Head)
 	adjust    func(*faulty, device.Adjust)
 	mask      func(*faulty, device.Mask)
@@ -75,6 +76,12 @@ func (f *faulty) ProjectResidual(op device.ProjectResidual) {
 
 func (f *faulty) ProjectRectified(op device.ProjectRectified) {
 	f.later(op.Rows, func() { hooked(f, f.rectified, f.Device.ProjectRectified, op) })
+}
+
+func (f *faulty) Project(op device.Project) { f.later(op.Rows, func() { f.Device.Project(op) }) }
+
+func (f *faulty) Place(op device.Place) {
+	f.later(op.Rows, func() { hooked(f, f.place, f.Device.Place, op) })
 }
 
 func (f *faulty) Extend(op device.Extend) { hooked(f, f.extend, f.Device.Extend, op) }
@@ -211,6 +218,10 @@ var faults = []struct {
 	{"a state's scale is 1% off", "States", "Extend", faulty{extend: func(f *faulty, op device.Extend) {
 		op.InScale *= 1.01
 		f.Device.Extend(op)
+	}}},
+	{"a placed norm stays out of the residual", "Streams", "Residual", faulty{place: func(f *faulty, op device.Place) {
+		op.NormsResidual = false
+		f.Device.Place(op)
 	}}},
 	{"every layer reads the first", "Cache", "layer 1", faulty{attend: func(f *faulty, op device.Attend) {
 		op.Layer = 0

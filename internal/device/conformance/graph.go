@@ -26,6 +26,8 @@ func testGraph(s *suite) {
 		s.newEmbedProbe(dense(64, 50, device.F16), layerNorm, mostRows),
 		s.newRectifiedProbe(int4(128, 96, 32, device.F16).reordered(), true, mostRows),
 		s.newResidualProbe(dense(96, 64, device.F16), postNorm, mostRows),
+		s.newProjectProbe(int4(128, 64, 128, device.F16), mostRows),
+		s.newPlaceProbe(device.Place{Width: 64, Column: 64, OutWidth: 128}, true, mostRows),
 	}
 
 	graphs := map[int]device.Graph{}

@@ -116,6 +116,10 @@ func (h *half) ProjectQKV(op device.ProjectQKV) {
 	h.later(op.Rows, func() {
 		op := op
 		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
+		if op.Queries == nil {
+			h.Device.ProjectQKV(op)
+			return
+		}
 		h.through(&op.Queries, op.Rows*op.Cache.QueryHeads*op.Cache.HeadSize, func() { h.Device.ProjectQKV(op) })
 	})
 }
@@ -149,6 +153,29 @@ func (h *half) ProjectResidual(op device.ProjectResidual) {
 		op := op
 		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
 		h.through(&op.Out, op.Rows*op.Weight.Shape().Out, func() { h.Device.ProjectResidual(op) })
+	})
+}
+
+func (h *half) Project(op device.Project) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
+		h.Device.Project(op)
+	})
+}
+
+func (h *half) Place(op device.Place) {
+	h.later(op.Rows, func() {
+		op, elements := op, op.Rows*op.OutWidth
+		h.through(&op.Out, elements, func() {
+			h.Device.Place(op)
+			values := make([]float32, elements)
+			copy(device.Bytes(values), h.read(op.Out, 4*elements))
+			for i, v := range values {
+				values[i] = max(min(v, 65504), -65504)
+			}
+			h.Write(op.Out, 0, device.Bytes(values))
+		})
 	})
 }
 

@@ -11,6 +11,8 @@ import (
 type projection struct {
 	op   device.ProjectQKV
 	name string
+	// keysOnly is set if Weight has no query heads. heads then gives zeros for those.
+	keysOnly bool
 	// outScale is that of the Attend which follows.
 	outScale device.Scale
 	// inputs draws rows of activations, and heads returns their query, key and value heads at the given positions.
@@ -68,19 +70,24 @@ type qkvCase struct {
 	matrix               matrixCase
 	shape                device.CacheShape
 	bias, normed, scaled bool
+	keysOnly             bool
 }
 
 func (s *suite) newProjection(c qkvCase) projection {
 	size, queryHeads, kvHeads := c.shape.HeadSize, c.shape.QueryHeads, c.shape.KVHeads
-	c.matrix.Out = qkvWidth(c.shape)
-	w := s.newWeights(c.matrix, queryHeads*size, kvHeads*size)
+	parts := []int{queryHeads * size, kvHeads * size}
+	if c.keysOnly {
+		queryHeads, parts = 0, parts[1:]
+	}
+	c.matrix.Out = (queryHeads + 2*kvHeads) * size
+	w := s.newWeights(c.matrix, parts...)
 	frequencies := make([]float64, size/2)
 	for i := range frequencies {
 		frequencies[i] = round(math.Pow(500000, -float64(i)/float64(size/2)), device.F32)
 	}
 	p := projection{
-		op:     device.ProjectQKV{Weight: w.matrix, Frequencies: s.upload(encode(frequencies, device.F32))},
-		name:   c.matrix.String(),
+		op:   device.ProjectQKV{Weight: w.matrix, Frequencies: s.upload(encode(frequencies, device.F32))},
+		name: c.matrix.String(), keysOnly: c.keysOnly,
 		inputs: func(rows int) [][]float64 { return s.inputs(c.matrix, rows) },
 	}
 	bias := s.newBias(c.matrix.Out, c.bias)
@@ -117,6 +124,7 @@ func (s *suite) newProjection(c qkvCase) projection {
 			for i, v := range rows[r][:len(scales)*size] {
 				rows[r][i] = v.times(bounded{value: float64(scales[i/size])})
 			}
+			rows[r] = append(make([]bounded, (c.shape.QueryHeads-queryHeads)*size), rows[r]...)
 		})
 		return rows
 	}
