@@ -67,9 +67,13 @@ func (r resources) bind(dev device.Device, plan *memory.Plan) error {
 	cache := device.Cache{Arena: arena, BlockBytes: plan.Block.Bytes, BlockTokens: plan.Block.DraftTokens}
 	binding := proposer.Binding{
 		Slots: r.slots.Buffer, Logits: r.draftLogits, Cache: cache, Blocks: plan.ScratchBlocks(),
-		States: r.target.Hidden(),
+		States: r.target.Hidden(), Table: r.target.Table(),
 	}
 	cache.CacheShape, cache.BlockTokens = plan.Target.CacheShape(plan.Cache), plan.Block.Tokens
+	if observer, ok := r.drafter.(proposer.Observer); ok {
+		r.target.Tap(observer.Taps())
+		binding.Cache.BlockTokens, binding.Cache.Offset = cache.BlockTokens, int64(cache.BlockTokens)*cache.TokenBytes()
+	}
 	if err := r.target.Bind(cache, r.slots.Buffer); err != nil {
 		return err
 	}

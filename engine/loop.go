@@ -28,6 +28,7 @@ type loop struct {
 	scorer      *scorer.Scorer
 	sampler     *sampler.Sampler
 	masker      masker
+	audience    audience
 
 	slots *tokens.Slots
 	parts []part

@@ -199,11 +199,11 @@ func trySettings(t *testing.T, base Options, cases int) {
 	want, j := generate(t, mustOpen(t, base), undrafted(requests)...), newJudge(t, base)
 	proposers := []string{
 		"", "ngram", "suffix", base.Model, tinyDraft(t),
-		modeltest.WriteSpeculator(t, false, modeltest.Options{}),
+		modeltest.WriteSpeculator(t, false, modeltest.Options{}), tinyEagle(t),
 		modeltest.Write(t, "qwen2", modeltest.Options{Layers: 5}), // a poor draft, whose tokens are the larger
 	}
 	settings := rapid.Custom(func(t *rapid.T) Options {
-		o := base.drafting(rapid.SampledFrom(proposers).Draw(t, "proposer"), rapid.IntRange(1, 8).Draw(t, "length"))
+		o := base.drafting("", rapid.IntRange(1, 8).Draw(t, "length"))
 		o.Speculation.Policy = rapid.SampledFrom([]string{"fixed", "adaptive"}).Draw(t, "policy")
 		o.MaxNumBatchedTokens = rapid.IntRange(1, 80).Draw(t, "chunk")
 		o.NoPrefixCaching = rapid.IntRange(0, 3).Draw(t, "prefix caching") == 0
@@ -216,6 +216,7 @@ func trySettings(t *testing.T, base Options, cases int) {
 	for seed := range cases {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			o := settings.Example(seed)
+			o.Speculation.Model = proposers[seed%len(proposers)]
 			e := mustOpen(t, o, poison)
 			if o.Speculation.Model == "suffix" {
 				generate(t, e, requests[1:]...)

@@ -80,6 +80,7 @@ func (e *Engine) newLoop(dev device.Device, r resources, plan *memory.Plan) *loo
 		}),
 		slots: r.slots, stats: newStats(s.Tokens),
 	}
+	l.audience.observer, _ = r.drafter.(proposer.Observer)
 	l.watchdog = e.newWatchdog(l.stepTimeout)
 	l.speculation = speculation{
 		options: s, enabled: e.SpeculationEnabled, scheduler: l.scheduler,

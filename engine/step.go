@@ -41,6 +41,7 @@ func (l *loop) step() error {
 	if err := l.verify(parts, runs); err != nil {
 		return err
 	}
+	l.audience.show(parts, runs, l.slots.Host())
 	l.commit(parts, runs)
 	l.account(plan, parts)
 	l.report()

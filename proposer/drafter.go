@@ -67,7 +67,10 @@ type Needs struct {
 	// TokenBytes is its cache for one token. A drafter with a cache reads the whole text, but only when it is about to
 	// draft, so it may have much to catch up on. One without reads only the last token.
 	TokenBytes int64
-	// ReadsState is set if it drafts from the target's last hidden state.
+	// ObservedBytes takes its place for an [Observer], whose cache is a part of each of the target's blocks. So it is
+	// found as a prefix, preempted and computed again with those, and never has to catch up.
+	ObservedBytes int64
+	// ReadsState is set if it drafts from what the target's latest pass left.
 	ReadsState bool
 	// Context is the most tokens that it can attend over, and Longest its longest draft. 0 is no bound.
 	Context, Longest int
@@ -89,6 +92,16 @@ type Drafter interface {
 	Propose(jobs []Job)
 }
 
+// Observer is a drafter that must see every token as the target does, whether or not it will draft.
+type Observer interface {
+	Drafter
+	// Taps are what it needs of each of the target's passes.
+	Taps() model.Taps
+	// Observe enqueues its work on the latest one, and must not wait. The sequences' slots index next, which has the
+	// token after each row. What it caches for a row may depend on that token.
+	Observe(sequences []device.Sequence, next []int32)
+}
+
 // Binding is the memory that a drafter shares with the engine.
 type Binding struct {
 	// Slots is the step's token ids, as int32.
@@ -101,12 +114,15 @@ type Binding struct {
 	Blocks int
 	// States is the final hidden states of the target's latest pass: activation [rows, hidden].
 	States device.Buffer
+	// Table is the target's embedding table.
+	Table device.Matrix
 }
 
 // Job is one sequence's part of a [Drafter.Propose].
 type Job struct {
 	// Sequence is the known tokens that the drafter has not read. Its cache is right up to their Start, and whatever it
 	// stored past that was rejected. Drafts go to the slots that follow them, and Blocks cover all drafts but the last.
+	// An observer gets the last token alone, which is never the first.
 	device.Sequence
 	Text   tokens.Text
 	Source *sampler.Source
@@ -114,6 +130,6 @@ type Job struct {
 	Drafts int
 	// LogitRows[i] gets the row of Binding.Logits that draft i is drawn from. It is nil if there are no logits.
 	LogitRows []int32
-	// State is the row of Binding.States that yielded the last token of Text, if Needs.ReadsState is set.
+	// State is the row of the target's latest pass that yielded the last token of Text, if Needs.ReadsState is set.
 	State int32
 }

@@ -28,7 +28,7 @@ type Place struct {
 // Check reports whether the columns lie within Out, and the norm is a plain one.
 func (op Place) Check() error {
 	if op.Width < 1 || op.Column < 0 || op.Column+op.Width > op.OutWidth || (op.Width|op.Column|op.OutWidth)%32 != 0 {
-		return fmt.Errorf("%d columns from %d of %d: they must fit, in multiples of 32", op.Width, op.Column, op.OutWidth)
+		return fmt.Errorf("%d columns from %d of %d: want multiples of 32 that fit", op.Width, op.Column, op.OutWidth)
 	}
 	if op.Norm.Bias != nil || op.Norm.Centred || op.Residual == op.Out {
 		return fmt.Errorf("placing %d columns needs a plain norm, and an Out of its own", op.Width)

@@ -136,6 +136,10 @@ func (o Overrides) ReadConfig(dir string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
+	if kind := headKind(text); kind != "" {
+		return Config{}, fmt.Errorf("%s: %s heads can only draft: give this as --speculative-model, beside the model "+
+			"that it was trained for", path, kind)
+	}
 	c, err := file.config(text)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)

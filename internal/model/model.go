@@ -25,7 +25,8 @@ type Model struct {
 	cache     device.Cache
 	tokens    device.Buffer
 	graphRows int
-	graphs    map[int]device.Graph // by rows
+	passes    passes
+	taps      Taps
 }
 
 // Config returns the configuration that the model was loaded with.
@@ -36,37 +37,24 @@ func (m *Model) Cache() device.Cache { return m.cache }
 
 // Bind gives the model its cache and the int32 buffer that Sequence.Slot indexes, and records a graph for each
 // bucket of rows. It comes before the first Forward. The cache's shape is one of Config.CacheShape.
-func (m *Model) Bind(cache device.Cache, tokens device.Buffer) error {
+func (m *Model) Bind(cache device.Cache, tokens device.Buffer) (err error) {
 	if err := cache.Check(); err != nil {
 		return err
 	}
 	if want := m.config.CacheShape(cache.Values); cache.CacheShape != want {
 		return fmt.Errorf("a cache of shape %+v does not fit a model that needs %+v", cache.CacheShape, want)
 	}
-	m.cache, m.tokens, m.graphs = cache, tokens, map[int]device.Graph{}
-	for live := 1; live <= min(m.maxRows, m.graphRows); live = m.Rows(live) + 1 {
-		rows := m.Rows(live)
-		graph, err := m.dev.Record(func() { m.config.architecture().pass(m, rows) })
-		if err != nil {
-			return fmt.Errorf("recording a pass of %d rows: %w", rows, err)
-		}
-		m.graphs[rows] = graph
-	}
-	return nil
+	m.cache, m.tokens = cache, tokens
+	m.passes, err = record(m.dev, cache, m.maxRows, func(rows int) {
+		m.config.architecture().pass(m, rows)
+		m.tap(rows, m.config.Layers)
+	})
+	return err
 }
 
 // Rehearse runs every graph and the largest pass once, on a device that allocates at first use. It overwrites the
 // first blocks of the cache, of which it may use so many.
-func (m *Model) Rehearse(blocks int) {
-	info := m.dev.Info()
-	if info.GraphCallBytes == 0 {
-		return
-	}
-	table := device.FirstBlocks(blocks)
-	for _, rows := range append(Buckets(info, m.maxRows), m.maxRows) {
-		m.Forward([]device.Sequence{{Count: min(rows, blocks*m.cache.BlockTokens), Blocks: table}})
-	}
-}
+func (m *Model) Rehearse(blocks int) { m.passes.rehearse(blocks, m.Forward) }
 
 // Rows is the number of rows, padding included, that a pass over the given live rows runs.
 func (m *Model) Rows(live int) int { return Bucket(live, m.graphRows) }
@@ -74,19 +62,13 @@ func (m *Model) Rows(live int) int { return Bucket(live, m.graphRows) }
 // Forward enqueues one pass over the sequences' new tokens, at most Options.MaxRows in all. It stores their keys
 // and values, and leaves a row of Hidden for each token, in order. Failures surface at the device's next Read or Sync.
 func (m *Model) Forward(sequences []device.Sequence) {
-	batch := device.Batch{Sequences: sequences, Cache: m.cache}
-	batch.Rows = m.Rows(batch.LiveRows())
 	m.group.forward(sequences, m.tokens)
-	m.dev.SetBatch(batch)
-	if graph, ok := m.graphs[batch.Rows]; ok {
-		m.dev.Replay(graph)
-	} else {
-		m.config.architecture().pass(m, batch.Rows)
-	}
+	m.passes.run(sequences)
 }
 
 // attend takes the normed rows through layer i's attention, up to the output projection.
 func (m *Model) attend(rows, i int) {
+	m.tap(rows, i)
 	l, rope := m.layers[i], m.config.Rope.Amplitude.Factor()
 	// An FP8 cache holds x / scale. The queries make up for the keys' scale, and the result for the values'.
 	keyScale, valueScale := float32(1), float32(1)

@@ -42,6 +42,9 @@ func (r *storedReader) check(v inventory) error {
 			return err
 		}
 	}
+	for _, name := range v.spare {
+		r.expected[name] = true
+	}
 	for _, name := range r.files.Names() {
 		// Older checkpoints store the rope's frequencies and fairseq's version, which transformers ignores too.
 		if !r.expected[name] && !strings.HasSuffix(name, ".rotary_emb.inv_freq") && name != "decoder.version" {

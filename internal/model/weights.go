@@ -109,6 +109,8 @@ type inventory struct {
 	matrices []matrixParameter
 	vectors  []vectorParameter
 	scales   []scaleParameter
+	// spare names tensors that the files may have beside those.
+	spare []string
 }
 
 func newInventory(layers int) inventory {

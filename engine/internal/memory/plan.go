@@ -117,14 +117,14 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 	}
 	logitRows := min(max(sequences+p.Drafts, MinLogitRows), rows)
 	p.Weights = p.add(job.Target.Footprint(dev, rows), job.Target.Vocabulary, logitRows)
-	draftTokenBytes := int64(0)
+	tokenBytes, draftTokenBytes := job.Target.CacheShape(job.Cache).TokenBytes(), int64(0)
 	if job.Drafter != nil {
 		p.Needs = new(job.Drafter.Needs(dev, job.DrafterSettings()))
 		p.DraftLogitRows = min(p.Drafts, sequences*cmp.Or(p.Needs.Longest, job.DraftTokens))
 		p.DraftWeights = p.add(p.Needs.Footprint, p.Needs.Vocabulary, p.DraftLogitRows)
-		draftTokenBytes = p.Needs.TokenBytes
+		tokenBytes, draftTokenBytes = tokenBytes+p.Needs.ObservedBytes, p.Needs.TokenBytes
 	}
-	p.Block = layBlocks(job.Target.CacheShape(job.Cache).TokenBytes(), draftTokenBytes, job.BlockSize)
+	p.Block = layBlocks(tokenBytes, draftTokenBytes, job.BlockSize)
 
 	// Sequences share blocks, so a batch's tables can name more than the arena has.
 	p.Limits.Blocks, p.Limits.LogitRows = sequences*p.Block.For(p.Context), logitRows

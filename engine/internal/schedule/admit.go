@@ -81,7 +81,7 @@ func (s *Scheduler) beingComputed(seq *Sequence, block int) bool {
 				return true
 			}
 		case seq.target.chain == nil || other.target.chain == nil:
-		case other.target.valid < end && end < min(seq.length(), other.length()+1):
+		case other.target.valid < end && end < min(seq.length(), other.length()+1-other.target.ahead):
 			if other.target.key(other.Text(), block) == seq.target.key(seq.Text(), block) {
 				return true
 			}

@@ -7,7 +7,9 @@ type pages struct {
 	// blockTokens is 0 for a drafter that has no cache.
 	blockTokens int
 	draft       bool
-	blocks      []int32
+	// ahead is the number of tokens after a block that its contents depend on.
+	ahead  int
+	blocks []int32
 	// valid is the number of leading tokens whose keys and values are in the blocks. Rejected drafts lie past it, and
 	// are overwritten. A block that lies wholly before it is never written again, and so can be shared.
 	valid int

@@ -57,9 +57,13 @@ func (w *Work) TargetBatch(slot int) device.Sequence {
 	return device.Sequence{Start: w.Target.Start, Count: w.Target.Count + w.Drafts, Slot: slot, Blocks: w.target.blocks}
 }
 
-// DrafterBatch is its part of the drafter's first pass.
+// DrafterBatch is its part of the drafter's first pass. One that has no blocks of its own gets the target's.
 func (w *Work) DrafterBatch(slot int) device.Sequence {
-	return device.Sequence{Start: w.Drafter.Start, Count: w.Drafter.Count, Slot: slot, Blocks: w.draft.blocks}
+	blocks := w.draft.blocks
+	if w.draft.blockTokens == 0 {
+		blocks = w.target.blocks
+	}
+	return device.Sequence{Start: w.Drafter.Start, Count: w.Drafter.Count, Slot: slot, Blocks: blocks}
 }
 
 func newWork(seq *Sequence, rows int) Work {

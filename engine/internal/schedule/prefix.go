@@ -8,8 +8,8 @@ import (
 	"hunch/internal/tokens"
 )
 
-// prefixKey names a full block by its model, a salt and every token up to its end. The hash is a cryptographic one,
-// because a collision would give one caller the cache of another.
+// prefixKey names a full block by its model, a salt and every token that it depends on. The hash is a cryptographic
+// one, because a collision would give one caller the cache of another.
 type prefixKey [sha256.Size]byte
 
 // chain has the keys of a sequence's blocks, as far as they have been asked for. Those of the blocks that lie within
@@ -20,10 +20,10 @@ type chain struct {
 	output []prefixKey
 }
 
-// key returns the key of block i, which the text must fill.
+// key returns the key of block i, whose tokens the text must have, and those ahead.
 func (c *pages) key(text tokens.Text, i int) prefixKey {
 	keys, first := c.chain.prompt, 0
-	if inPrompt := len(text.Prompt) / c.blockTokens; i >= inPrompt {
+	if inPrompt := (len(text.Prompt) - c.ahead) / c.blockTokens; i >= inPrompt {
 		keys, first = &c.chain.output, inPrompt
 	}
 	for next := first + len(*keys); next <= i; next++ {
@@ -33,7 +33,7 @@ func (c *pages) key(text tokens.Text, i int) prefixKey {
 		} else {
 			before = sha256.Sum256(fmt.Append(nil, c.draft, *c.chain.salt))
 		}
-		block := make([]int32, c.blockTokens)
+		block := make([]int32, c.blockTokens+c.ahead)
 		text.Copy(block, next*c.blockTokens)
 		*keys = append(*keys, sha256.Sum256(append(before[:], device.Bytes(block)...)))
 	}

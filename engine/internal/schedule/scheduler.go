@@ -88,6 +88,9 @@ func (s *Scheduler) Add(r *Request) {
 	r.arrival, s.queue, s.waiting = s.arrivals, append(s.queue, r), s.waiting+len(r.waiting)
 	for _, seq := range r.waiting {
 		seq.target = pages{blockTokens: s.config.BlockTokens}
+		if d := s.config.Drafter; d != nil && d.ObservedBytes > 0 {
+			seq.target.ahead = 1
+		}
 		seq.draft = pages{blockTokens: s.config.DraftBlockTokens, draft: true}
 		if r.options.Salt != nil {
 			seq.target.chain = &chain{salt: &r.salt, prompt: &seq.prompt.targetKeys}

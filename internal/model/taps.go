@@ -1,0 +1,31 @@
+package model
+
+import "hunch/internal/device"
+
+// Taps are places where every pass of a model leaves a copy of its residual stream.
+type Taps struct {
+	// Tap i has the stream as it enters layer Layers[i], under Norms[i]. The number of layers stands for the end.
+	Layers []int
+	Norms  []device.Norm
+	// Out is activation [rows, len(Layers), hidden].
+	Out device.Buffer
+}
+
+// Tap comes before Bind. Every rank has the whole stream, so one that is tapped needs nothing of the others.
+func (m *Model) Tap(taps Taps) { m.taps = taps }
+
+// tap comes before a layer.
+func (m *Model) tap(rows, layer int) {
+	width := m.config.Hidden
+	for i, tapped := range m.taps.Layers {
+		if tapped == layer {
+			m.dev.Place(device.Place{
+				Rows: rows, Residual: m.residual, Norm: m.taps.Norms[i], Out: m.taps.Out,
+				Width: width, Column: i * width, OutWidth: len(m.taps.Layers) * width,
+			})
+		}
+	}
+}
+
+// Table is the embedding table.
+func (m *Model) Table() device.Matrix { return m.table }
