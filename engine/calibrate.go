@@ -21,7 +21,7 @@ func (l *loop) calibrate(plan *memory.Plan) (*governor.Governor, error) {
 	if err == nil && plan.Needs != nil {
 		draft, err = l.calibrateDrafter(plan)
 	}
-	return governor.New(target, draft), err
+	return governor.New(target, draft, plan.Needs != nil && plan.Needs.OnePass), err
 }
 
 func (l *loop) calibrateTarget(plan *memory.Plan) (*governor.Curve, error) {

@@ -107,7 +107,7 @@ func (u *Usage) count(p *part) {
 
 func (s *SpeculationStats) count(p *part) {
 	d := p.delivered
-	s.CatchUpTokens += uint64(max(p.Drafter.Count-proposer.SteadyLag, 0))
+	s.CatchUpTokens += uint64(p.CatchUp)
 	for len(s.Lengths) <= d.Drafted {
 		s.Lengths, s.AcceptedPerPosition = append(s.Lengths, 0), append(s.AcceptedPerPosition, 0)
 	}

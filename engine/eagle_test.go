@@ -78,7 +78,7 @@ func TestAnEagleReachesTheEndOfTheContext(t *testing.T) {
 }
 
 func TestAnEagleMayDepartFromItsLayout(t *testing.T) {
-	m := readTestdata[makers](t, "drafters.json")
+	m := readJSON[makers](t, "../testdata/drafters.json")
 	o := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: modeltest.EagleLayers})}
 	for name, c := range map[string]struct {
 		head string

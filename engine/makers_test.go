@@ -25,9 +25,9 @@ type makers struct {
 
 const makersDrafts = 3
 
-func readTestdata[T any](t testing.TB, name string) (value T) {
+func readJSON[T any](t testing.TB, path string) (value T) {
 	t.Helper()
-	if err := json.Unmarshal(must(os.ReadFile("../testdata/"+name))(t), &value); err != nil {
+	if err := json.Unmarshal(must(os.ReadFile(path))(t), &value); err != nil {
 		t.Fatal(err)
 	}
 	return value
@@ -100,7 +100,7 @@ func (e *eavesdropper) Sample(op device.Sample) {
 // a draft another way, and what follows it is left out.
 func (m makers) compare(t *testing.T, drafter string, e *eavesdropper, outputs []Delta) {
 	t.Helper()
-	bounds := readTestdata[map[string]map[string]map[string]struct{ Largest, Mean float64 }](t, "bounds.json")
+	bounds := readJSON[map[string]map[string]map[string]struct{ Largest, Mean float64 }](t, "../testdata/bounds.json")
 	bound := bounds["tiny"][e.Info().Activation.String()]["f16"]
 	var largest, sum float64
 	var logits, parted int
@@ -154,7 +154,7 @@ func oneByOne(t testing.TB, e *Engine, requests ...Request) (outputs []Delta) {
 
 var circumstances = []circumstance{
 	{"together", func(o *Options) { o.NoPrefixCaching = true }, generate, nil},
-	{"in chunks", func(o *Options) { o.MaxNumBatchedTokens, o.NoPrefixCaching = 7, true }, generate, nil},
+	{"in chunks", func(o *Options) { o.MaxNumBatchedTokens, o.MaxNumSeqs = 11, 2 }, generate, nil},
 	{"after prefix hits", func(*Options) {}, oneByOne, func(s Stats) bool { return s.PrefixHits >= 4*32 }},
 	{"after preemption", func(o *Options) { o.NumBlocks, o.NoPrefixCaching = 14, true }, overcommit,
 		func(s Stats) bool { return s.Preemptions > 0 }},
@@ -162,10 +162,12 @@ var circumstances = []circumstance{
 
 // Only a drafter's logits show a fault in its states or its cache, because verification repairs the text.
 func TestDraftsEqualTheirMakers(t *testing.T) {
-	m := readTestdata[makers](t, "drafters.json")
+	m := readJSON[makers](t, "../testdata/drafters.json")
 	target := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: modeltest.EagleLayers})}
 	target.BlockSize, target.NumBlocks = 16, 64
-	drafters := map[string]string{}
+	drafters := map[string]string{
+		"pard": modeltest.WriteDraft(t, "llama", parallel(modeltest.Options{Layers: modeltest.EagleLayers})),
+	}
 	for _, name := range []string{"original", "original-narrow", "speculators", "speculators-normed"} {
 		drafters[name] = modeltest.WriteEagle(t, name, modeltest.Options{})
 	}

@@ -13,6 +13,7 @@ import (
 
 func TestThePlanIsWithinThreePercentOfTheStart(t *testing.T) {
 	for name, proposer := range map[string]string{
+		"pard":  tinyPard(t),
 		"draft": tinyDraft(t), "speculator": modeltest.WriteSpeculator(t, false, modeltest.Options{}),
 		"eagle": tinyEagle(t), "eagle without a table": modeltest.WriteEagle(t, "original", modeltest.Options{}),
 	} {

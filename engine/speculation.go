@@ -101,7 +101,7 @@ func (s *speculation) candidate(p *part, barred governor.Reason) governor.Candid
 	}
 	s.look(p, min(room.Longest, p.job.longestDraft))
 	c.Match, c.ModelLength = p.match, min(room.FromDrafter, p.job.longestDraft)
-	c.Remaining, c.Lag, c.Blocks = room.Remaining, room.Lag, room.Blocks
+	c.Remaining, c.Lag, c.Backlog, c.Blocks = room.Remaining, room.Lag, room.Backlog, room.Blocks
 	return c
 }
 

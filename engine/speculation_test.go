@@ -172,7 +172,7 @@ func TestEveryPassRunsAndTheHostWaitsOnceAStep(t *testing.T) {
 func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	cases := 40
 	if !exact || testing.Short() {
-		cases = 8
+		cases = 9
 	}
 	trySettings(t, tiny(t), cases)
 }
@@ -199,7 +199,10 @@ func trySettings(t *testing.T, base Options, cases int) {
 	want, j := generate(t, mustOpen(t, base), undrafted(requests)...), newJudge(t, base)
 	proposers := []string{
 		"", "ngram", "suffix", base.Model, tinyDraft(t),
-		modeltest.WriteSpeculator(t, false, modeltest.Options{}), tinyEagle(t),
+		modeltest.WriteSpeculator(t, false, modeltest.Options{}), tinyPard(t),
+		modeltest.WriteEagle(t, "original-narrow", modeltest.Options{Shape: object{
+			"target_hidden_size": readJSON[object](t, base.Model+"/config.json")["hidden_size"],
+		}}),
 		modeltest.Write(t, "qwen2", modeltest.Options{Layers: 5}), // a poor draft, whose tokens are the larger
 	}
 	settings := rapid.Custom(func(t *rapid.T) Options {

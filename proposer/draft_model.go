@@ -61,9 +61,12 @@ type draftModel struct {
 	lastRows  []int32
 }
 
-func (d *draftModel) Bind(b Binding) error {
+func (d *draftModel) Bind(b Binding) error { return d.bind(b, b.Slots) }
+
+// bind has the model read its ids from tokens.
+func (d *draftModel) bind(b Binding, tokens device.Buffer) error {
 	d.logits, d.drawer, b.Cache.CacheShape = b.Logits.Buffer, newDrawer(d.device, b), d.shape
-	if err := d.model.Bind(b.Cache, b.Slots); err != nil {
+	if err := d.model.Bind(b.Cache, tokens); err != nil {
 		return err
 	}
 	d.model.Rehearse(b.Blocks)

@@ -72,6 +72,9 @@ type Needs struct {
 	ObservedBytes int64
 	// ReadsState is set if it drafts from what the target's latest pass left.
 	ReadsState bool
+	// OnePass is set if a whole draft takes one pass, with a further row for each token but the first. Those rows count
+	// against Settings.Rows, and what they leave in the cache is of no use: accepted drafts are read in the next step.
+	OnePass bool
 	// Context is the most tokens that it can attend over, and Longest its longest draft. 0 is no bound.
 	Context, Longest int
 	// Vocabulary is the width of the logits that it draws drafts from. If it is 0, drafts come with no distribution,

@@ -19,7 +19,7 @@ from tiny_models import draw, signed
 
 HEADS = tiny_models.CONFIGS.parent / "heads"
 LAYERS, ALLOWED, OUTPUT, DRAFTS = 8, [40, 41, 42, 43], 24, 3
-BANNED = -1e30
+MASK, BANNED = 317, -1e30
 
 # Takes a text, and the drafts that follow it so far. Returns the next draft's logits, by the target's ids.
 Drafter = Callable[[list[int], list[int]], torch.Tensor]
@@ -102,6 +102,11 @@ def speculators(target: Any, settings: dict[str, Any]) -> Drafter:
     return drafter
 
 
+def pard(draft: Any) -> Drafter:
+    """PARD's own code gives a plain transformers model the text, and a mask in place of each earlier draft."""
+    return lambda text, drafts: draft(torch.tensor([text + [MASK] * len(drafts)]), use_cache=False).logits[0, -1]
+
+
 def chain(drafter: Drafter, text: list[int]) -> list[list[float]]:
     drafts: list[int] = []
     rows = []
@@ -120,6 +125,7 @@ def main() -> None:
         path.stem: (speculators if "speculators" in path.stem else original)(target, json.loads(path.read_text()))
         for path in sorted(HEADS.glob("*.json"))
     }
+    drafters["pard"] = pard(tiny_llama(LAYERS - 1))
     # The prompts part exactly where a block ends.
     ids = (draw("tokens", 16, 42) % 318).int().tolist()
     texts = []

@@ -44,8 +44,8 @@ func (g *Governor) catchUpRows(context int) int {
 	return max(int(seconds/(g.draft.row.value+float64(context)*g.draft.pair.value)), fewest)
 }
 
-// ration takes back the choices of the drafter that need more than the spare blocks, and returns the number of known
-// tokens that it may read.
+// ration takes back the choices of the drafter that need more than the spare blocks, and returns the most rows of its
+// first pass.
 func (g *Governor) ration(step Step) (rows int) {
 	deepest := 0
 	for i := range step.Candidates {
@@ -55,10 +55,13 @@ func (g *Governor) ration(step Step) (rows int) {
 			g.choices[i] = Choice{Reason: Memory}
 		default:
 			step.SpareBlocks, deepest = step.SpareBlocks-c.Blocks, max(deepest, c.Context)
+			if g.onePass {
+				rows += c.Backlog + g.choices[i].Length - 1
+			}
 		}
 	}
 	if deepest == 0 {
 		return 0
 	}
-	return proposer.SteadyLag*len(step.Candidates) + g.catchUpRows(deepest)
+	return rows + proposer.SteadyLag*len(step.Candidates) + g.catchUpRows(deepest)
 }

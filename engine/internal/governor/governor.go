@@ -5,8 +5,10 @@ import "slices"
 // Governor is the adaptive [Policy]. It holds what has been learned about a machine and its traffic.
 type Governor struct {
 	target, draft *Curve
-	tracker       tracker
-	shared        record
+	// onePass is set if the drafter makes a whole draft in one.
+	onePass bool
+	tracker tracker
+	shared  record
 	// recent is the latest verdicts on the drafter, of all sequences.
 	recent    evidence
 	diversity diversity
@@ -22,9 +24,9 @@ type Governor struct {
 }
 
 // New returns a governor that owns the curves. Without a drafter, draft is nil.
-func New(target, draft *Curve) *Governor {
+func New(target, draft *Curve, onePass bool) *Governor {
 	return &Governor{
-		target: target, draft: draft, tracker: newTracker(), shared: guesses(),
+		target: target, draft: draft, onePass: onePass, tracker: newTracker(), shared: guesses(),
 		diversity: newDiversity(), credit: savedSteps * target.rowsPrice(1),
 	}
 }

@@ -42,13 +42,18 @@ func (g *Governor) Learn(results []Result, scoring, drafting time.Duration) time
 	return time.Duration(float64(scoring) * without / with)
 }
 
-// addDraftPasses puts a sequence in the drafter's pass over the known tokens, and in one for each further draft.
+// addDraftPasses puts a sequence in the drafter's pass over the known tokens, and in a row or a pass for each
+// further draft.
 func (g *Governor) addDraftPasses(r *Result) {
-	for len(g.draftPasses) < max(r.Drafted, 1) {
+	passes, rows := max(r.Drafted, 1), r.DrafterKnown
+	if g.onePass {
+		passes, rows = 1, rows+passes-1
+	}
+	for len(g.draftPasses) < passes {
 		g.draftPasses = append(g.draftPasses, Pass{})
 	}
-	g.draftPasses[0].Add(r.DrafterCached, r.DrafterKnown)
-	for pass := 1; pass < r.Drafted; pass++ {
+	g.draftPasses[0].Add(r.DrafterCached, rows)
+	for pass := 1; pass < passes; pass++ {
 		g.draftPasses[pass].Add(r.Cached+r.Known, 1)
 	}
 }

@@ -14,8 +14,8 @@ import (
 
 // Policy decides what is drafted.
 type Policy interface {
-	// Choose returns a choice for each candidate, valid until the next call, and the number of known tokens that the
-	// drafter may read. It may change the candidates.
+	// Choose returns a choice for each candidate, valid until the next call, and the most rows of the drafter's
+	// first pass. It may change the candidates.
 	Choose(step Step) (choices []Choice, drafterRows int)
 	// Learn takes a result for each sequence of the step, and the times of the target's pass with verification and of
 	// the drafter's passes. It returns what the same tokens would have taken without drafts, or 0 if it cannot tell.
@@ -39,9 +39,9 @@ type Candidate struct {
 
 	// Match is zero where no copier has anything to offer.
 	Match Match
-	// ModelLength is the longest draft that the drafter may give, after it has read the last Lag tokens into Blocks
-	// more blocks.
-	ModelLength, Lag, Blocks int
+	// ModelLength is the longest draft that the drafter may give, after it has read the last Lag + Backlog tokens
+	// into Blocks more blocks. A backlog comes with every accepted draft of one pass, and so is no catching up.
+	ModelLength, Lag, Backlog, Blocks int
 	// Barred says why ModelLength is 0. It is NoMatch if there is no drafter.
 	Barred Reason
 }

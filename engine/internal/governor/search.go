@@ -36,8 +36,8 @@ type offer struct {
 // search maximises expected tokens over expected time.
 //
 // For any number of rows the likeliest offers are the best to fill them with, so only prefixes of the offers in that
-// order need pricing. Every prefix is priced, because a curve's steps make local optima. The drafter adds a pass
-// for each token of its longest draft, so that is tried at every depth.
+// order need pricing. Every prefix is priced, because a curve's steps make local optima. A drafter may add a
+// pass for each token of its longest draft, so that is tried at every depth.
 type search struct {
 	*Governor
 	candidates []Candidate
@@ -199,12 +199,15 @@ func (s *search) scan(depth int) {
 
 // joinDraftPass returns what a candidate adds to the price of the drafter's pass for a position.
 func (s *search) joinDraftPass(c *Candidate, position int) float64 {
-	before, rows := s.passRows[position], 1
+	pass, rows, keys := position, 1, s.draft.key.value
 	if position == 0 {
-		rows = min(c.Lag, proposer.SteadyLag)
+		rows = min(c.Lag, proposer.SteadyLag) + c.Backlog
+	} else if s.onePass {
+		pass, keys = 0, 0
 	}
-	s.passRows[position] += rows
-	attention := float64(c.Context) * (s.draft.key.value + float64(rows)*s.draft.pair.value)
+	before := s.passRows[pass]
+	s.passRows[pass] += rows
+	attention := float64(c.Context) * (keys + float64(rows)*s.draft.pair.value)
 	return s.draft.rowsPrice(before+rows) - s.draft.rowsPrice(before) + attention
 }
 

@@ -22,6 +22,7 @@ import (
 //	                             chance=1 draws the verdicts at random; otherwise they are evenly spaced
 //	set NAME model=0.1           the drafter's true acceptance; copy is a match's, and match its length
 //	leave NAME
+//	drafter one_pass=1           a whole draft takes one pass; this comes first
 //	machine pace=1 rows=1        factors on all true times, and on those of the target's passes over one row each
 //	run STEPS
 //	expect NAME length=3..5 drafting=1 model=1 lookup=0 load=0 low_acceptance=0 too_short=0
@@ -99,6 +100,7 @@ func (m *member) accepts(kind string) bool {
 
 type world struct {
 	governor *Governor
+	onePass  bool
 	members  []*member
 	machine  map[string]float64
 	random   *rand.Rand
@@ -108,7 +110,7 @@ type world struct {
 
 func newWorld() *world {
 	return &world{
-		governor: New(calibrated(trueTarget), calibrated(trueDraft)),
+		governor: New(calibrated(trueTarget), calibrated(trueDraft), false),
 		machine:  map[string]float64{"pace": 1, "rows": 1},
 		random:   rand.New(rand.NewPCG(1, 2)),
 	}
@@ -151,6 +153,9 @@ func (w *world) obey(words []string) error {
 		}
 	case "leave":
 		w.members = slices.DeleteFunc(w.members, func(m *member) bool { return m.group == words[1] })
+	case "drafter":
+		w.onePass = assign(map[string]float64{"one_pass": 0}, words[1:])["one_pass"] > 0
+		w.governor = New(calibrated(trueTarget), calibrated(trueDraft), w.onePass)
 	case "machine":
 		assign(w.machine, words[1:])
 	case "run":
@@ -196,13 +201,17 @@ func (w *world) step() {
 		m := w.members[i]
 		target.Add(m.Context, 1+choice.Length)
 		plain.Add(m.Context, 1)
-		for pass, rows := 0, m.Lag; choice.Origin == proposer.Model && pass < choice.Length; pass, rows = pass+1, 1 {
+		passes, rows := choice.Length, m.Lag+m.Backlog
+		if w.onePass {
+			passes, rows = 1, rows+choice.Length-1
+		}
+		for pass := 0; choice.Origin == proposer.Model && pass < passes; pass, rows = pass+1, 1 {
 			if pass == len(draft) {
 				draft = append(draft, Pass{})
 			}
 			draft[pass].Add(m.Context-rows, rows)
 		}
-		results = append(results, m.verify(choice))
+		results = append(results, m.verify(choice, w.onePass))
 		tokens += results[i].Emitted
 		w.count(m.group, choice)
 	}
@@ -219,7 +228,7 @@ func (w *world) step() {
 }
 
 // verify leaves a member's context as it is, so that costs stay too.
-func (m *member) verify(choice Choice) Result {
+func (m *member) verify(choice Choice, onePass bool) Result {
 	run := func(kind string, most int) (length int) {
 		for length < most && m.accepts(kind) {
 			length++
@@ -231,12 +240,14 @@ func (m *member) verify(choice Choice) Result {
 	if choice.Origin == proposer.Model {
 		accepted = run("model", choice.Length)
 		agreed = run("copy", accepted+1)
-		r.DrafterCached, r.DrafterKnown = m.Context-m.Lag, m.Lag
-		m.Lag = 1 + accepted/choice.Length
+		r.DrafterCached, r.DrafterKnown = m.Context-m.Lag-m.Backlog, m.Lag+m.Backlog
+		if m.Lag = 1 + accepted/choice.Length; onePass {
+			m.Lag, m.Backlog = min(accepted+1, 2), max(accepted-1, 0)
+		}
 	} else {
 		agreed = run("copy", choice.Length+1)
 		accepted = min(agreed, choice.Length)
-		m.Lag = min(m.Lag+accepted+1, m.Context)
+		m.Lag, m.Backlog = min(m.Lag+m.Backlog+accepted+1, m.Context), 0
 	}
 	r.Accepted, r.Emitted, r.Agreed = accepted, accepted+1, agreed
 	m.Produced += r.Emitted

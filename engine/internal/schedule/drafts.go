@@ -11,8 +11,9 @@ import (
 type Room struct {
 	// Longest is its longest draft, and FromDrafter the longest that the drafter can give.
 	Longest, FromDrafter int
-	// The drafter has Lag tokens to read first. If it has fallen behind, it lacks Blocks for them.
-	Lag, Blocks int
+	// The drafter has Lag tokens to read first, and a Backlog of its own accepted drafts. If it has fallen behind, it
+	// lacks Blocks for them.
+	Lag, Backlog, Blocks int
 	// Remaining is the median of the number of tokens that the output has still to gain.
 	Remaining int
 }
@@ -28,11 +29,12 @@ func (s *Scheduler) Room(w *Work) Room {
 	r.Remaining = s.remaining(w.Sequence, 0.5)
 	if w.draft.blockTokens > 0 {
 		w.draft.adopt(s.pool, w.Text(), length-1)
-		if w.draftLag() > proposer.SteadyLag || len(w.draft.blocks) == 0 {
+		if w.lags() || len(w.draft.blocks) == 0 {
 			r.Blocks = w.draft.missing(length)
 		}
 	}
-	r.Lag = w.draftLag()
+	r.Backlog = min(w.backlog, w.draftLag()-1)
+	r.Lag = w.draftLag() - r.Backlog
 	return r
 }
 
@@ -87,13 +89,13 @@ const (
 	NoBlocks                      // the cache has no room
 )
 
-// Grant gives each wish as much as there is room for, and the drafter up to so many known tokens to read. A long
+// Grant gives each wish as much as there is room for, and the drafter up to so many rows in its first pass. A long
 // catch-up goes last, so that it cannot take those from sequences that are drafting already.
 func (s *Scheduler) Grant(wishes []Wish, drafterRows int) {
 	s.drafterRows = min(drafterRows, s.config.TokenBudget)
 	for _, lagging := range []bool{false, true} {
 		for _, wish := range wishes {
-			if lagging == (wish.FromDrafter && wish.Work.draftLag() > proposer.SteadyLag) {
+			if lagging == (wish.FromDrafter && wish.Work.lags()) {
 				s.grant(wish)
 			}
 		}
@@ -118,7 +120,11 @@ func (s *Scheduler) grant(wish Wish) {
 		w.Drafter = Span{length - lag, min(lag, s.drafterRows)}
 		if s.drafterRows -= w.Drafter.Count; w.Drafter.Count < lag {
 			w.Lacks = StillLags
+		} else if s.config.Drafter.OnePass {
+			drafts = min(drafts, 1+s.drafterRows)
+			s.drafterRows -= drafts - 1
 		}
+		w.CatchUp = max(w.Drafter.Count-proposer.SteadyLag-w.backlog, 0)
 	}
 	if w.Lacks == 0 {
 		w.Drafts, s.plan.Rows = drafts, s.plan.Rows-drafts

@@ -35,6 +35,8 @@ type Work struct {
 
 	// Drafter is the known tokens that the drafter reads. Where it drafts, they end as Target does.
 	Drafter Span
+	// CatchUp is the number of those that it would not have had to read if it had drafted in the step before.
+	CatchUp int
 	// State is the row of the target's latest pass that yielded the last token, for a drafter that reads it.
 	State int32
 	// Lacks says why a wish got no drafts.

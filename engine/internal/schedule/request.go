@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"hunch/internal/tokens"
+	"hunch/proposer"
 )
 
 // Request is the sequences that a caller asked for together. Places are shared among requests, not among sequences.
@@ -82,6 +83,8 @@ type Sequence struct {
 	// state is the row of the target's latest pass that yielded the last token, if hasState is set.
 	state    int32
 	hasState bool
+	// backlog is what the latest step's accepted drafts added to the drafter's lag, beyond the steady one.
+	backlog int
 }
 
 // Text is the prompt and the output so far. Its last token is never in a cache.
@@ -99,6 +102,9 @@ func (s *Sequence) draftLag() int {
 	}
 	return s.length() - s.draft.valid
 }
+
+// lags reports whether the drafter has to catch up.
+func (s *Sequence) lags() bool { return s.draftLag()-s.backlog > proposer.SteadyLag }
 
 // ownBlocks counts the target's blocks that the end of the sequence would free. Those that it shares come first.
 func (s *Sequence) ownBlocks(in *pool) int {

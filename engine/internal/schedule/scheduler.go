@@ -113,7 +113,7 @@ func (s *Scheduler) stop(i int) {
 	seq := s.running[i]
 	seq.target.trim(s.pool, 0)
 	seq.draft.trim(s.pool, 0)
-	seq.hasState = false
+	seq.hasState, seq.backlog = false, 0
 	seq.request.running--
 	s.running = slices.Delete(s.running, i, i+1)
 }
@@ -215,9 +215,13 @@ func (s *Scheduler) Advance(w *Work, tokens []int32, ended bool) {
 	text, length := w.Text(), w.length()
 	w.target.extend(s.pool, text, min(w.Target.end()+w.Drafts, length-1))
 	w.target.trim(s.pool, length)
-	if w.Drafter.Count > 0 && w.draft.blockTokens > 0 {
-		// The drafter never reads its last draft.
-		w.draft.extend(s.pool, text, min(w.Drafter.end()+max(w.Drafts-1, 0), length-1))
+	if w.backlog = 0; w.Drafter.Count > 0 && w.draft.blockTokens > 0 {
+		// The drafter never reads its last draft, and in one pass it reads none.
+		read := max(w.Drafts-1, 0)
+		if s.config.Drafter.OnePass {
+			read, w.backlog = 0, max(len(tokens)-proposer.SteadyLag, 0)
+		}
+		w.draft.extend(s.pool, text, min(w.Drafter.end()+read, length-1))
 		w.draft.trim(s.pool, length)
 	}
 	if length >= s.drafterContext() {
