@@ -217,3 +217,4 @@ func (*card) Extend(device.Extend)                     {}
 func (*card) Project(device.Project)                   {}
 func (*card) Place(device.Place)                       {}
 func (*card) Select(device.Select)                     {}
+func (*card) Rescore(device.Rescore)                   {}

@@ -30,6 +30,7 @@ type Device interface {
 
 	// These carry per-step lists from the host, so they are never recorded. Each takes up to Limits.LogitRows rows.
 	Head(op Head)
+	Rescore(op Rescore)
 	Adjust(op Adjust)
 	Mask(op Mask)
 	Sample(op Sample)

@@ -100,6 +100,10 @@ func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
 	m.dev.Head(device.Head{
 		In: m.normed, Rows: rows, Weight: m.head, Out: out, First: first, Sliced: m.group.vocabulary,
 	})
+	// A head that was rounded from the table costs much acceptance, unless the table has the last word.
+	if c := m.config; c.Tied && c.TableWidth == 0 && m.head.Shape().Int4() {
+		m.dev.Rescore(device.Rescore{In: m.normed, Rows: rows, Exact: m.table, Out: out, First: first})
+	}
 }
 
 // Hidden is the latest pass's final hidden states, after the last norm: activation [rows, hidden].

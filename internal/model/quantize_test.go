@@ -117,6 +117,24 @@ func TestLoadQuantizesWhatItIsTold(t *testing.T) {
 	}
 }
 
+func TestARoundedHeadKeepsItsBestLogitsIfItIsTied(t *testing.T) {
+	text, dir := sampleText(16), modeltest.Write(t, "llama-tied", modeltest.Options{Padding: 4096})
+	var want [][]float32
+	t.Run("as stored", func(t *testing.T) {
+		want = openRig(t, dir, rigOptions{rows: len(text)}).allLogits(device.F16, text)
+	})
+	t.Run("rounded", func(t *testing.T) {
+		r := quantizedRig(t, dir, Quantize{Head: true}, rigOptions{rows: len(text)})
+		for i, got := range r.allLogits(device.F16, text) {
+			best := slices.Index(got, slices.Max(got))
+			miss, typical := float64(got[best]-want[i][best]), distance(got, want[i])
+			if !(max(miss, -miss) < typical/100) {
+				t.Errorf("row %d: the best logit is %g off, and a typical one %g", i, miss, typical)
+			}
+		}
+	})
+}
+
 // A quantised model is meant to draft for itself, so its greedy token must mostly be the one that transformers chose.
 func TestQuantizedRealModelMostlyAgrees(t *testing.T) {
 	if testing.Short() {

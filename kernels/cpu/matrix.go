@@ -190,7 +190,10 @@ func packInt4(strip []byte, column int, part *device.HostMatrix, output int) {
 }
 
 // readOutput copies the weights of one output of a dense matrix, or of the first if it has no such output.
-func (m *matrix) readOutput(to []float32, id int32) {
+func (m *matrix) readOutput(to []float32, id int32) { m.readInputs(to, id, 0) }
+
+// readInputs is readOutput from an input on.
+func (m *matrix) readInputs(to []float32, id int32, first int) {
 	output := int(id)
 	if output < 0 || output >= m.Out {
 		output = 0
@@ -200,6 +203,6 @@ func (m *matrix) readOutput(to []float32, id int32) {
 		column = pairedColumn(column)
 	}
 	for i := range to {
-		to[i] = floatAt(m.Type, strip, i*stripWidth+column)
+		to[i] = floatAt(m.Type, strip, (first+i)*stripWidth+column)
 	}
 }

@@ -240,23 +240,6 @@ typedef struct {
   int32_t slice, width;
 } JoinParams;
 
-typedef struct {
-  DEVICE(const BatchHeader) batch;
-  DEVICE(const float) weight;
-  DEVICE(float) residual;
-  DEVICE(uint16_t) out;  // at the first column to write
-  int32_t width, outWidth, normsResidual;
-  float epsilon;
-} PlaceParams;
-
-typedef struct {
-  DEVICE(const float) in;
-  DEVICE(const int32_t) rows;
-  DEVICE(const int32_t) columns;
-  DEVICE(float) out;
-  int32_t width, outWidth;
-} SelectParams;
-
 // ---- Attention ----
 
 typedef struct {

@@ -184,6 +184,11 @@ func (h *half) Head(op device.Head) {
 	h.Device.Head(op)
 }
 
+func (h *half) Rescore(op device.Rescore) {
+	op.In = h.widen(op.In, int(op.In.Bytes()/2))
+	h.Device.Rescore(op)
+}
+
 func (h *half) Extend(op device.Extend) {
 	op.In = h.widen(op.In, int(op.In.Bytes()/2))
 	h.through(&op.Out, len(op.Rows)*op.Weight.Shape().Out, func() { h.Device.Extend(op) })

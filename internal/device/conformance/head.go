@@ -15,6 +15,9 @@ func testHead(s *suite) {
 	} {
 		s.tryHead(c, counts)
 	}
+	s.tryRescore(int4(96, 136, 32, device.F16), 3)
+	s.tryRescore(int4(pick(s, 1056, 160), pick(s, 9000, 1000), 32, device.F16), pick(s, 130, 9))
+	s.tryRescore(int4(32, pick(s, limits.Vocabulary, 37000), 32, device.F16), 1)
 	// A vocabulary is not bound by Limits.Width.
 	s.tryHead(dense(32, pick(s, 50257, 37001), device.F16), pick(s, []int{1, 9}, []int{2}))
 	s.tryHead(int4(32, pick(s, limits.Vocabulary, 37000), 32, device.F16), pick(s, []int{1, 9}, []int{2}))
@@ -48,4 +51,38 @@ func (s *suite) tryHead(c matrixCase, counts []int) {
 			s.fail(name, "a row before First was written")
 		}
 	}
+}
+
+// tryRescore takes the rounded logits from the device, because their last bits decide which are corrected. The two
+// matrices are unrelated, so a wrong choice shows.
+func (s *suite) tryRescore(c matrixCase, count int) {
+	const first, stored = 1, 3
+	rounded, exact, inputs := s.newWeights(c), s.newWeights(dense(c.In, c.Out, device.BF16)), s.inputs(c, stored)
+	in, out := s.newTable(stored, c.In, s.activation), s.newTable(first+count, c.Out, device.F32)
+	in.fill(stored, encodeRows(inputs, s.activation)...)
+	out.fill(first + count)
+	op := device.Head{In: in.buffer, Weight: rounded.matrix, Out: out.buffer, First: first}
+	for range count {
+		op.Rows = append(op.Rows, s.random.Int32N(stored))
+	}
+	s.dev.Head(op)
+	name := fmt.Sprintf("Rescore of %v, %d rows", c, count)
+	plain, logits := s.download(name, out.buffer, 0, (first+count)*out.rowBytes()), s.product(inputs, exact)
+
+	want := make([][]bounded, first+count)
+	for i, input := range op.Rows {
+		row, best := make([]bounded, c.Out), firstBlocks(min(device.RescoredIDs, c.Out))
+		for id := range row {
+			row[id].value = decode(plain, (first+i)*c.Out+id, device.F32)
+			if class := &best[id%device.RescoredIDs]; row[id].value > row[*class].value {
+				*class = int32(id)
+			}
+		}
+		for _, id := range best {
+			row[id] = logits[input][id]
+		}
+		want[first+i] = row
+	}
+	s.dev.Rescore(device.Rescore{In: op.In, Rows: op.Rows, Exact: exact.matrix, Out: op.Out, First: first})
+	out.expect(name, first+count, want)
 }

@@ -1,4 +1,5 @@
 // Moves of rows between the target and a drafter that is fed from its residual stream.
+#include "../drafter_params.h"
 #include "logit_row.cuh"
 #include "row.cuh"
 
