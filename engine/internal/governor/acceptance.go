@@ -9,9 +9,9 @@ import (
 // evidence is a moving mean of verdicts on drafted tokens, and the number of verdicts that it is worth.
 type evidence struct{ rate, weight float64 }
 
-func (e *evidence) add(accepted, judged int, memory float64) {
+func (e *evidence) add(accepted float64, judged int, memory float64) {
 	e.weight += float64(judged)
-	e.rate += (float64(accepted) - float64(judged)*e.rate) / e.weight
+	e.rate += (accepted - float64(judged)*e.rate) / e.weight
 	e.weight = min(e.weight, memory)
 }
 
@@ -97,9 +97,14 @@ func blend(own, shared *evidence) float64 {
 	return (own.rate*own.weight + shared.rate*priorWeight) / (own.weight + priorWeight)
 }
 
-// modelRate is the chance that a token of the drafter is accepted, given that those before it were.
+// modelRate is the chance that the first token of a draft of the drafter is accepted.
 func (g *Governor) modelRate(h *History) float64 {
-	return g.shared.model.rate + g.diversity.slope()*g.deviation(h)
+	return min(g.shared.model.rate+g.diversity.slope()*g.deviation(h), 1)
+}
+
+// laterRate is the same for a later position, given that those before it were accepted.
+func (g *Governor) laterRate(h *History, position int) float64 {
+	return max(g.modelRate(h)-g.positions.drop(position), 0)
 }
 
 // deviation is how much better than others a sequence's own evidence makes it look.
@@ -116,6 +121,7 @@ func (g *Governor) copyRate(c *Candidate, position int) float64 {
 func (g *Governor) fade(candidates []Candidate) {
 	g.shared.model.weight = max(g.shared.model.weight*fading, leastWeight)
 	g.recent.weight *= fading
+	g.positions.settle()
 	for _, c := range candidates {
 		c.History.model.weight *= fading
 		c.History.unheard++
@@ -126,11 +132,12 @@ func (g *Governor) fade(candidates []Candidate) {
 func (g *Governor) verified(h *History, drafted, accepted int) {
 	judged := min(accepted+1, drafted)
 	g.continueProbe(h, accepted == drafted)
-	g.diversity.add(g.deviation(h), float64(accepted)/float64(judged)-g.shared.model.rate, judged)
-	h.model.add(accepted, judged, ownMemory)
-	g.shared.model.add(accepted, judged, sharedMemory)
+	hits := g.positions.add(g.modelRate(h), accepted, judged)
+	g.diversity.add(g.deviation(h), hits/float64(judged)-g.shared.model.rate, judged)
+	h.model.add(hits, judged, ownMemory)
+	g.shared.model.add(hits, judged, sharedMemory)
 	// A change that chance cannot explain must not have to outweigh all that came before it.
-	g.recent.add(accepted, judged, recentMemory)
+	g.recent.add(hits, judged, recentMemory)
 	if math.Abs(g.recent.rate-g.shared.model.rate) > surprise/math.Sqrt(g.recent.weight) {
 		g.shared.model = g.recent
 	}
@@ -141,7 +148,7 @@ func (g *Governor) verified(h *History, drafted, accepted int) {
 // known whether or not the match was drafted, so lookup needs no probes.
 func (g *Governor) compared(h *History, m Match, tokens, agreed int) {
 	for position := range min(agreed+1, tokens) {
-		hit := min(agreed-position, 1)
+		hit := float64(min(agreed-position, 1))
 		h.copied(m, position).add(hit, 1, ownMemory)
 		g.shared.copied(m, position).add(hit, 1, sharedMemory)
 	}

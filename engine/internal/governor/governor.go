@@ -12,6 +12,7 @@ type Governor struct {
 	// recent is the latest verdicts on the drafter, of all sequences.
 	recent    evidence
 	diversity diversity
+	positions positions
 	// credit is the time that probes may waste.
 	credit float64
 	// drafting counts the steps since the last without drafts.

@@ -149,7 +149,7 @@ func (s *search) rank() (deepest int) {
 		}
 		switch {
 		case o.model && o.position < c.ModelLength:
-			o.gain *= s.modelRate(c.History)
+			o.gain *= s.laterRate(c.History, o.position)
 		case !o.model && o.position < c.Match.Drafts:
 			o.gain *= s.copyRate(c, o.position)
 		default:

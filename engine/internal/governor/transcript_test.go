@@ -20,6 +20,7 @@ import (
 //
 //	join NAME count=1 context=200 left=100000 model=0.7 match=0 copy=0 chance=0
 //	                             chance=1 draws the verdicts at random; otherwise they are evenly spaced
+//	                             reach=2 beyond=0.1 is the drafter's acceptance after its first two tokens
 //	set NAME model=0.1           the drafter's true acceptance; copy is a match's, and match its length
 //	leave NAME
 //	drafter one_pass=1           a whole draft takes one pass; this comes first
@@ -84,17 +85,21 @@ type member struct {
 	Candidate
 	group    string
 	settings map[string]float64
-	// luck replaces chance: a token is accepted whenever the rates that were added up pass 1.
-	luck   map[string]float64
+	// luck replaces chance: a token is accepted whenever the rates that were added up pass 1. Each position of the
+	// drafter's has a sum of its own, or the rejections would always fall on the same one.
+	luck   map[string]*[17]float64
 	random *rand.Rand
 }
 
-func (m *member) accepts(kind string) bool {
+func (m *member) accepts(kind string, position int) bool {
 	if m.settings["chance"] > 0 {
 		return m.random.Float64() < m.settings[kind]
 	}
-	whole, part := math.Modf(m.luck[kind] + m.settings[kind])
-	m.luck[kind] = part
+	if kind == "copy" {
+		position = 0
+	}
+	whole, part := math.Modf(m.luck[kind][position] + m.settings[kind])
+	m.luck[kind][position] = part
 	return whole > 0
 }
 
@@ -174,12 +179,16 @@ func (w *world) obey(words []string) error {
 func (w *world) join(group string, words []string) {
 	s := assign(map[string]float64{
 		"count": 1, "context": 200, "left": 1e5, "model": 0.7, "match": 0, "copy": 0, "chance": 0,
+		"reach": 16, "beyond": 0,
 	}, words)
 	for i := range int(s["count"]) {
 		c := Candidate{History: &History{}, Produced: 1, ModelLength: 16}
 		c.Context, c.Lag, c.Remaining = int(s["context"]), int(s["context"]), int(s["left"])
-		phase := math.Mod(0.618*float64(i+1), 1)
-		luck := map[string]float64{"model": phase, "copy": phase}
+		var phases [17]float64
+		for position := range phases {
+			phases[position] = math.Mod(0.618*float64(i+1+position), 1)
+		}
+		luck := map[string]*[17]float64{"model": new(phases), "beyond": new(phases), "copy": new(phases)}
 		w.members = append(w.members, &member{c, group, maps.Clone(s), luck, w.random})
 	}
 }
@@ -230,7 +239,7 @@ func (w *world) step() {
 // verify leaves a member's context as it is, so that costs stay too.
 func (m *member) verify(choice Choice, onePass bool) Result {
 	run := func(kind string, most int) (length int) {
-		for length < most && m.accepts(kind) {
+		for length < most && m.accepts(kind, length) {
 			length++
 		}
 		return length
@@ -238,7 +247,10 @@ func (m *member) verify(choice Choice, onePass bool) Result {
 	r := Result{History: m.History, Match: m.Match, Cached: m.Context, Known: 1, Drafted: choice.Length}
 	var accepted, agreed int
 	if choice.Origin == proposer.Model {
-		accepted = run("model", choice.Length)
+		reach := int(m.settings["reach"])
+		if accepted = run("model", min(choice.Length, reach)); accepted == reach {
+			accepted += run("beyond", choice.Length-reach)
+		}
 		agreed = run("copy", accepted+1)
 		r.DrafterCached, r.DrafterKnown = m.Context-m.Lag-m.Backlog, m.Lag+m.Backlog
 		if m.Lag = 1 + accepted/choice.Length; onePass {
