@@ -67,7 +67,7 @@ func (r resources) bind(dev device.Device, plan *memory.Plan) error {
 	cache := device.Cache{Arena: arena, BlockBytes: plan.Block.Bytes, BlockTokens: plan.Block.DraftTokens}
 	binding := proposer.Binding{
 		Slots: r.slots.Buffer, Logits: r.draftLogits, Cache: cache, Blocks: plan.ScratchBlocks(),
-		States: r.target.Hidden(), Table: r.target.Table(),
+		States: r.target.Hidden(), Lent: r.target.Lend(),
 	}
 	cache.CacheShape, cache.BlockTokens = plan.Target.CacheShape(plan.Cache), plan.Block.Tokens
 	if observer, ok := r.drafter.(proposer.Observer); ok {

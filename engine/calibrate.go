@@ -47,27 +47,27 @@ func (l *loop) calibrateDrafter(plan *memory.Plan) (*governor.Curve, error) {
 	if blockTokens == 0 {
 		maxRows, positions = sequences, sequences+l.device.Info().LongContext
 	}
-	// An observer's jobs have the target's blocks, and follow at least one token.
-	tableTokens, earliest := blockTokens, 0
+	// An observer's jobs have the target's blocks, a token before their own, and room for the draft after it.
+	tableTokens, margin := blockTokens, 0
 	if needs.ObservedBytes > 0 {
-		blocks, tableTokens, earliest = device.FirstBlocks(plan.ScratchBlocks()), plan.Block.Tokens, 1
-		positions = min(positions, plan.Context)
+		blocks, tableTokens, margin = device.FirstBlocks(plan.ScratchBlocks()), plan.Block.Tokens, 1
+		positions = min(positions, plan.Context-margin)
 	}
 	positions = min(positions, cmp.Or(needs.Context, positions))
 	greedy, err := sampler.NewRules(sampler.Settings{TopP: 1}, sampler.Adjustments{Repetition: 1})
 	if err != nil {
 		return nil, err
 	}
-	source, zeros := greedy.Source(sampler.Seed{}), make([]int32, positions)
+	source, zeros := greedy.Source(sampler.Seed{}), make([]int32, positions+margin)
 	add := func(start, count int) {
-		start = max(start, earliest)
+		start = max(start, margin)
 		job := proposer.Job{Text: tokens.Text{Prompt: zeros[:start+count]}, Source: &source, Drafts: 1}
 		job.Sequence = device.Sequence{Start: start, Count: count, Slot: l.slots.Put(job.Text, start, count)}
 		if slot := l.slots.Reserve(1); s.logitRows != nil {
 			job.LogitRows = s.logitRows[slot:][:1]
 		}
 		if tableTokens > 0 {
-			job.Blocks = blocks[:device.BlocksFor(start+count, tableTokens)]
+			job.Blocks = blocks[:device.BlocksFor(start+count+margin, tableTokens)]
 		}
 		s.jobs = append(s.jobs, job)
 	}

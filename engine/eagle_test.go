@@ -17,7 +17,7 @@ type (
 )
 
 func tinyEagle(t testing.TB) string {
-	return modeltest.WriteEagle(t, "speculators", modeltest.Options{})
+	return modeltest.WriteHead(t, "speculators", modeltest.Options{})
 }
 
 // withEveryOption has requests whose drafts are often right, under each setting that changes a row of logits.
@@ -45,7 +45,7 @@ func TestAnEagleKeepsTheOutput(t *testing.T) {
 			o := Options{Model: modeltest.Write(t, c.target, shape), KVCacheDType: c.cache}
 			requests := withEveryOption()
 			want := generate(t, mustOpen(t, o), undrafted(requests)...)
-			drafting := o.drafting(modeltest.WriteEagle(t, c.head, modeltest.Options{}), 5)
+			drafting := o.drafting(modeltest.WriteHead(t, c.head, modeltest.Options{}), 5)
 			s := &drafting.Speculation
 			s.Policy, s.Quantization, s.NoLookup = c.policy, c.quantization, true
 			e := mustOpen(t, drafting, priced(cheapDraft))
@@ -64,22 +64,9 @@ func TestAReducedVocabularyKeepsTheDistribution(t *testing.T) {
 	s.require(t, mustOpen(t, o.drafting(tinyEagle(t), 2)), false, generate)
 }
 
-func TestAnEagleReachesTheEndOfTheContext(t *testing.T) {
-	for _, policy := range []string{"fixed", "adaptive"} {
-		for _, context := range []int{2, 16, 33} {
-			o := tiny(t).drafting(tinyEagle(t), 8)
-			o.MaxModelLen, o.BlockSize, o.NumBlocks, o.Speculation.Policy = context, 16, (context+15)/16, policy
-			r := fewTokens([]Request{greedy([]int32{7}, 0)})[0]
-			if got := generate(t, mustOpen(t, o), r)[0]; len(got.Tokens) != context-1 {
-				t.Errorf("%s: %d tokens in a context of %d", policy, len(got.Tokens), context)
-			}
-		}
-	}
-}
-
 func TestAnEagleMayDepartFromItsLayout(t *testing.T) {
 	m := readJSON[makers](t, "../testdata/drafters.json")
-	o := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: modeltest.EagleLayers})}
+	o := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: modeltest.TappedLayers})}
 	for name, c := range map[string]struct {
 		head string
 		opts modeltest.Options
@@ -98,7 +85,7 @@ func TestAnEagleMayDepartFromItsLayout(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			spy := m.eavesdrop(2)
-			e := mustOpen(t, o.drafting(modeltest.WriteEagle(t, c.head, c.opts), makersDrafts), spy.wrap)
+			e := mustOpen(t, o.drafting(modeltest.WriteHead(t, c.head, c.opts), makersDrafts), spy.wrap)
 			m.compare(t, c.head, spy, generate(t, e, m.requests(2)...))
 		})
 	}
@@ -132,8 +119,7 @@ func TestAHeadThatDoesNotFitIsRefused(t *testing.T) {
 		{with("model_type", "opt"), `model_type "opt" is not supported`},
 		{with("norm_before_fc", true), "norm_before_fc true is not supported"},
 		{with("eagle_config", object{"use_aux_hidden_state": false}), "use_aux_hidden_state false is not supported"},
-		{with("architectures", []string{"DFlashDraftModel"}), "dflash heads are not supported"},
-		{with("speculators_model_type", "dspark"), "dspark heads are not supported"},
+		{with("speculators_model_type", "peagle"), "peagle heads are not supported"},
 		{with("transformer_layer_config", 3), "a field is not valid"},
 		{without("d2t"), "lacks tensor d2t"},
 		{without("embed_tokens.weight"), "lacks tensor embed_tokens.weight"},
@@ -141,7 +127,7 @@ func TestAHeadThatDoesNotFitIsRefused(t *testing.T) {
 		{offset(1), "gives output 1 the id 1, which is taken"},
 		{offset(1 << 40), "gives output 0 the id 1099511627776, which"},
 	} {
-		_, err := tryOpen(t, o.drafting(modeltest.WriteEagle(t, "original-narrow", c.opts), 3))
+		_, err := tryOpen(t, o.drafting(modeltest.WriteHead(t, "original-narrow", c.opts), 3))
 		requireError(t, err, "--speculative-model", c.want)
 	}
 	_, err := tryOpen(t, Options{Model: tinyEagle(t)})

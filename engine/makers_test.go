@@ -25,6 +25,9 @@ type makers struct {
 
 const makersDrafts = 3
 
+// bothWays are the drafters whose rows see later masks too, so that a shorter draft has other logits.
+var bothWays = map[string]bool{"dflash": true, "dspark": true, "dspark-speculators": true}
+
 func readJSON[T any](t testing.TB, path string) (value T) {
 	t.Helper()
 	if err := json.Unmarshal(must(os.ReadFile(path))(t), &value); err != nil {
@@ -112,6 +115,9 @@ func (m makers) compare(t *testing.T, drafter string, e *eavesdropper, outputs [
 			parted++
 			continue
 		}
+		if bothWays[drafter] && len(draft.logits) < makersDrafts {
+			continue
+		}
 		for i, got := range draft.logits {
 			want := text.Drafts[drafter][produced-1][i]
 			for j := range want {
@@ -163,19 +169,24 @@ var circumstances = []circumstance{
 // Only a drafter's logits show a fault in its states or its cache, because verification repairs the text.
 func TestDraftsEqualTheirMakers(t *testing.T) {
 	m := readJSON[makers](t, "../testdata/drafters.json")
-	target := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: modeltest.EagleLayers})}
+	target := Options{Model: modeltest.Write(t, "llama", modeltest.Options{Layers: modeltest.TappedLayers})}
 	target.BlockSize, target.NumBlocks = 16, 64
 	drafters := map[string]string{
-		"pard": modeltest.WriteDraft(t, "llama", parallel(modeltest.Options{Layers: modeltest.EagleLayers})),
+		"pard": modeltest.WriteDraft(t, "llama", parallel(modeltest.Options{Layers: modeltest.TappedLayers})),
 	}
-	for _, name := range []string{"original", "original-narrow", "speculators", "speculators-normed"} {
-		drafters[name] = modeltest.WriteEagle(t, name, modeltest.Options{})
+	for _, name := range []string{
+		"original", "original-narrow", "speculators", "speculators-normed",
+		"dflash", "dflash-speculators", "dspark", "dspark-speculators",
+	} {
+		drafters[name] = modeltest.WriteHead(t, name, modeltest.Options{})
 	}
 	const requests = 6
 	for name, dir := range drafters {
 		o := target.drafting(dir, makersDrafts)
+		// Where engines are slow to open or to run, one drafter of each kind stands for its other layouts.
+		thorough := exact && !testing.Short() || name == "speculators" || name == "pard" || name == "dspark"
 		for i, c := range circumstances {
-			if i > 0 && testing.Short() {
+			if i > 0 && !thorough {
 				break
 			}
 			t.Run(name+" "+c.name, func(t *testing.T) {
@@ -188,7 +199,13 @@ func TestDraftsEqualTheirMakers(t *testing.T) {
 				}
 			})
 		}
+		if !thorough {
+			continue
+		}
 		t.Run(name+" on two ranks", func(t *testing.T) {
+			if name == "dflash" {
+				t.Skip("it needs the target's whole head, and is refused")
+			}
 			spy := m.eavesdrop(requests)
 			e := must(openDivided(t.Context(), t, o, 2, func(c *ranks.Config) {
 				join := c.Join

@@ -124,7 +124,7 @@ type Options struct {
 // SyntheticAcceptance is set.
 type Speculation struct {
 	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, "suffix" for that and lookup in earlier
-	// replies, or else the folder or name of a draft model, an EAGLE-3 head or an MLP speculator.
+	// replies, or else the folder or name of a draft model, a head such as EAGLE-3, or an MLP speculator.
 	Model string
 	// Revision is a branch, tag or commit of Model. The default is main.
 	Revision string

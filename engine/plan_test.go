@@ -13,9 +13,10 @@ import (
 
 func TestThePlanIsWithinThreePercentOfTheStart(t *testing.T) {
 	for name, proposer := range map[string]string{
+		"dflash": tinyFlash(t, "dflash", nil), "dspark": tinyFlash(t, "dspark", nil),
 		"pard":  tinyPard(t),
 		"draft": tinyDraft(t), "speculator": modeltest.WriteSpeculator(t, false, modeltest.Options{}),
-		"eagle": tinyEagle(t), "eagle without a table": modeltest.WriteEagle(t, "original", modeltest.Options{}),
+		"eagle": tinyEagle(t), "eagle without a table": modeltest.WriteHead(t, "original", modeltest.Options{}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := tiny(t).drafting(proposer, 3)

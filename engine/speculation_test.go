@@ -170,11 +170,11 @@ func TestEveryPassRunsAndTheHostWaitsOnceAStep(t *testing.T) {
 }
 
 func TestOutputDoesNotDependOnSettings(t *testing.T) {
-	cases := 40
+	cases := 44
 	if !exact || testing.Short() {
-		cases = 9
+		cases = 11 // one for each proposer
 	}
-	trySettings(t, tiny(t), cases)
+	trySettings(t, tiny(t), cases, tinyFlash(t, "dflash", nil), tinyFlash(t, "dspark-speculators", nil))
 }
 
 // A GPU rounds only the rows of large batches, so there the output does depend on them.
@@ -189,7 +189,7 @@ func TestOutputDoesNotDependOnSettingsInFP8Arithmetic(t *testing.T) {
 	}
 }
 
-func trySettings(t *testing.T, base Options, cases int) {
+func trySettings(t *testing.T, base Options, cases int, more ...string) {
 	t.Helper()
 	base.Speculation.LookupMin = 1
 	requests := mixed(8, 30)
@@ -200,11 +200,12 @@ func trySettings(t *testing.T, base Options, cases int) {
 	proposers := []string{
 		"", "ngram", "suffix", base.Model, tinyDraft(t),
 		modeltest.WriteSpeculator(t, false, modeltest.Options{}), tinyPard(t),
-		modeltest.WriteEagle(t, "original-narrow", modeltest.Options{Shape: object{
+		modeltest.WriteHead(t, "original-narrow", modeltest.Options{Shape: object{
 			"target_hidden_size": readJSON[object](t, base.Model+"/config.json")["hidden_size"],
 		}}),
 		modeltest.Write(t, "qwen2", modeltest.Options{Layers: 5}), // a poor draft, whose tokens are the larger
 	}
+	proposers = append(proposers, more...)
 	settings := rapid.Custom(func(t *rapid.T) Options {
 		o := base.drafting("", rapid.IntRange(1, 8).Draw(t, "length"))
 		o.Speculation.Policy = rapid.SampledFrom([]string{"fixed", "adaptive"}).Draw(t, "policy")

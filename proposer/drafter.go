@@ -2,6 +2,7 @@ package proposer
 
 import (
 	"context"
+	"fmt"
 
 	"hunch/internal/device"
 	"hunch/internal/model"
@@ -35,6 +36,10 @@ func Read(dir string, target Target) (Design, error) {
 		if design, err := kind(dir, target); design != nil || err != nil {
 			return design, err
 		}
+	}
+	if kind := model.HeadKind(dir); kind != "" {
+		return nil, fmt.Errorf("%s heads are not supported: use an EAGLE-3, DFlash or DSpark head, or a draft model",
+			kind)
 	}
 	return readDraftModel(dir, target)
 }
@@ -75,6 +80,8 @@ type Needs struct {
 	// OnePass is set if a whole draft takes one pass, with a further row for each token but the first. Those rows count
 	// against Settings.Rows, and what they leave in the cache is of no use: accepted drafts are read in the next step.
 	OnePass bool
+	// RowTables is set if a batch may name a sequence's blocks once for its last token and once for each draft.
+	RowTables bool
 	// Context is the most tokens that it can attend over, and Longest its longest draft. 0 is no bound.
 	Context, Longest int
 	// Vocabulary is the width of the logits that it draws drafts from. If it is 0, drafts come with no distribution,
@@ -117,15 +124,15 @@ type Binding struct {
 	Blocks int
 	// States is the final hidden states of the target's latest pass: activation [rows, hidden].
 	States device.Buffer
-	// Table is the target's embedding table.
-	Table device.Matrix
+	// Lent is the target's.
+	Lent model.Lent
 }
 
 // Job is one sequence's part of a [Drafter.Propose].
 type Job struct {
 	// Sequence is the known tokens that the drafter has not read. Its cache is right up to their Start, and whatever it
 	// stored past that was rejected. Drafts go to the slots that follow them, and Blocks cover all drafts but the last.
-	// An observer gets the last token alone, which is never the first.
+	// An observer gets the last token alone, which is never the first, and the target's blocks, which cover all drafts.
 	device.Sequence
 	Text   tokens.Text
 	Source *sampler.Source

@@ -3,7 +3,6 @@ package proposer
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"hunch/internal/device"
@@ -16,15 +15,11 @@ func init() { Register(readEagle) }
 type eagleDesign struct{ config model.EagleConfig }
 
 func readEagle(dir string, target Target) (Design, error) {
-	switch kind := model.HeadKind(dir); kind {
-	case "":
+	if model.HeadKind(dir) != "eagle3" {
 		return nil, nil
-	case "eagle3":
-		config, err := model.ReadEagleConfig(dir, target.Config)
-		return eagleDesign{config}, err
-	default:
-		return nil, fmt.Errorf("%s heads are not supported: use an EAGLE-3 head, or a draft model", kind)
 	}
+	config, err := model.ReadEagleConfig(dir, target.Config)
+	return eagleDesign{config}, err
 }
 
 func (d eagleDesign) under(s Settings) model.EagleConfig {
@@ -65,7 +60,7 @@ func (e *eagle) Taps() model.Taps { return e.model.Taps() }
 
 func (e *eagle) Bind(b Binding) error {
 	e.logits, e.drawer, b.Cache.CacheShape = b.Logits.Buffer, newDrawer(e.device, b), e.shape
-	return e.model.Bind(b.Cache, b.Blocks, b.Slots, b.Table)
+	return e.model.Bind(b.Cache, b.Blocks, b.Slots, b.Lent)
 }
 
 func (e *eagle) Observe(sequences []device.Sequence, next []int32) { e.model.Observe(sequences, next) }

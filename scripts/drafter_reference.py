@@ -1,9 +1,11 @@
 """Regenerates testdata/drafters.json: what drafters propose at every length of two texts, by their makers' code.
 
-The packages `speculators` and `eagle` (SafeAILab's) must be importable. internal/model/modeltest builds the same
-tensors in Go. Texts and drafts are greedy among a few ids, so that random weights are often accepted.
+The packages `speculators`, `eagle` (SafeAILab's), `dflash` (Z Lab's) and `deepspec` (DeepSeek's) must be importable.
+internal/model/modeltest builds the same tensors in Go. Texts and drafts are greedy among a few ids, so that random
+weights are often accepted.
 """
 
+import functools
 import importlib
 import json
 import math
@@ -11,9 +13,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import tiny_models
 import torch
+import transformers
 from reference import TESTDATA, Reference
 from tiny_models import draw, signed
 
@@ -82,6 +86,13 @@ def original(target: Any, settings: dict[str, Any]) -> Drafter:
     return drafter
 
 
+def slide(window: int, _: Any, __: Any, options: dict[str, Any]) -> None:
+    """In training a window stays where its row began. In serving it moves on with each draft."""
+    mask = options["attention_mask"] = options["attention_mask"].clone()
+    rows, drafts = mask.shape[-2], mask.shape[-1] // mask.shape[-2] - 1
+    mask[..., :rows].masked_fill_(torch.ones(rows, rows, dtype=torch.bool).tril(drafts - window), -math.inf)
+
+
 def speculators(target: Any, settings: dict[str, Any]) -> Drafter:
     package = importlib.import_module("speculators.models.eagle3")
     config = package.Eagle3SpeculatorConfig(**settings)
@@ -90,6 +101,8 @@ def speculators(target: Any, settings: dict[str, Any]) -> Drafter:
     fill(head)
     rounds: list[torch.Tensor] = []
     head.lm_head.register_forward_hook(lambda _, __, logits: rounds.append(logits))
+    if window := settings["transformer_layer_config"].get("sliding_window"):
+        head.layers[0].register_forward_pre_hook(functools.partial(slide, window), with_kwargs=True)
     taps = settings.get("eagle_aux_hidden_state_layer_ids", [2, LAYERS // 2, LAYERS - 3])
 
     def drafter(text: list[int], drafts: list[int]) -> torch.Tensor:
@@ -98,6 +111,64 @@ def speculators(target: Any, settings: dict[str, Any]) -> Drafter:
         states = torch.nn.functional.pad(tapped(target, text[:-1], taps), [0, 0, 0, len(drafts)])
         head(states, ids, torch.zeros_like(ids), ttt_steps=len(drafts) + 1)
         return spread(rounds[-1][0, len(text) - 2], config.target_vocab_size)
+
+    return drafter
+
+
+def dflash(target: Any, settings: dict[str, Any]) -> Drafter:
+    module = importlib.import_module("dflash.model")
+    head = module.DFlashDraftModel(transformers.Qwen3Config(**settings)).float().eval()
+    fill(head)
+
+    def drafter(text: list[int], drafts: list[int]) -> torch.Tensor:
+        streams = target(torch.tensor([text[:-1]]), output_hidden_states=True, use_cache=False).hidden_states
+        rows = head(
+            target_hidden=module.extract_context_feature(streams, head.target_layer_ids),
+            noise_embedding=target.model.embed_tokens(torch.tensor([text[-1:] + [MASK] * DRAFTS])),
+            position_ids=torch.arange(len(text) + DRAFTS)[None],
+            is_causal=False,
+        )
+        return target.lm_head(rows)[0, 1 + len(drafts)]
+
+    return drafter
+
+
+def dspark(target: Any, settings: dict[str, Any]) -> Drafter:
+    package = importlib.import_module("deepspec.modeling.dspark")
+    head = package.Qwen3DSparkModel(transformers.Qwen3Config(**settings)).float().eval()
+    fill(head)
+
+    def drafter(text: list[int], drafts: list[int]) -> torch.Tensor:
+        streams = target(torch.tensor([text[:-1]]), output_hidden_states=True, use_cache=False).hidden_states
+        rows = head._forward_backbone(
+            target_hidden_states=package.common.extract_context_feature(streams, head.target_layer_ids),
+            noise_embedding=head.embed_tokens(torch.tensor([text[-1:] + [MASK] * (DRAFTS - 1)])),
+            position_ids=torch.arange(len(text) + DRAFTS - 1)[None],
+            is_causal=False,
+        )
+        base, before = head.compute_logits(rows)[:, len(drafts)], torch.tensor((text + drafts)[-1:])
+        return head.sample_draft_token_step(base, prev_token_ids=before)[1][0]
+
+    return drafter
+
+
+def blocks_of_speculators(target: Any, settings: dict[str, Any]) -> Drafter:
+    kind = settings["architectures"][0].removesuffix("Speculator")
+    module, first = importlib.import_module(f"speculators.models.{kind.lower()}.core"), int(kind == "DFlash")
+    config = getattr(module, f"{kind}SpeculatorConfig")(**settings | {"block_size": first + DRAFTS})
+    config.transformer_layer_config._attn_implementation = "eager"
+    head = getattr(module, f"{kind}DraftModel")(config).float().eval()
+    fill(head)
+    head.embed_tokens = target.model.embed_tokens
+
+    def drafter(text: list[int], drafts: list[int]) -> torch.Tensor:
+        # Its training pass, with one block. The logits go only to the loss.
+        ids = torch.tensor([text + drafts + [0] * (2 * DRAFTS)])
+        states = tapped(target, ids[0].tolist(), config.aux_hidden_state_layer_ids)
+        anchor = (torch.arange(ids.shape[1]) == len(text) - 1)[None]
+        with mock.patch.object(module, "compute_metrics", return_value=(None, None)) as loss:
+            head(states, ids, anchor, states[..., : head.hidden_size], torch.zeros_like(ids), max_anchors=1)
+        return spread(loss.call_args.args[0][0, first + len(drafts)], config.target_vocab_size)
 
     return drafter
 
@@ -121,10 +192,17 @@ def main() -> None:
     torch.set_grad_enabled(False)
     torch.compiler.set_stance("force_eager")
     target = tiny_llama(LAYERS)
-    drafters = {
-        path.stem: (speculators if "speculators" in path.stem else original)(target, json.loads(path.read_text()))
-        for path in sorted(HEADS.glob("*.json"))
+    makers = {
+        "original": original,
+        "original-narrow": original,
+        "speculators": speculators,
+        "speculators-normed": speculators,
+        "dflash": dflash,
+        "dflash-speculators": blocks_of_speculators,
+        "dspark": dspark,
+        "dspark-speculators": blocks_of_speculators,
     }
+    drafters = {name: make(target, json.loads((HEADS / f"{name}.json").read_text())) for name, make in makers.items()}
     drafters["pard"] = pard(tiny_llama(LAYERS - 1))
     # The prompts part exactly where a block ends.
     ids = (draw("tokens", 16, 42) % 318).int().tolist()

@@ -94,7 +94,7 @@ func foldMethod(fields map[string]json.RawMessage) error {
 		delete(fields, "suffix_decoding_max_cached_requests")
 	}
 	switch method {
-	case "", "draft_model", "eagle3", "mlp_speculator":
+	case "", "draft_model", "eagle3", "dflash", "dspark", "mlp_speculator":
 	case "ngram", "[ngram]", "ngram_gpu", "suffix":
 		copier := strings.Trim(strings.TrimSuffix(method, "_gpu"), "[]")
 		if model != "" && strings.Trim(model, "[]") != copier {
@@ -102,8 +102,8 @@ func foldMethod(fields map[string]json.RawMessage) error {
 		}
 		fields["model"] = strconv.AppendQuote(nil, copier)
 	default:
-		return fmt.Errorf("the method %s is not supported: use draft_model, eagle3, mlp_speculator, ngram or suffix",
-			method)
+		return fmt.Errorf("the method %s is not supported: use draft_model, eagle3, dflash, dspark, mlp_speculator, "+
+			"ngram or suffix", method)
 	}
 	return nil
 }

@@ -119,6 +119,7 @@ func TestSpeculationFlags(t *testing.T) {
 
 		`--speculative-model d --suffix-decoding-corpus-tokens 2K`:                {Model: "d", SuffixTokens: 2048},
 		`-sc {"method":"suffix","suffix_decoding_corpus_tokens":9}`:               {Model: "suffix", SuffixTokens: 9},
+		`-sc {"method":"dflash","model":"d"}`:                                     {Model: "d"},
 		`-sc {"method":"eagle3","model":"d"}`:                                     {Model: "d"},
 		`-sc {"method":"suffix","suffix_decoding_max_cached_requests":0}`:         {Model: "ngram"},
 		`--spec-method suffix --suffix-decoding-corpus-tokens 9 --no-speculation`: {},

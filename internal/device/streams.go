@@ -45,6 +45,8 @@ type Select struct {
 	Columns Buffer // int32 [OutWidth()], or nil
 	Out     Buffer // F32 [any, OutWidth()]; not In
 	First   int
+	// Adds makes it add to Out, and add nothing where there is no element.
+	Adds bool
 }
 
 // OutWidth is the length of a row of Out.

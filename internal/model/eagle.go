@@ -1,9 +1,14 @@
 package model
 
-import "hunch/internal/device"
+import (
+	"context"
+	"fmt"
+
+	"hunch/internal/device"
+)
 
 // Eagle is an EAGLE-3 head on a device: one layer, whose row at position i pairs a state of token i with token i + 1,
-// and predicts token i + 2. Like the device, it belongs to one goroutine.
+// and predicts token i + 2.
 //
 //	taps ─ fuse ─ state ─┬─ norm ─┬─ attention ─ + ─ MLP ─ + ─┬─ norm ─ head
 //	token ─ table ───────│─ norm ─┘              │            └─ the next draft's state
@@ -12,39 +17,85 @@ import "hunch/internal/device"
 // With one layer, keys and values do not depend on attention. So known tokens are only observed, which stops there,
 // and the whole layer runs just for the rows that draft.
 type Eagle struct {
-	config  EagleConfig
-	dev     device.Device
-	maxRows int
-	eagleWeights
-	eagleActivations
+	config EagleConfig
+	drafting
+	layer                         headLayer
+	tokenNorm, stateNorm, endNorm device.Norm
 
-	cache               device.Cache
-	observing, drafting passes
-	// ascending is 0, 1, 2, … for each sequence.
-	ascending []int32
+	// These have a row for each of the target's, and activations one for each sequence.
+	ids      device.Buffer // int32
+	embedded device.Buffer // F32 [rows, hidden]
+	joined   device.Buffer // [rows, 2, hidden]
+	activations
+
+	drafts passes
 }
 
-// Taps are what the target must leave for Observe.
-func (e *Eagle) Taps() Taps { return Taps{Layers: e.config.Taps, Norms: e.tapNorms, Out: e.tapped} }
+func (c EagleConfig) inventory(e *Eagle) inventory {
+	v := c.HeadConfig.inventory(&e.drafting)
+	for i := 0; c.NormsTaps && i < len(c.Taps); i++ {
+		v.addNorm(&e.tapNorms[i], fmt.Sprint("fc_norm.", i), c.TargetHidden, c.NormEpsilon)
+	}
+	v.addNorm(&e.tokenNorm, c.layerPrefix+"input_layernorm", c.Hidden, c.NormEpsilon)
+	v.addNorm(&e.stateNorm, c.layerPrefix+"hidden_norm", c.Hidden, c.NormEpsilon)
+	c.addLayer(&v, &e.layer, c.layerPrefix, 2*c.Hidden)
+	v.addNorm(&e.endNorm, "norm", c.Hidden, c.NormEpsilon)
+	v.addMatrix(&e.head, c.Quantize.Head, c.vocabulary(headModule, c.Hidden, c.Drafted))
+	return v
+}
 
-// Bind gives the head its cache, the int32 buffer that the slots of Draft index, and the target's embedding table. It
-// overwrites the first blocks of the cache, of which it may use so many.
-func (e *Eagle) Bind(cache device.Cache, blocks int, tokens device.Buffer, table device.Matrix) (err error) {
-	if err := cache.Check(); err != nil {
+func (c EagleConfig) buffers(e *Eagle, info device.Info, maxRows, sequences int) []sizedBuffer {
+	outputs := 0
+	if c.reduced() {
+		outputs = sequences
+	}
+	all := c.HeadConfig.buffers(&e.drafting, info, maxRows, outputs)
+	return append(append(all, e.activations.buffers(c.Config, info, sequences)...),
+		sizedBuffer{&e.ids, 4 * int64(maxRows)},
+		sizedBuffer{&e.embedded, rowBytes(info, maxRows, c.Hidden, device.F32)},
+		sizedBuffer{&e.joined, rowBytes(info, maxRows, 2*c.Hidden, info.Activation)})
+}
+
+// Footprint is for passes of the target of up to maxRows live rows, and drafts for up to so many sequences.
+func (c EagleConfig) Footprint(dev device.Device, maxRows, sequences int) Footprint {
+	const observeCalls, draftCalls = 5, 8
+	info, e := dev.Info(), new(Eagle)
+	f := c.footprint(dev, c.inventory(e), c.buffers(e, info, maxRows, sequences), maxRows)
+	f.GraphCalls = len(Buckets(info, maxRows))*(len(c.Taps)+observeCalls) + len(Buckets(info, sequences))*draftCalls
+	return f
+}
+
+// LoadEagle is [Load] for a head that drafts for up to so many sequences. Options.MaxRows is the target's. It allocates
+// the footprint, give or take an embedding table where the files depart from their layout's habit.
+func LoadEagle(
+	ctx context.Context, dev device.Device, c EagleConfig, source Source, opts Options, sequences int,
+) (*Eagle, error) {
+	columns, err := c.survey(source, func(has func(string) bool) {
+		for _, prefix := range []string{"midlayer.", "layers.0."} {
+			if has(prefix + "hidden_norm.weight") {
+				c.layerPrefix = prefix
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	e := &Eagle{config: c}
+	e.drafting = drafting{dev: dev, size: c.HeadConfig, maxRows: opts.MaxRows, ascending: device.FirstBlocks(sequences)}
+	buffers := c.buffers(e, dev.Info(), opts.MaxRows, sequences)
+	return e, e.load(ctx, c.inventory(e), source, columns, buffers, opts.Progress)
+}
+
+// Bind gives the head its cache, and the int32 buffer that the slots of Draft index. It overwrites the first blocks of
+// the cache, of which it may use so many.
+func (e *Eagle) Bind(cache device.Cache, blocks int, tokens device.Buffer, lent Lent) (err error) {
+	if err := e.bind(cache, blocks, lent, e.observe); err != nil {
 		return err
 	}
-	if e.cache = cache; e.table == nil {
-		e.table = table
+	if e.drafts, err = record(e.dev, cache, len(e.ascending), func(rows int) { e.draft(rows, tokens) }); err == nil {
+		e.drafts.rehearse(blocks, e.drafts.run)
 	}
-	if e.observing, err = record(e.dev, cache, e.maxRows, e.observe); err != nil {
-		return err
-	}
-	if e.drafting, err = record(e.dev, cache, len(e.ascending), func(rows int) { e.draft(rows, tokens) }); err != nil {
-		return err
-	}
-	e.observing.rehearse(blocks, e.observing.run)
-	e.drafting.rehearse(blocks, e.drafting.run)
-	return nil
+	return err
 }
 
 // Observe enqueues the keys and values of the rows of the target's latest pass, given the same sequences. Their slots
@@ -62,36 +113,21 @@ func (e *Eagle) Resume(rows []int32) {
 // Draft enqueues one token of each sequence, and leaves their states for the next Draft, whose sequences are these or
 // the first of them. Row first + i of out, which is F32 [any, vocabulary], gets the logits of sequence i.
 func (e *Eagle) Draft(sequences []device.Sequence, out device.Buffer, first int) {
-	e.drafting.run(sequences)
+	e.drafts.run(sequences)
 	rows := e.ascending[:len(sequences)]
-	if e.columns == nil {
-		e.dev.Head(device.Head{In: e.normed, Rows: rows, Weight: e.head, Out: out, First: first})
-		return
-	}
-	e.dev.Head(device.Head{In: e.normed, Rows: rows, Weight: e.head, Out: e.logits})
-	e.dev.Select(device.Select{
-		In: e.logits, Width: e.config.Drafted, Rows: rows, Columns: e.columns, Out: out, First: first,
-	})
+	e.logits(device.Head{In: e.normed, Rows: rows, Weight: e.head, Out: out, First: first}, false)
 }
 
 func (e *Eagle) observe(rows int) {
 	e.dev.Project(device.Project{Rows: rows, In: e.tapped, Weight: e.fuse, Out: e.fused})
 	e.join(rows, e.ids, e.fused, false)
-	e.store(rows, e.keys, nil)
+	e.store(rows, 0, &e.layer, e.joined, nil)
 }
 
 func (e *Eagle) draft(rows int, tokens device.Buffer) {
 	e.join(rows, tokens, e.residual, e.config.NormsResidual)
-	e.store(rows, e.qkv, e.queries)
-	e.dev.Attend(device.Attend{Rows: rows, Queries: e.queries, Cache: e.cache, Out: e.attended})
-	e.dev.ProjectResidual(device.ProjectResidual{
-		Rows: rows, In: e.attended, Weight: e.output, Residual: e.residual, Norm: e.mlpNorm, Out: e.normed,
-	})
-	e.dev.ProjectGated(device.ProjectGated{Rows: rows, In: e.normed, Weight: e.up, Out: e.inner})
-	e.dev.ProjectResidual(device.ProjectResidual{
-		Rows: rows, In: e.inner, Weight: e.down, Residual: e.residual, Norm: e.endNorm,
-		NormsResidual: e.config.NormsOutput, Out: e.normed,
-	})
+	e.store(rows, 0, &e.layer, e.joined, e.queries)
+	e.finish(rows, 0, &e.layer, &e.activations, e.endNorm, e.config.NormsOutput)
 }
 
 // join sets the normed embeddings and the normed states side by side.
@@ -105,12 +141,4 @@ func (e *Eagle) join(rows int, tokens, states device.Buffer, normsStates bool) {
 	e.dev.Place(op)
 	op.Residual, op.Norm, op.NormsResidual, op.Column = states, e.stateNorm, normsStates, width
 	e.dev.Place(op)
-}
-
-func (e *Eagle) store(rows int, weight device.Matrix, queries device.Buffer) {
-	e.dev.ProjectQKV(device.ProjectQKV{
-		Rows: rows, In: e.joined, Weight: weight, QueryNorm: e.queryNorm, KeyNorm: e.keyNorm,
-		Frequencies: e.frequencies, QueryScale: e.config.Rope.Amplitude, KeyScale: e.config.Rope.Amplitude,
-		Cache: e.cache, Queries: queries,
-	})
 }

@@ -28,9 +28,14 @@ func record(dev device.Device, cache device.Cache, maxRows int, body func(rows i
 	return p, nil
 }
 
-func (p *passes) run(sequences []device.Sequence) {
+func (p *passes) batch(sequences []device.Sequence) device.Batch {
 	batch := device.Batch{Sequences: sequences, Cache: p.cache}
 	batch.Rows = Bucket(batch.LiveRows(), p.graphRows)
+	return batch
+}
+
+func (p *passes) run(sequences []device.Sequence) {
+	batch := p.batch(sequences)
 	p.dev.SetBatch(batch)
 	if graph, ok := p.graphs[batch.Rows]; ok {
 		p.dev.Replay(graph)

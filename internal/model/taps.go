@@ -27,5 +27,5 @@ func (m *Model) tap(rows, layer int) {
 	}
 }
 
-// Table is the embedding table.
-func (m *Model) Table() device.Matrix { return m.table }
+// Lend returns the matrices that a head may share. Of a split model, Head is the rank's slice.
+func (m *Model) Lend() Lent { return Lent{Table: m.table, Head: m.head} }

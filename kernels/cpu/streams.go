@@ -58,12 +58,18 @@ func (d *backend) Select(op device.Select) {
 	}
 	d.pool.run(len(op.Rows), len(op.Rows)*width, func(_, i int) {
 		from, to := in[int(op.Rows[i])*op.Width:][:op.Width], out[(op.First+i)*width:][:width]
-		if columns == nil {
-			copy(to, from)
-		}
-		for j, column := range columns {
-			if to[j] = device.Banned; column >= 0 && int(column) < len(from) {
+		for j := range to {
+			column := j
+			if columns != nil {
+				column = int(columns[j])
+			}
+			switch found := column >= 0 && column < len(from); {
+			case found && op.Adds:
+				to[j] += from[column]
+			case found:
 				to[j] = from[column]
+			case !op.Adds:
+				to[j] = device.Banned
 			}
 		}
 	})

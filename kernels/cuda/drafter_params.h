@@ -18,7 +18,7 @@ typedef struct {
   DEVICE(const int32_t) rows;
   DEVICE(const int32_t) columns;
   DEVICE(float) out;
-  int32_t width, outWidth;
+  int32_t width, outWidth, adds;
 } SelectParams;
 
 enum { RESCORED_IDS = 256 };

@@ -50,6 +50,6 @@ func (d *gpu) Select(op device.Select) {
 	launch(d, kernel{"streams", "pick"}, d.rowGrid(rows, width), &C.SelectParams{
 		in: address(d.span(op.In, 0, 0)), rows: address(listAddress), columns: d.optional(op.Columns, width),
 		out:   address(d.span(op.Out, device.LogitBytes(width, op.First), device.LogitBytes(width, rows))),
-		width: i32(op.Width), outWidth: i32(width),
+		width: i32(op.Width), outWidth: i32(width), adds: flag(op.Adds),
 	})
 }

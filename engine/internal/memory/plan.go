@@ -93,6 +93,8 @@ type Plan struct {
 	Block Block
 	// Context is the longest sequence, and Blocks the size of the arena.
 	Context, Blocks int
+	// usefulBlocks hold every running sequence at its longest.
+	usefulBlocks int
 	// followerBlocks, if not 0, is the most that the other ranks have room for.
 	followerBlocks int
 }
@@ -128,6 +130,10 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 
 	// Sequences share blocks, so a batch's tables can name more than the arena has.
 	p.Limits.Blocks, p.Limits.LogitRows = sequences*p.Block.For(p.Context), logitRows
+	if p.Needs != nil && p.Needs.RowTables {
+		p.Limits.Blocks += p.DraftLogitRows * p.Block.For(p.Context)
+	}
+	p.usefulBlocks = sequences * p.Block.For(p.Context)
 	// A pass ranks each of its rows at most once.
 	p.RankBytes = device.RankedBytes * int64(rows*(1+job.MaxLogprobs))
 	p.Working += dev.ScratchBytes(p.Limits) + 4*int64(tokens.SlotsFor(rows)) + p.RankBytes
@@ -164,7 +170,7 @@ func (p *Plan) leastBlocks() int { return max(device.BlocksFor(p.MaxModelLen, p.
 // sizeArena sets Blocks and Context from the bytes that are taken before the arena. The arena always holds the longest
 // sequence: a context that was not asked for shrinks to it.
 func (p *Plan) sizeArena(taken int64) error {
-	room, needed, useful := p.Allowance-taken-p.Graphs, p.leastBlocks(), p.Limits.Blocks
+	room, needed, useful := p.Allowance-taken-p.Graphs, p.leastBlocks(), p.usefulBlocks
 	fit, asked := int(room/p.Block.Bytes), int(p.MaxCacheBytes/p.Block.Bytes)
 	if fit = min(fit, cmp.Or(p.followerBlocks, fit)); p.PrefixCaching {
 		useful = useful / p.Sequences() * max(p.Sequences(), cachedSequences)

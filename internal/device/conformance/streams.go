@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"hunch/internal/device"
 )
@@ -159,6 +160,7 @@ func (s *suite) trySelect(width, spread, count int) {
 	}
 	out := s.newTable(first+count, len(columns), device.F32)
 	out.fill(first + count)
+	rows := slices.Clone(op.Rows)
 	op.Out = out.buffer
 	s.dev.Select(op)
 	clear(op.Rows) // the device must have taken a copy
@@ -166,6 +168,18 @@ func (s *suite) trySelect(width, spread, count int) {
 	if out.expect(name, first+count, want); !poisoned(s.download(name, out.buffer, 0, first*out.rowBytes())) {
 		s.fail(name, "a row before First was written")
 	}
+
+	// Doubling is exact.
+	op.Rows, op.Adds = rows, true
+	s.dev.Select(op)
+	for _, row := range want {
+		for j := range row {
+			if row[j].value > device.Banned/2 {
+				row[j].value *= 2
+			}
+		}
+	}
+	out.expect(name+", added", first+count, want)
 }
 
 // tryLodger has two caches in the same blocks. The second's earlier tokens are stored without queries.

@@ -35,6 +35,7 @@ KERNEL __launch_bounds__(ROW_THREADS) pick(const SelectParams p) {
 #pragma unroll 4
   for (int i = firstColumn() / 4; i < p.outWidth; i += columnStride() / 4) {
     const unsigned column = p.columns ? __ldg(p.columns + i) : i;
-    out[i] = column < p.width ? __ldcg(in + column) : BANNED;
+    const float before = p.adds ? __ldcg(out + i) : 0;
+    out[i] = column < p.width ? before + __ldcg(in + column) : p.adds ? before : BANNED;
   }
 }
