@@ -8,6 +8,7 @@ from typing import Any
 import awq_packing
 import torch
 import transformers
+from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 from transformers.masking_utils import causal_mask_function, sliding_window_causal_mask_function
 
@@ -22,7 +23,7 @@ def locate(name: str) -> Path:
     """Returns the folder of a model that is given as a path or as a Hugging Face name."""
     if Path(name).is_dir():
         return Path(name)
-    return Path(str(transformers.utils.hub.cached_file(name, "config.json"))).parent
+    return Path(snapshot_download(name, allow_patterns=["*.json", "*.jinja", "*.safetensors"]))
 
 
 def read_tensors(folder: Path, device: str = "cpu") -> dict[str, torch.Tensor]:
