@@ -18,11 +18,12 @@ type arithmetic struct {
 	family         string // of its kernels
 	activationSize int
 	overheadRows   int // dequantising a unit costs about as much as multiplying it by this many rows
+	storeUnits     int // storing a tile's sums and reading them back costs about as much as multiplying this many units
 }
 
 var (
-	halfArithmetic = arithmetic{"product", 2, 24}
-	fp8Arithmetic  = arithmetic{"product_fp8", 1, 48}
+	halfArithmetic = arithmetic{"product", 2, 24, 8}
+	fp8Arithmetic  = arithmetic{"product_fp8", 1, 48, 15}
 )
 
 // blockRows lists the kernels that the card has for a format.
@@ -45,9 +46,13 @@ func (h hardware) planProduct(rows int, l layout, a arithmetic) productPlan {
 	most := fewest
 	if fewest > 2 {
 		most += spareTeams
+	} else if h.hopper && rows > 64 { // more teams have fewer workers each, which cut tiles into fewer parts
+		most *= 2
 	}
 	var best productPlan
-	cost := func(p productPlan) int { return (p.blockRows + a.overheadRows) * p.workerUnits }
+	cost := func(p productPlan) int {
+		return (p.blockRows+a.overheadRows)*p.workerUnits + a.storeUnits*p.blockRows*p.parts(l)/p.workers
+	}
 	for teams := fewest; teams <= most; teams++ {
 		smallest, _ := slices.BinarySearch(kernels, ceilDiv(rows, teams))
 		p := productPlan{blockRows: kernels[smallest]}
@@ -98,6 +103,14 @@ func (h hardware) sizeBlock(p *productPlan, l layout, a arithmetic) {
 	p.stages = min(deepest, (h.sharedBytes-barrierBytes)/stageBytes)
 	// This is over half of shared memory, so a product that starts early cannot put two blocks on a multiprocessor.
 	p.sharedBytes = p.stages*stageBytes + barrierBytes
+}
+
+// parts is the number of times that the workers of a team store sums.
+func (p productPlan) parts(l layout) (count int) {
+	for first := 0; first < l.units(); first += p.workerUnits {
+		count += (min(first+p.workerUnits, l.units())-1)/l.tileUnits - first/l.tileUnits + 1
+	}
+	return count
 }
 
 // splitsTiles reports whether some tile's sums come in parts.
