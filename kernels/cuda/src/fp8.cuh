@@ -33,19 +33,16 @@ struct Fp8 {
       scales[1] = bitCast<half2>(four.y);
     }
 
-    INLINE void expand(Chunk chunk, uint32_t (&a)[STEPS][STRIPS][4]) const {
+    INLINE void expand(Chunk chunk, int step, uint32_t (&a)[STRIPS][4]) const {
 #pragma unroll
       for (int strip = 0; strip < STRIPS; strip++) {
         const uint4 stored = chunk.strips[strip];
-        const uint32_t words[STEPS][2] = {{stored.x, stored.y}, {stored.z, stored.w}};
+        const uint32_t words[2] = {step ? stored.z : stored.x, step ? stored.w : stored.y};
 #pragma unroll
-        for (int step = 0; step < STEPS; step++) {
-#pragma unroll
-          for (int row = 0; row < 2; row++) {
-            const half2 scale = row ? __high2half2(scales[strip]) : __low2half2(scales[strip]);
-            a[step][strip][row] = widenOddBytes(words[step][row] << 8, scale);
-            a[step][strip][row + 2] = widenOddBytes(words[step][row], scale);
-          }
+        for (int row = 0; row < 2; row++) {
+          const half2 scale = row ? __high2half2(scales[strip]) : __low2half2(scales[strip]);
+          a[strip][row] = widenOddBytes(words[row] << 8, scale);
+          a[strip][row + 2] = widenOddBytes(words[row], scale);
         }
       }
     }

@@ -37,11 +37,9 @@ struct Int4 {
       offsets[1] = bitCast<half2>(maskAndSet(__byte_perm(zeros, 0, 0x4141), 0x00f0000f, 0xd400e400));
     }
 
-    INLINE void expand(Chunk chunk, uint32_t (&a)[STEPS][STRIPS][4]) const {
-      expandWord(chunk.x, 0, a[0][0]);
-      expandWord(chunk.y, 1, a[0][1]);
-      expandWord(chunk.z, 0, a[1][0]);
-      expandWord(chunk.w, 1, a[1][1]);
+    INLINE void expand(Chunk chunk, int step, uint32_t (&a)[STRIPS][4]) const {
+      expandWord(step ? chunk.z : chunk.x, 0, a[0]);
+      expandWord(step ? chunk.w : chunk.y, 1, a[1]);
     }
 
    private:

@@ -88,6 +88,10 @@ INLINE void wgmmaFp8(uint32_t (&c)[N / 4], const uint32_t (&a)[4], uint64_t b, i
 #define WGMMA_TEXT_112 WGMMA_TEXT_104 ",%52,%53,%54,%55"
 #define WGMMA_TEXT_120 WGMMA_TEXT_112 ",%56,%57,%58,%59"
 #define WGMMA_TEXT_128 WGMMA_TEXT_120 ",%60,%61,%62,%63"
+#define WGMMA_TEXT_144 WGMMA_TEXT_128 ",%64,%65,%66,%67,%68,%69,%70,%71"
+#define WGMMA_TEXT_160 WGMMA_TEXT_144 ",%72,%73,%74,%75,%76,%77,%78,%79"
+#define WGMMA_TEXT_176 WGMMA_TEXT_160 ",%80,%81,%82,%83,%84,%85,%86,%87"
+#define WGMMA_TEXT_192 WGMMA_TEXT_176 ",%88,%89,%90,%91,%92,%93,%94,%95"
 #define WGMMA_SUMS_8(as) WGMMA_FOUR(as, 0)
 #define WGMMA_SUMS_16(as) WGMMA_SUMS_8(as), WGMMA_FOUR(as, 4)
 #define WGMMA_SUMS_24(as) WGMMA_SUMS_16(as), WGMMA_FOUR(as, 8)
@@ -104,6 +108,10 @@ INLINE void wgmmaFp8(uint32_t (&c)[N / 4], const uint32_t (&a)[4], uint64_t b, i
 #define WGMMA_SUMS_112(as) WGMMA_SUMS_104(as), WGMMA_FOUR(as, 52)
 #define WGMMA_SUMS_120(as) WGMMA_SUMS_112(as), WGMMA_FOUR(as, 56)
 #define WGMMA_SUMS_128(as) WGMMA_SUMS_120(as), WGMMA_FOUR(as, 60)
+#define WGMMA_SUMS_144(as) WGMMA_SUMS_128(as), WGMMA_FOUR(as, 64), WGMMA_FOUR(as, 68)
+#define WGMMA_SUMS_160(as) WGMMA_SUMS_144(as), WGMMA_FOUR(as, 72), WGMMA_FOUR(as, 76)
+#define WGMMA_SUMS_176(as) WGMMA_SUMS_160(as), WGMMA_FOUR(as, 80), WGMMA_FOUR(as, 84)
+#define WGMMA_SUMS_192(as) WGMMA_SUMS_176(as), WGMMA_FOUR(as, 88), WGMMA_FOUR(as, 92)
 
 #define WGMMA_AS(NAME, N, KIND, OPTIONS, SUM, AS, FLOAT_N, A_AND_B, ACCUMULATE)                      \
   template <>                                                                                        \
@@ -114,8 +122,9 @@ INLINE void wgmmaFp8(uint32_t (&c)[N / 4], const uint32_t (&a)[4], uint64_t b, i
                  : WGMMA_SUMS_##FLOAT_N(AS)                                                          \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(accumulate));             \
   }
+#define WGMMA_HALF(N, ...) WGMMA_AS(wgmma, N, "k16.f32.f16.f16", ", 0", float, "+f", N, __VA_ARGS__)
 #define WGMMA(N, TWICE_N, ...)                                                  \
-  WGMMA_AS(wgmma, N, "k16.f32.f16.f16", ", 0", float, "+f", N, __VA_ARGS__)     \
+  WGMMA_HALF(N, __VA_ARGS__)                                                    \
   WGMMA_AS(wgmmaFp8, N, "k32.f32.e4m3.e4m3", "", float, "+f", N, __VA_ARGS__)   \
   WGMMA_AS(wgmmaFp8, TWICE_N, "k32.f16.e4m3.e4m3", "", uint32_t, "+r", N, __VA_ARGS__)
 
@@ -134,5 +143,9 @@ WGMMA(104, 208, "{%52,%53,%54,%55}, %56", "%57")
 WGMMA(112, 224, "{%56,%57,%58,%59}, %60", "%61")
 WGMMA(120, 240, "{%60,%61,%62,%63}, %64", "%65")
 WGMMA(128, 256, "{%64,%65,%66,%67}, %68", "%69")
+WGMMA_HALF(144, "{%72,%73,%74,%75}, %76", "%77")
+WGMMA_HALF(160, "{%80,%81,%82,%83}, %84", "%85")
+WGMMA_HALF(176, "{%88,%89,%90,%91}, %92", "%93")
+WGMMA_HALF(192, "{%96,%97,%98,%99}, %100", "%101")
 
 #endif

@@ -6,6 +6,7 @@
 
 PRODUCT(72, int4_whole) PRODUCT(80, int4_whole) PRODUCT(88, int4_whole) PRODUCT(96, int4_whole)
 PRODUCT(104, int4_whole) PRODUCT(112, int4_whole) PRODUCT(120, int4_whole) PRODUCT(128, int4_whole)
+PRODUCT(144, int4_whole) PRODUCT(160, int4_whole) PRODUCT(176, int4_whole) PRODUCT(192, int4_whole)
 PRODUCT(64, int4_fine) PRODUCT(128, int4_fine)
 PRODUCT(128, fp8)
 #else

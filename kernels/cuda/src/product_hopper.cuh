@@ -14,9 +14,10 @@ INLINE void multiplyByWarps(TileSums<ROWS>& sums, Ring<ROWS, Format, 2>& ring, i
   }
 }
 
-// Each chunk is dequantised while the tensor cores work on the one before it.
+// Each batch of steps is dequantised while the tensor cores work on the one before it.
 template <int ROWS, class Format>
 INLINE void multiplyByWarpgroups(TileSums<ROWS>& sums, Ring<ROWS, Format, 2>& ring, int count) {
+  constexpr int BATCH = ROWS > 128 ? 1 : STEPS;  // the widest sums leave registers for the operands of only two steps
   Barrier* previous = &ring.drained();
   for (auto& strip : sums.c) pinRegisters(strip);
 #pragma unroll 1
@@ -27,22 +28,24 @@ INLINE void multiplyByWarpgroups(TileSums<ROWS>& sums, Ring<ROWS, Format, 2>& ri
     typename Format::Halves halves;
     auto stored = Format::load(unit, 0);
 #pragma unroll
-    for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
-      if (chunk < Format::GROUPS) halves.loadGroup(unit, chunk);
-      uint32_t a[STEPS][STRIPS][4];
-      halves.expand(stored, a);
-      if (chunk + 1 < UNIT_CHUNKS) stored = Format::load(unit, chunk + 1);
+    for (int first = 0; first < UNIT_CHUNKS * STEPS; first += BATCH) {
+      const int chunk = first / STEPS;
+      if (first % STEPS == 0 && chunk < Format::GROUPS) halves.loadGroup(unit, chunk);
+      uint32_t a[BATCH][STRIPS][4];
+#pragma unroll
+      for (int step = 0; step < BATCH; step++) halves.expand(stored, (first + step) % STEPS, a[step]);
+      if ((first + BATCH) % STEPS == 0 && chunk + 1 < UNIT_CHUNKS) stored = Format::load(unit, chunk + 1);
       for (auto& step : a) for (auto& strip : step) pinRegisters(strip);
       wgmmaBegin();
 #pragma unroll
-      for (int step = 0; step < STEPS; step++) {
-        const uint64_t operand = activations + activationOffset<ROWS>(0, chunk * 4 + step * 2) / 16;
+      for (int step = 0; step < BATCH; step++) {
+        const uint64_t operand = activations + activationOffset<ROWS>(0, (first + step) * 2) / 16;
 #pragma unroll
         for (int strip = 0; strip < STRIPS; strip++) wgmma<ROWS>(sums.c[strip], a[step][strip], operand);
       }
       wgmmaCommit();
       wgmmaAwait<1>();
-      if (chunk == 0) previous->arriveIf(i > 0 && speaksForWarp());  // only now is its last chunk done
+      if (first == 0) previous->arriveIf(i > 0 && speaksForWarp());  // only now is its last batch done
     }
     previous = &ring.drained();
   }

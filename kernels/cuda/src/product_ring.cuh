@@ -106,12 +106,12 @@ INLINE void ringProduct(const ProductParams& p, const TensorMap& in, Multiply mu
 
   // The shuffle shows the compiler that a warp agrees, so that descriptors can live in uniform registers.
   if (__shfl_sync(ALL_LANES, threadIdx.x / WARP, 0) >= PRODUCT_WARPS) {
-    // 128 x 40 + 256 x 232 registers are the 384 x 168 that the block started with.
-    if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    // 128 x 24 + 256 x 240 registers are the 384 x 168 that the block started with.
+    if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
     if (threadIdx.x == PRODUCT_THREADS) loadWeights(p, ring);
     if (threadIdx.x == PRODUCT_THREADS + WARP) loadActivations(p, in, ring);
   } else {
-    if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     // These threads need no awaitPrevious: they write only what they computed from activations loaded after it.
     eachTile(p, UnitRange(p), [&](int tile, int count) { return multiply(ring, tile, count); });
   }

@@ -44,7 +44,9 @@ struct TileSums {
     for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
       if (chunk < Format::GROUPS) halves.loadGroup(unit, chunk);
       uint32_t a[STEPS][STRIPS][4];
-      halves.expand(Format::load(unit, chunk), a);
+      const auto stored = Format::load(unit, chunk);
+#pragma unroll
+      for (int step = 0; step < STEPS; step++) halves.expand(stored, step, a[step]);
       const uint32_t eightRows = activations + activationOffset<ROWS>(lane % 8, chunk * 4 + lane / 8);
 #pragma unroll
       for (int j = 0; j < ROWS / 8; j++) {

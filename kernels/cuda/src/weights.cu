@@ -104,7 +104,9 @@ INLINE void unpack(const UnpackParams& p) {
   for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
     if (chunk < Format::GROUPS) halves.loadGroup(unit, chunk);
     uint32_t a[STEPS][STRIPS][4];
-    halves.expand(Format::load(unit, chunk), a);
+    const auto stored = Format::load(unit, chunk);
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) halves.expand(stored, step, a[step]);
     for (int step = 0; step < STEPS; step++) {
       for (int strip = 0; strip < STRIPS; strip++) {
         for (int i = 0; i < 4; i++) {
