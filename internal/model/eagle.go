@@ -50,7 +50,7 @@ func (c EagleConfig) buffers(e *Eagle, info device.Info, maxRows, sequences int)
 		outputs = sequences
 	}
 	all := c.HeadConfig.buffers(&e.drafting, info, maxRows, outputs)
-	return append(append(all, e.activations.buffers(c.Config, info, sequences)...),
+	return append(append(all, e.buffers(c.Config, info, sequences)...),
 		sizedBuffer{&e.ids, 4 * int64(maxRows)},
 		sizedBuffer{&e.embedded, rowBytes(info, maxRows, c.Hidden, device.F32)},
 		sizedBuffer{&e.joined, rowBytes(info, maxRows, 2*c.Hidden, info.Activation)})

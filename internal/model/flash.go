@@ -70,7 +70,7 @@ func (c FlashConfig) buffers(f *Flash, info device.Info, maxRows, sequences int)
 		all = append(all, sizedBuffer{&f.wideBefore, rowBytes(info, sequences, c.Rank, device.F32)},
 			sizedBuffer{&f.before, rowBytes(info, sequences, c.Rank, info.Activation)})
 	}
-	return append(all, f.activations.buffers(c.Config, info, rows)...)
+	return append(all, f.buffers(c.Config, info, rows)...)
 }
 
 // Footprint is for passes of the target of up to maxRows live rows, and drafts for up to so many sequences.

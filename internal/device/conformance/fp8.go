@@ -21,7 +21,8 @@ func (s *suite) everyInstance() []int {
 	for rows := 8; rows <= 128; rows += 8 {
 		counts = append(counts, rows)
 	}
-	return pick(s, append(counts, 129, 144, 160, 176, 192, 208, 224, 240, 255, 256, 257, 300, 384, 385, 520, 1100), s.someRows())
+	counts = append(counts, 129, 144, 160, 176, 192, 208, 224, 240, 255, 256, 257, 300, 384, 385, 520, 1100)
+	return pick(s, counts, s.someRows())
 }
 
 // testFP8Weights gives FP8 weights, with wide activations, to every operation that has a product.

@@ -172,11 +172,12 @@ func (s *suite) randomInt4(c matrixCase) (device.HostMatrix, []float64) {
 	groups, step := c.In/c.Group, c.step()
 	scales := make([]float64, groups*c.Out)
 	for i := range scales {
-		if c.exact {
+		switch {
+		case c.exact:
 			scales[i] = float64(1+s.random.IntN(4)) * step
-		} else if c.extreme {
+		case c.extreme:
 			scales[i] = round(math.Ldexp(1.09*step, 8-i%c.Out%17), c.Type)
-		} else {
+		default:
 			scales[i] = round((1+3*s.random.Float64())*step, c.Type)
 		}
 	}
