@@ -13,26 +13,23 @@ package: matplotlib.
 import argparse
 import contextlib
 import hashlib
-import http.client
 import importlib
 import json
 import os
 import re
 import shlex
 import shutil
-import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-HOST = "127.0.0.1"
+from servers import HOST, running
+
 FLAGS = "--max-model-len 32768 --max-num-seqs 256 --gpu-memory-utilization 0.9 --kv-cache-dtype fp8_e4m3"
 LOADS = ["1x1024/512", "10x128/512", "32x128/512", "128x128/256", "100x1024/128", "1x1024/1", "1x16384/1"]
 DRAFT_TOKENS, ACCEPTANCE = 5, 0.72
@@ -139,60 +136,22 @@ def vllm_command(args: argparse.Namespace, scratch: Path) -> list[str]:
     return [*command, "--speculative-config", json.dumps(speculation)]
 
 
-def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind((HOST, 0))
-        return int(listener.getsockname()[1])
-
-
-def is_healthy(port: int) -> bool:
-    with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=5)) as connection:
-        try:
-            connection.request("GET", "/health")
-            return connection.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
-            return False
-
-
-def stop(process: subprocess.Popen[bytes]) -> None:
-    """Ends the server's whole group, since a worker that stayed would keep the GPU's memory."""
-    with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
-        os.killpg(process.pid, signal.SIGTERM)
-        process.wait(20)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-
-
 @contextlib.contextmanager
 def serving(server: str, args: argparse.Namespace, log: Path) -> Iterator[int]:
     """Yields the port of a server that is ready."""
-    with tempfile.TemporaryDirectory() as scratch, log.open("w") as output:
-        port, environment = free_port(), dict(os.environ)
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = dict(os.environ)
         if server.startswith("vllm"):
             command, environment = vllm_command(args, Path(scratch)), VLLM_ENVIRONMENT | environment
         else:
             command = hunch_command(server, args)
         if server == "vllm-marlin":
             environment["VLLM_DISABLED_KERNELS"] = "MacheteLinearKernel"
-        command += ["--host", HOST, "--port", str(port), "--seed", "1", *shlex.split(args.flags)]
+        command += ["--seed", "1", *shlex.split(args.flags)]
         if not has_weights(args.model):
             command += ["--load-format", "dummy"]
-        print(shlex.join(command), flush=True)
-        try:
-            process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
-        except OSError as error:
-            sys.exit(f"cannot start {server} ({error}): name its program with --hunch or --vllm")
-        try:
-            deadline = time.monotonic() + args.patience
-            while not is_healthy(port):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    cause = "ended" if process.poll() is not None else "was not ready within --patience"
-                    sys.exit(f"{server} {cause}; {log} ends:\n{log.read_text(errors='replace')[-3000:]}")
-                time.sleep(0.5)
+        with running(command, log, args.patience, environment) as port:
             yield port
-        finally:
-            stop(process)
 
 
 def conditions(args: argparse.Namespace) -> str:
@@ -350,8 +309,6 @@ def main() -> None:
     command.add_argument("--chart", type=Path, help="an .svg or .png file to write")
     command.set_defaults(run=show)
     args = parser.parse_args()
-    # The server is in a group of its own, so it must be stopped when this process is.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     args.run(args)
 
 

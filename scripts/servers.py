@@ -1,0 +1,65 @@
+"""Starts and stops a server on loopback, for the scripts that compare several."""
+
+import contextlib
+import http.client
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+HOST = "127.0.0.1"
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind((HOST, 0))
+        return int(listener.getsockname()[1])
+
+
+def is_healthy(port: int) -> bool:
+    with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=5)) as connection:
+        try:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    """Ends the server's whole group, since a worker that stayed would keep the GPU's memory."""
+    with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGTERM)
+        process.wait(20)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextlib.contextmanager
+def running(command: list[str], log: Path, patience: float, environment: dict[str, str] | None = None) -> Iterator[int]:
+    """Yields the server's port once it is healthy."""
+    port = free_port()
+    command = [*command, "--host", HOST, "--port", str(port)]
+    print(shlex.join(command), file=sys.stderr, flush=True)
+    # The server is in a group of its own, so it must be stopped when this process is.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+    with log.open("w") as output:
+        try:
+            process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
+        except OSError as error:
+            sys.exit(f"cannot start {command[0]} ({error}): give the program's path")
+    try:
+        deadline = time.monotonic() + patience
+        while not is_healthy(port):
+            if process.poll() is not None or time.monotonic() > deadline:
+                cause = "ended" if process.poll() is not None else "was not ready within --patience"
+                sys.exit(f"{command[0]} {cause}; {log} ends:\n{log.read_text(errors='replace')[-3000:]}")
+            time.sleep(0.2)
+        yield port
+    finally:
+        stop(process)
