@@ -184,7 +184,7 @@ func (c *card) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, error)
 }
 
 func (c *card) Info() device.Info {
-	info := cuda.Absent(0).Info()
+	info := cuda.Absent(0, false).Info()
 	info.Name = "a simulated card"
 	return info
 }

@@ -19,7 +19,7 @@ func countGPUs() (int, error) {
 }
 
 func openGPU(o Options) (_ device.Device, err error) {
-	card := cuda.Options{Portable: o.Portable}
+	card := cuda.Options{Portable: o.Portable, Invariant: o.Invariant}
 	if o.Ranks <= 1 {
 		dev, err := cuda.Open(card)
 		return dev, suggestCPU(err)

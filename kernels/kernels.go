@@ -18,6 +18,8 @@ type Options struct {
 	Device string
 	// Portable asks a GPU for its sm_80 kernels.
 	Portable bool
+	// Invariant asks for [device.Info.Invariant], which the CPU always has.
+	Invariant bool
 	// AbsentGPU, if set, gives a GPU of so many bytes that can only be planned for, in any build.
 	AbsentGPU int64
 
@@ -32,7 +34,7 @@ type Options struct {
 // Open returns a device, which belongs to the calling goroutine. A rank may wait here for the others.
 func Open(o Options) (device.Device, error) {
 	if o.AbsentGPU > 0 {
-		return cuda.Absent(o.AbsentGPU), nil
+		return cuda.Absent(o.AbsentGPU, o.Invariant), nil
 	}
 	switch gpu, err := o.onGPU(); {
 	case err != nil:

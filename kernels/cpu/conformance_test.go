@@ -25,3 +25,9 @@ func TestConformance(t *testing.T) {
 		run(t, func() (device.Device, error) { return open(Options{}, k) })
 	})
 }
+
+func TestConformanceToInvariance(t *testing.T) {
+	forEachKernels(t, func(t *testing.T, k *kernels) {
+		conformance.RunInvariance(t, func() (device.Device, error) { return open(Options{}, k) }, !*full)
+	})
+}

@@ -66,6 +66,7 @@ func (d *backend) Info() device.Info {
 	return device.Info{
 		Name:       fmt.Sprintf("%s CPU (%s kernels, threads: %d)", runtime.GOARCH, d.kernels.name, d.pool.threads()),
 		Activation: device.F32,
+		Invariant:  true,
 		FP8Rows:    1, // any other would make a row's results depend on its batch
 		GraphRows:  graphRows, LongContext: 2048, Patience: time.Hour,
 	}

@@ -14,8 +14,9 @@ type absent struct {
 
 // Absent returns an idle H100 with the given memory, in any build. It answers for sizes and can be closed; nothing else
 // may be asked of it.
-func Absent(total int64) device.Device {
-	return absent{card: hardware{hopper: true, multiprocessors: 132, sharedBytes: 227 << 10}, total: total}
+func Absent(total int64, invariant bool) device.Device {
+	card := hardware{hopper: true, multiprocessors: 132, sharedBytes: 227 << 10, invariant: invariant}
+	return absent{card: card, total: total}
 }
 
 func (a absent) Info() device.Info { return a.card.info("an absent GPU", 0) }

@@ -84,13 +84,17 @@ func (d *gpu) Attend(op device.Attend) {
 			x: c.KVHeads, y: workers, threads: C.PREFILL_THREADS, sharedBytes: c.HeadSize * C.PREFILL_SHARED_PER_DIM,
 		}, params)
 	}
-	launch(d, cacheKernel("attend", c), grid{
+	family := "attend"
+	if d.invariant {
+		family = "attend_invariant"
+	}
+	launch(d, cacheKernel(family, c), grid{
 		x: c.KVHeads, y: d.attendWorkers(c.CacheShape),
 		threads: C.ATTEND_THREADS, sharedBytes: c.HeadSize * C.ATTEND_SHARED_PER_DIM,
 	}, params)
 
 	// A query has work for one block at most, and the card holds four on each multiprocessor.
 	blocks := min(op.Rows*group, ceilDiv(4*d.multiprocessors, c.KVHeads))
-	launch(d, kernel{"attend", fmt.Sprintf("merge_%d", c.HeadSize)},
+	launch(d, kernel{family, fmt.Sprintf("merge_%d", c.HeadSize)},
 		grid{x: c.KVHeads, y: blocks, threads: C.ROW_THREADS}, params)
 }

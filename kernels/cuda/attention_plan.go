@@ -31,9 +31,21 @@ type workerLoad struct {
 
 // cuts collects the queries whose keys are split between items.
 type cuts struct {
-	group    int32 // query heads for each key head
-	partials int32
-	merges   []mergeItem
+	group     int32 // query heads for each key head
+	bySegment bool  // as in src/attend_invariant.cu
+	partials  int32
+	room      int32 // for partials
+	merges    []mergeItem
+}
+
+// merge finishes an item whose partial results are those from first on.
+func (c *cuts) merge(item attendItem, first int32) {
+	for q := range item.queries {
+		c.merges = append(c.merges, mergeItem{
+			row: item.row + (item.firstQuery+q)/c.group, head: (item.firstQuery + q) % c.group,
+			firstPartial: first + q, stride: item.queries, partials: (c.partials - first) / item.queries,
+		})
+	}
 }
 
 func (d *division) items() int { return len(d.firsts) + len(d.later) }
@@ -61,7 +73,11 @@ func (d *division) divide(workers int, c *cuts) {
 			leftover = append(leftover, item)
 		}
 	}
-	d.pour(leftover, c)
+	if c.bySegment {
+		d.dealSegments(leftover, c)
+	} else {
+		d.pour(leftover, c)
+	}
 }
 
 // pour fills one worker after another with the keys of items, none of which fits any worker whole.
@@ -78,12 +94,7 @@ func (d *division) pour(items []attendItem, c *cuts) {
 			c.partials += item.queries
 			d.assign(worker, piece)
 		}
-		for q := range item.queries {
-			c.merges = append(c.merges, mergeItem{
-				row: item.row + (item.firstQuery+q)/c.group, head: (item.firstQuery + q) % c.group,
-				firstPartial: first + q, stride: item.queries, partials: (c.partials - first) / item.queries,
-			})
-		}
+		c.merge(item, first)
 	}
 }
 

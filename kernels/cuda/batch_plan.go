@@ -31,6 +31,9 @@ func (h hardware) attendBlocks() int {
 	if h.hopper {
 		each = 3
 	}
+	if h.invariant {
+		each = min(each, invariantBlocksEach)
+	}
 	return each * h.multiprocessors
 }
 
@@ -40,14 +43,14 @@ func (h hardware) attendWorkers(c device.CacheShape) int { return max(1, h.atten
 // prefillWorkers is the same for the prefill kernel. It is 0 for passes so short that they seldom have work for it, and
 // would only pay for its launch.
 func (h hardware) prefillWorkers(c device.CacheShape, rows int) int {
-	if !h.hopper || rows <= graphRows {
+	if !h.hopper || h.orderRows(rows) <= graphRows {
 		return 0
 	}
 	return max(1, h.multiprocessors/c.KVHeads)
 }
 
 // partialRows bounds the queries' partial results over all key heads. A block has at most two cut items: its first and
-// last of what is poured.
+// last of what is poured. Segments have more, as far as this room goes.
 func (h hardware) partialRows() int {
 	return 2 * (h.attendBlocks()*attendQueries + h.multiprocessors*prefillQueries)
 }
@@ -67,10 +70,13 @@ func (p *batchPlan) pack(b device.Batch, h hardware) []int32 {
 	// A few decodes are bound by memory with two blocks in three, and then have fewer parts to merge.
 	const narrowQueries = 16 // the height of an mma
 	wide := func(item attendItem) bool { return item.queries > narrowQueries }
-	if 2*len(p.attend.whole) <= workers && !slices.ContainsFunc(p.attend.whole, wide) {
+	if !h.invariant && 2*len(p.attend.whole) <= workers && !slices.ContainsFunc(p.attend.whole, wide) {
 		workers = ceilDiv(2*workers, 3)
 	}
-	p.cuts = cuts{group: int32(b.Cache.QueryHeads / b.Cache.KVHeads), merges: p.cuts.merges[:0]}
+	p.cuts = cuts{
+		group: int32(b.Cache.QueryHeads / b.Cache.KVHeads), bySegment: h.invariant,
+		room: int32(h.partialRows() / b.Cache.KVHeads), merges: p.cuts.merges[:0],
+	}
 	p.attend.divide(workers, &p.cuts)
 	p.prefill.divide(prefillWorkers, &p.cuts)
 

@@ -65,7 +65,7 @@ func walk(words []int32, group int32) map[query][]attendItem {
 func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 	var plan batchPlan
 	rapid.Check(t, func(t *rapid.T) {
-		card, b := rapid.SampledFrom(cards).Draw(t, "card"), drawBatch(t)
+		card, b := drawCard(t), drawBatch(t)
 		workers, group := card.attendWorkers(b.Cache.CacheShape), int32(b.Cache.QueryHeads/b.Cache.KVHeads)
 		words := plan.pack(b, card)
 		header := recordsAt[batchHeader](words, 0, 1)[0]
@@ -90,7 +90,8 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 		for _, s := range b.Sequences {
 			for position := s.Start; position < s.Start+s.Count; position, row = position+1, row+1 {
 				for head := range group {
-					checkPieces(t, seen[query{row, head}], merges[query{row, head}], group, position, b.Cache.Window)
+					q := query{row, head}
+					checkPieces(t, seen[q], merges[q], group, position, b.Cache.Window, card.invariant)
 				}
 				if table := seen[query{row, 0}][0].table; !slices.Equal(words[table:][:len(s.Blocks)], s.Blocks) {
 					t.Fatalf("row %d has another sequence's blocks", row)
@@ -100,26 +101,40 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 	})
 }
 
-func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, group int32, position, window int) {
+func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, group int32, position, window int, bySegment bool) {
 	slices.SortFunc(pieces, func(a, b attendItem) int { return cmp.Compare(a.firstKey, b.firstKey) })
 	next := pieces[0].firstKey
 	if next != 0 && (window == 0 || int(next) > position-window+1) {
 		t.Fatalf("position %d with a window of %d begins at key %d", position, window, next)
 	}
+	partials := int32(0)
 	for i, piece := range pieces {
 		partial := int32(-1)
 		if len(pieces) > 1 {
 			within := (merge.row-piece.row)*group + merge.head - piece.firstQuery
-			partial = merge.firstPartial + int32(i)*merge.stride - within
+			partial = merge.firstPartial + partials*merge.stride - within
 		}
 		if piece.firstKey != next || next%attendKeys != 0 || piece.partial != partial {
 			t.Fatalf("position %d has the pieces %+v and the merge %+v", position, pieces, merge)
 		}
+		if bySegment && i > 0 && !beginsSegment(next) {
+			t.Fatalf("position %d has the pieces %+v, which cut a segment", position, pieces)
+		}
+		for partials++; bySegment && next+attendKeys < piece.endKey; {
+			if next += attendKeys; beginsSegment(next) {
+				partials++
+			}
+		}
 		next = piece.endKey
 	}
-	if int(next) <= position || max(1, int(merge.partials)) != len(pieces) {
+	if int(next) <= position || len(pieces) > 1 && merge.partials != partials || len(pieces) == 1 && merge.partials != 0 {
 		t.Fatalf("position %d has the pieces %+v and the merge %+v", position, pieces, merge)
 	}
+}
+
+// beginsSegment holds for the contexts that are drawn here.
+func beginsSegment(key int32) bool {
+	return key < 4096 && key%128 == 0 || key < 8192 && key%256 == 0 || key%512 == 0
 }
 
 func TestEqualSequencesAreMostlyLeftUncut(t *testing.T) {

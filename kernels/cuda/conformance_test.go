@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"gorgonia.org/cu"
@@ -27,7 +28,8 @@ func needGPU(t *testing.T) {
 	}
 }
 
-func TestConformance(t *testing.T) {
+// eachCard runs a test as the GPU itself and as lesser ones.
+func eachCard(t *testing.T, invariant bool, test func(t *testing.T, open func() (device.Device, error))) {
 	needGPU(t)
 	for _, card := range []struct {
 		name    string
@@ -38,8 +40,26 @@ func TestConformance(t *testing.T) {
 		{"sm_80", Options{Portable: true, Multiprocessors: 108, SharedBytes: 163 << 10}},
 		{"sm_86", Options{Portable: true, Multiprocessors: 84, SharedBytes: 99 << 10}},
 	} {
-		t.Run(card.name, func(t *testing.T) {
-			conformance.Run(t, func() (device.Device, error) { return Open(card.options) })
-		})
+		card.options.Invariant = invariant
+		t.Run(card.name, func(t *testing.T) { test(t, func() (device.Device, error) { return Open(card.options) }) })
+	}
+}
+
+func TestConformance(t *testing.T)          { eachCard(t, false, conformance.Run) }
+func TestInvariantConformance(t *testing.T) { eachCard(t, true, conformance.Run) }
+
+func TestInvariance(t *testing.T) {
+	eachCard(t, true, func(t *testing.T, open func() (device.Device, error)) {
+		conformance.RunInvariance(t, open, testing.Short())
+	})
+}
+
+// A family that passes here would prove nothing of the invariant kernels. Only Hopper divides a row of logits.
+func TestTheFastestKernelsAreNotInvariant(t *testing.T) {
+	needGPU(t)
+	for family, failure := range conformance.Variance(func() (device.Device, error) { return Open(Options{}) }, false) {
+		if t.Logf("%s: %s", family, failure); family != "Logits" && !strings.Contains(failure, "other bits") {
+			t.Errorf("%s found no bits that depend on the batch", family)
+		}
 	}
 }

@@ -19,6 +19,8 @@ type Options struct {
 	Ordinal int
 	// Group, if its Size is above 1, makes the device one of its ranks. Open then waits for all ranks.
 	Group Group
+	// Invariant asks for [device.Info.Invariant].
+	Invariant bool
 
 	// The rest make a card behave like a lesser one, so that one card can test the kernels of all.
 
@@ -99,7 +101,9 @@ func (d *gpu) describe(o Options) (err error) {
 	if major < 8 {
 		return fmt.Errorf("%s has compute capability %d.%d: the kernels need 8.0 (A100) or later", d.name, major, minor)
 	}
-	d.hardware = hardware{hopper: major == 9 && !o.Portable, multiprocessors: values[2], sharedBytes: values[3]}
+	d.hardware = hardware{
+		hopper: major == 9 && !o.Portable, multiprocessors: values[2], sharedBytes: values[3], invariant: o.Invariant,
+	}
 	if o.Multiprocessors > 0 {
 		d.multiprocessors = min(d.multiprocessors, o.Multiprocessors)
 	}

@@ -80,26 +80,44 @@ func (d *gpu) Broadcast(b device.Buffer, bytes int64) {
 	}
 }
 
-// sharedBytes is room for one product's sums, or for the ranks' slices of maxBlockRows rows of logits.
-func (m *membership) sharedBytes(l device.Limits) int64 {
-	if m.Size < 2 {
+// addsRanks reports whether the ranks' sums are gathered and added here. NCCL's order depends on a sum's place in the
+// batch, which makes no difference to two terms.
+func (d *gpu) addsRanks() bool { return d.invariant && d.group.Size > 2 }
+
+// rankBytes is room for one product's sums, or for the ranks' slices of maxBlockRows rows of logits.
+func (d *gpu) rankBytes(l device.Limits) int64 {
+	if d.group.Size < 2 {
 		return 0
 	}
 	const slicePadding = tileOutputs
-	return 4 * int64(max(l.Rows*l.Width, maxBlockRows*(l.Vocabulary+m.Size*slicePadding)))
+	sums := l.Rows * l.Width
+	if d.addsRanks() {
+		sums *= d.group.Size
+	}
+	return 4 * int64(max(sums, maxBlockRows*(l.Vocabulary+d.group.Size*slicePadding)))
 }
 
 // sumOverRanks adds up a product's parts, and then the ranks'.
 func (d *gpu) sumOverRanks(sums C.Sums, rows, outputs int) C.Sums {
-	d.collect(sums, rows, outputs, d.scratch.shared)
-	d.collective("a sum over ranks", func(c communicator) error { return c.sum(d.scratch.shared, rows*outputs) })
-	return wholeSums(d.scratch.shared, outputs)
+	all, count := d.scratch.shared, rows*outputs
+	if !d.addsRanks() {
+		d.collect(sums, rows, outputs, all)
+		d.collective("a sum over ranks", func(c communicator) error { return c.sum(all, count) })
+		return wholeSums(all, outputs)
+	}
+	own := all + cu.DevicePtr(d.group.Rank*count*4)
+	d.collect(sums, rows, outputs, own)
+	d.collective("gathering sums", func(c communicator) error { return c.gather(own, all, count) })
+	launch(d, kernel{"rows", "add_ranks"}, d.rowGrid(rows, outputs), &C.AddRanksParams{
+		sums: address(all), ranks: i32(d.group.Size), width: i32(outputs),
+	})
+	return wholeSums(all, outputs)
 }
 
 // slicedHead goes a block's rows at a time, so that it needs no second buffer as large as the logits.
 func (d *gpu) slicedHead(op device.Head, m *matrix, in cu.DevicePtr) {
 	slice, ranks := m.shape.Out, max(1, d.group.Size)
-	if op.Sliced > slice*ranks || int64(maxBlockRows*slice*ranks*4) > d.group.sharedBytes(d.limits) {
+	if op.Sliced > slice*ranks || int64(maxBlockRows*slice*ranks*4) > d.rankBytes(d.limits) {
 		d.fail(fmt.Errorf("%d ranks' slices of %d do not suit a vocabulary of %d", ranks, slice, op.Sliced))
 	}
 	for first := 0; first < len(op.Rows); first += maxBlockRows {

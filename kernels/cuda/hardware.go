@@ -20,13 +20,14 @@ const (
 	prefillQueries  = 192
 	attendKeys      = 64
 	partialExtra    = 4
+
+	invariantBlocksEach = 2
+	shortestSegment     = 128
+	doublingSegments    = 16
 )
 
 // graphRows is where launching a pass's kernels one by one hides behind running them, even for a 3B model.
 const graphRows = 256
-
-// fp8Rows is where FP8 arithmetic wins back the kernel that rounds the activations.
-const fp8Rows = 33
 
 func (h hardware) info(name string, ranks int) device.Info {
 	info := device.Info{
@@ -36,18 +37,36 @@ func (h hardware) info(name string, ranks int) device.Info {
 		GraphCallBytes: 12 << 10,
 		// Shorter attention hides behind the launches.
 		LongContext: 16384,
+		Invariant:   h.invariant,
 	}
 	if h.hopper {
-		info.FP8Rows, info.FP8Pays = fp8Rows, true
+		info.FP8Rows, info.FP8Pays = h.fp8Rows(), true
 	}
 	return info
+}
+
+// fp8Rows is where FP8 arithmetic wins back the kernel that rounds the activations, if it may depend on the rows.
+func (h hardware) fp8Rows() int {
+	if h.invariant {
+		return 1
+	}
+	return 33
 }
 
 // hardware is what the division of work depends on.
 type hardware struct {
 	hopper          bool // the sm_90a kernels are in use
 	multiprocessors int
-	sharedBytes     int // the most that one block can have
+	sharedBytes     int  // the most that one block can have
+	invariant       bool // see device.Info.Invariant
+}
+
+// orderRows is the number of rows that may choose how a kernel divides its sums.
+func (h hardware) orderRows(rows int) int {
+	if h.invariant {
+		return 1
+	}
+	return rows
 }
 
 func ceilDiv[T int | int64](a, b T) T { return (a + b - 1) / b }

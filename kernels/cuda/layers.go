@@ -20,8 +20,8 @@ func (d *gpu) rowGrid(rows, columns int) grid {
 
 // normGrid is for kernels that sum over a row, whose slices must form a cluster.
 func (d *gpu) normGrid(rows, columns int) grid {
-	g := d.rowGrid(rows, columns)
-	g.y = min(g.y, C.MAX_CLUSTER)
+	g := d.rowGrid(d.orderRows(rows), columns)
+	g.x, g.y = rows, min(g.y, C.MAX_CLUSTER)
 	if !d.hopper && g.y > 1 {
 		g.y, g.threads = 1, C.WIDE_ROW_THREADS
 	}

@@ -16,15 +16,16 @@ type format struct {
 var (
 	int4Whole = &format{
 		"int4_whole", unitNibbleBytes + groupBytes, 1,
-		every(8, 8, 64), append(every(8, 8, 128), every(16, 144, maxBlockRows)...), every(16, 48, maxFP8BlockRows),
+		every(8, 8, 64), append(every(8, 8, 128), every(16, 144, maxBlockRows)...),
+		append([]int{16}, every(16, 48, maxFP8BlockRows)...),
 	}
 	int4Fine = &format{
 		"int4_fine", unitNibbleBytes + fineGroups*groupBytes, fineGroups,
-		[]int{8, 16, 32}, []int{8, 16, 32, 64, 128}, every(64, 64, maxFP8BlockRows),
+		[]int{8, 16, 32}, []int{8, 16, 32, 64, 128}, []int{16, 64, 128, 192, maxFP8BlockRows},
 	}
 	fp8 = &format{
 		"fp8", fp8UnitBytes, 1,
-		[]int{8, 16, 32, 64}, []int{8, 16, 32, 64, 128}, every(32, 64, 128),
+		[]int{8, 16, 32, 64}, []int{8, 16, 32, 64, 128}, []int{16, 64, 96, 128},
 	}
 )
 

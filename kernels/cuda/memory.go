@@ -81,13 +81,13 @@ func (d *gpu) optional(b device.Buffer, elements int) C.uint64_t {
 	return address(d.array(b, device.F32, elements))
 }
 
-func (d *gpu) ScratchBytes(l device.Limits) int64 { return d.scratchBytes(l, d.group.sharedBytes(l)) }
+func (d *gpu) ScratchBytes(l device.Limits) int64 { return d.scratchBytes(l, d.rankBytes(l)) }
 
 func (d *gpu) Reserve(l device.Limits) (err error) {
 	if d.limits != (device.Limits{}) {
 		return errors.New("scratch is already reserved")
 	}
-	sizes, addresses := d.scratchSizes(l, d.group.sharedBytes(l)), d.scratch.parts()
+	sizes, addresses := d.scratchSizes(l, d.rankBytes(l)), d.scratch.parts()
 	for i, bytes := range sizes.parts() {
 		if *addresses[i], err = d.allocate(*bytes); err != nil {
 			return err

@@ -33,11 +33,17 @@ enum {
   DENSE_THREADS = 128,
   DENSE_STAGES = 3,         // 72 KB a block, so that three fit
   DENSE_TURN_INPUTS = 128,  // two lines of each output, so that a block reads a whole page of memory at a time
+  DENSE_STAGE_INPUTS = 64,  // for more rows: one line of each, so that three stages of 128 x 128 fit in 99 KB
 
   ATTEND_THREADS = 128,  // one warpgroup
   ATTEND_QUERIES = 64,   // the height of a wgmma
   ATTEND_KEYS = 64,      // a stage: one cache tile for each warp
   ATTEND_BLOCKS_PER_SM = 3,
+  INVARIANT_BLOCKS_PER_SM = 2,  // which leaves registers for a second set of sums
+  // Invariant attention cuts contexts into segments: of two stages, the least that repays merging, until there are 16
+  // to each doubling of the context, which already gives every multiprocessor one.
+  SHORTEST_SEGMENT = 128,
+  DOUBLING_SEGMENTS = 16,
   ATTEND_SHARED_PER_DIM = 512,  // bytes for each element of a head: 64 KB at 128, so that three blocks fit in 227 KB
   PREFILL_THREADS = 512,  // four warpgroups, which take all the registers
   PREFILL_QUERIES = 192,
@@ -63,7 +69,7 @@ typedef struct {
   int32_t table;       // index of its block table in the batch's words
   int32_t firstQuery, queries;
   int32_t firstKey, endKey;
-  int32_t partial;  // where its first query's unfinished result goes; -1 if the range is all the keys
+  int32_t partial;  // where its first query's first unfinished result goes; -1 if the range is all the keys
   int32_t next;     // the same worker's next item, or -1
 } AttendItem;
 
@@ -90,12 +96,12 @@ typedef struct {
 
 // ---- Products ----
 
-// The sums of a product, left in parts for the kernel that follows to add up. Worker w takes the units from
-// w x workerUnits, and its share of tile t is slot w + t. A product from cuBLAS is the case of a single worker.
+// The sums of a product, left in parts for the kernel that follows to add up; product_tile.cuh draws them. Run r has
+// the units from r x runUnits, and its share of tile t is slot r + t. A 16-bit product is the case of a single run.
 typedef struct {
   DEVICE(float) data;  // [slot][row][TILE_OUTPUTS], by the strides
   int32_t slotStride, rowStride;
-  int32_t tileUnits, workerUnits;
+  int32_t tileUnits, runUnits, workerRuns;
 } Sums;
 
 typedef struct {
@@ -239,6 +245,11 @@ typedef struct {
   DEVICE(float) out;           // [rows, width]
   int32_t slice, width;
 } JoinParams;
+
+typedef struct {
+  DEVICE(float) sums;  // [ranks, rows, width]; the first rank's get the total
+  int32_t ranks, width;
+} AddRanksParams;
 
 // ---- Attention ----
 

@@ -17,7 +17,7 @@ import (
 // product is where a product left its sums.
 type product struct {
 	sums C.Sums
-	// Tiles that one worker had whole are already in the gated output; complete says that all of them were.
+	// Tiles that one run had whole are already in the gated output; complete says that all of them were.
 	activated, complete bool
 }
 
@@ -34,10 +34,10 @@ func (d *gpu) multiply(from cu.DevicePtr, rows int, m *matrix, gatedOut cu.Devic
 		})
 		from = d.scratch.reordered
 	}
-	if m.shape.FP8Inputs && rows >= fp8Rows {
+	if m.shape.FP8Inputs && rows >= d.fp8Rows() {
 		return d.multiplyPacked(d.narrow(from, rows, m.shape.In), fp8Arithmetic, rows, m, gatedOut)
 	}
-	if m.shape.Quantised() && (d.hopper || rows <= unpackRows) {
+	if m.shape.Quantised() && !d.unpacks(rows) {
 		return d.multiplyPacked(from, halfArithmetic, rows, m, gatedOut)
 	}
 	dense := denseProduct{
@@ -53,10 +53,11 @@ func (d *gpu) multiply(from cu.DevicePtr, rows int, m *matrix, gatedOut cu.Devic
 	return product{complete: complete, sums: wholeSums(d.scratch.sums, m.shape.Out)}
 }
 
-// wholeSums views F32 [rows, outputs] as the sums of a single worker.
+// wholeSums views F32 [rows, outputs] as the sums of a single run.
 func wholeSums(data cu.DevicePtr, outputs int) C.Sums {
 	return C.Sums{
-		data: address(data), slotStride: tileOutputs, rowStride: i32(outputs), tileUnits: 1, workerUnits: math.MaxInt32,
+		data: address(data), slotStride: tileOutputs, rowStride: i32(outputs),
+		tileUnits: 1, runUnits: math.MaxInt32, workerRuns: 1,
 	}
 }
 
@@ -69,18 +70,41 @@ func (d *gpu) collect(sums C.Sums, rows, outputs int, out cu.DevicePtr) {
 
 // multiplyDense reports whether it wrote activations to gatedOut, which may be 0, in place of sums.
 func (d *gpu) multiplyDense(p denseProduct, gatedOut cu.DevicePtr) bool {
-	if p.rows > C.DENSE_ROWS {
-		d.multiplyByBlas(p)
-		return false
-	}
-	const stageBytes = C.DENSE_THREADS / 32 * (C.DENSE_OUTPUTS + C.DENSE_ROWS) * C.DENSE_TURN_INPUTS * 2
-	launch(d, kernel{"dense", "dense"}, grid{
-		x: ceilDiv(p.outputs, C.DENSE_OUTPUTS), y: 1, threads: C.DENSE_THREADS, sharedBytes: C.DENSE_STAGES * stageBytes,
-	}, &C.DenseParams{
+	params := &C.DenseParams{
 		weights: address(p.weights), in: address(p.in), out: address(p.out), gated: address(gatedOut),
 		rows: i32(p.rows), inputs: i32(p.inputs), outputs: i32(p.outputs),
-	})
-	return gatedOut != 0
+	}
+	switch {
+	case p.rows <= C.DENSE_ROWS:
+		const stageBytes = C.DENSE_THREADS / 32 * (C.DENSE_OUTPUTS + C.DENSE_ROWS) * C.DENSE_TURN_INPUTS * 2
+		launch(d, kernel{"dense", "dense"}, grid{
+			x: ceilDiv(p.outputs, C.DENSE_OUTPUTS), y: 1, threads: C.DENSE_THREADS,
+			sharedBytes: C.DENSE_STAGES * stageBytes,
+		}, params)
+		return gatedOut != 0
+	case d.invariant:
+		b := denseBlockFor(p.rows)
+		launch(d, kernel{"dense_invariant", fmt.Sprint("dense_", b.rows)}, grid{
+			x: ceilDiv(p.rows, b.rows), y: ceilDiv(p.outputs, b.outputs), threads: b.threads,
+			sharedBytes: C.DENSE_STAGES * (b.outputs + b.rows) * C.DENSE_STAGE_INPUTS * 2,
+		}, params)
+	default:
+		d.multiplyByBlas(p)
+	}
+	return false
+}
+
+// denseBlock is the size of a kernel in src/dense_invariant.cu.
+type denseBlock struct{ rows, outputs, threads int }
+
+func denseBlockFor(rows int) denseBlock {
+	switch {
+	case rows <= 32:
+		return denseBlock{32, 64, 128}
+	case rows <= 64:
+		return denseBlock{64, 128, 128}
+	}
+	return denseBlock{128, 128, 256}
 }
 
 func (d *gpu) multiplyByBlas(p denseProduct) {
@@ -121,7 +145,7 @@ func (d *gpu) multiplyPacked(in cu.DevicePtr, a arithmetic, rows int, m *matrix,
 		weights: address(m.address), in: address(in), gated: address(gatedOut),
 		sums: C.Sums{
 			data: address(d.scratch.sums), slotStride: i32(rows * tileOutputs), rowStride: tileOutputs,
-			tileUnits: i32(l.tileUnits), workerUnits: i32(plan.workerUnits),
+			tileUnits: i32(l.tileUnits), runUnits: i32(plan.runUnits), workerRuns: i32(plan.workerRuns),
 		},
 		rows: i32(rows), inputs: i32(m.shape.In), outputs: i32(m.shape.Out), units: i32(l.units()),
 		stages: i32(plan.stages), rowScales: address(d.scratch.rowScales), headroom: address(m.headroom()),
@@ -135,7 +159,7 @@ func (d *gpu) multiplyPacked(in cu.DevicePtr, a arithmetic, rows int, m *matrix,
 	if r := d.recording; r != nil {
 		if previous := r.lastProduct; previous != nil && plan.teams == 1 {
 			previous.next, previous.nextWorkers = params.weights, i32(plan.workers)
-			previous.nextWorkerBytes = i32(plan.workerUnits * l.unitBytes)
+			previous.nextWorkerBytes = i32(plan.workerUnits() * l.unitBytes)
 		}
 		r.lastProduct = params
 	}

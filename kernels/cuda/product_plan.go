@@ -7,11 +7,14 @@ type productPlan struct {
 	blockRows   int // rows that a block takes, which names the kernel
 	teams       int
 	workers     int
-	workerUnits int
+	runUnits    int
+	workerRuns  int
 	threads     int
 	stages      int
 	sharedBytes int
 }
+
+func (p productPlan) workerUnits() int { return p.workerRuns * p.runUnits }
 
 // arithmetic is what the tensor cores multiply weights with.
 type arithmetic struct {
@@ -51,30 +54,47 @@ func (h hardware) planProduct(rows int, l layout, a arithmetic) productPlan {
 	}
 	var best productPlan
 	cost := func(p productPlan) int {
-		return (p.blockRows+a.overheadRows)*p.workerUnits + a.storeUnits*p.blockRows*p.parts(l)/p.workers
+		return (p.blockRows+a.overheadRows)*p.workerUnits() + a.storeUnits*p.blockRows*p.parts(l)/p.workers
 	}
 	for teams := fewest; teams <= most; teams++ {
 		smallest, _ := slices.BinarySearch(kernels, ceilDiv(rows, teams))
 		p := productPlan{blockRows: kernels[smallest]}
 		p.teams = ceilDiv(rows, p.blockRows)
-		p.workerUnits = ceilDiv(l.units(), max(1, h.multiprocessors/p.teams))
-		// Whole tiles leave no parts to add up, which is worth a little imbalance.
-		// With few rows memory is the limit, and it is kept busy by five multiprocessors out of six.
-		imbalancePercent := 4
-		if rows <= 32 {
-			imbalancePercent = 20
-		}
-		whole := roundUp(p.workerUnits, l.tileUnits)
-		if (whole-p.workerUnits)*100 <= p.workerUnits*imbalancePercent {
-			p.workerUnits = whole
-		}
-		p.workers = ceilDiv(l.units(), p.workerUnits)
+		p.runUnits, p.workerRuns = h.runs(rows, l, max(1, h.multiprocessors/p.teams))
+		p.workers = ceilDiv(l.units(), p.workerUnits())
 		if teams == fewest || cost(p) < cost(best) {
 			best = p
 		}
 	}
 	h.sizeBlock(&best, l, a)
 	return best
+}
+
+// runs shares a matrix between workers. Where sums may not depend on the rows, tiles are cut where one row has them cut.
+func (h hardware) runs(rows int, l layout, workers int) (runUnits, workerRuns int) {
+	if !h.invariant {
+		return evenRun(rows, l, workers), 1
+	}
+	runUnits = evenRun(1, l, h.multiprocessors)
+	if runUnits%l.tileUnits == 0 {
+		return ceilDiv(l.tiles, workers) * l.tileUnits, 1
+	}
+	return runUnits, ceilDiv(ceilDiv(l.units(), runUnits), workers)
+}
+
+// evenRun is a worker's equal share of the units.
+func evenRun(rows int, l layout, workers int) int {
+	// Whole tiles leave no parts to add up, which is worth a little imbalance.
+	// With few rows memory is the limit, and it is kept busy by five multiprocessors out of six.
+	imbalancePercent := 4
+	if rows <= 32 {
+		imbalancePercent = 20
+	}
+	even := ceilDiv(l.units(), workers)
+	if whole := roundUp(even, l.tileUnits); (whole-even)*100 <= even*imbalancePercent {
+		return whole
+	}
+	return even
 }
 
 // sizeBlock follows THREADS in src/product_ring.cuh and STAGES in src/product_ampere.cuh.
@@ -107,17 +127,20 @@ func (h hardware) sizeBlock(p *productPlan, l layout, a arithmetic) {
 
 // parts is the number of times that the workers of a team store sums.
 func (p productPlan) parts(l layout) (count int) {
-	for first := 0; first < l.units(); first += p.workerUnits {
-		count += (min(first+p.workerUnits, l.units())-1)/l.tileUnits - first/l.tileUnits + 1
+	for first := 0; first < l.units(); first += p.runUnits {
+		count += (min(first+p.runUnits, l.units())-1)/l.tileUnits - first/l.tileUnits + 1
 	}
 	return count
 }
 
 // splitsTiles reports whether some tile's sums come in parts.
-func (p productPlan) splitsTiles(l layout) bool { return p.workerUnits%l.tileUnits != 0 }
+func (p productPlan) splitsTiles(l layout) bool { return p.runUnits%l.tileUnits != 0 }
 
-// sumsBytes is room for the sums of any product of up to the given size: a slot for each tile and each worker.
+// sumsBytes is room for the sums of any product of up to the given size: a slot for each tile and each run.
 func (h hardware) sumsBytes(rows, outputs, blockRows int) int64 {
+	if h.invariant {
+		blockRows = rows // the runs do not get fewer with more teams
+	}
 	slotRows := int64(ceilDiv(outputs, tileOutputs))*int64(rows) + int64(max(h.multiprocessors*blockRows, rows))
 	return slotRows * tileOutputs * 4
 }

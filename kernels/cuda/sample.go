@@ -91,7 +91,8 @@ func (d *gpu) Sample(op device.Sample) {
 // multiprocessor, because each must lie within one group of about 16.
 func (d *gpu) sampleGrid(rows, ids int) grid {
 	g := grid{x: rows, y: 1, threads: C.SAMPLE_THREADS}
-	for d.hopper && g.y < C.MAX_CLUSTER && 2*g.y*rows <= d.multiprocessors*3/4 && g.y*C.SAMPLE_THREADS < ids {
+	room := d.multiprocessors * 3 / 4 / d.orderRows(rows)
+	for d.hopper && g.y < C.MAX_CLUSTER && 2*g.y <= room && g.y*C.SAMPLE_THREADS < ids {
 		g.y, g.cluster = 2*g.y, true
 	}
 	return g

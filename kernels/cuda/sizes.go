@@ -18,12 +18,12 @@ func (hardware) MatrixBytes(s device.MatrixShape) int64 {
 	return footprint(int64(s.In) * int64(s.Out) * 2)
 }
 
-// unpackRows is where, without wgmma, writing the weights out as fp16 for cuBLAS overtakes our products.
-const unpackRows = 384
+// unpacks reports whether to write quantised weights out as fp16 for cuBLAS, which without wgmma overtakes our products.
+func (h hardware) unpacks(rows int) bool { return !h.hopper && h.orderRows(rows) > 384 }
 
 // unpackedBytes is room for a slice of any matrix that is still large enough for cuBLAS to fill the card.
 func (h hardware) unpackedBytes(l device.Limits) int64 {
-	if h.hopper || max(l.Rows, l.LogitRows) <= unpackRows {
+	if !h.unpacks(max(l.Rows, l.LogitRows)) {
 		return 0
 	}
 	tileBytes := int64(tileOutputs * l.Width * 2)

@@ -100,7 +100,9 @@ func (f family) run(r reporter, open func() (device.Device, error), short bool) 
 }
 
 // reopen replaces the device, which is the only way past a kept failure.
-func (s *suite) reopen() {
+func (s *suite) reopen() { s.reopenWith(limits) }
+
+func (s *suite) reopenWith(l device.Limits) {
 	s.close()
 	dev, err := s.open()
 	s.must("opening the device", err)
@@ -108,7 +110,7 @@ func (s *suite) reopen() {
 	if s.activation != device.F32 && s.activation != device.F16 {
 		s.Fatalf("activations are %v, not f32 or f16", s.activation)
 	}
-	s.must("Reserve", dev.Reserve(limits))
+	s.must("Reserve", dev.Reserve(l))
 }
 
 func (s *suite) close() {

@@ -2,9 +2,7 @@ package conformance
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -289,22 +287,6 @@ var faults = []struct {
 	}},
 }
 
-// firstFailure ends a family at its first failure.
-type firstFailure struct{ message string }
-
-func (r *firstFailure) Errorf(format string, args ...any) {
-	if r.message == "" {
-		r.message = fmt.Sprintf(format, args...)
-		runtime.Goexit()
-	}
-}
-
-func (r *firstFailure) Fatalf(format string, args ...any) {
-	r.Errorf("the device failed: "+format, args...)
-}
-
-func (r *firstFailure) Logf(string, ...any) {}
-
 func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
 	for _, fault := range faults {
 		t.Run(fault.name, func(t *testing.T) {
@@ -320,14 +302,8 @@ func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
 func wantFailure(t *testing.T, name, message string, wrap func(*direct) device.Device) {
 	t.Helper()
 	family := families[slices.IndexFunc(families, func(f family) bool { return f.name == name })]
-	var r firstFailure
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		family.run(&r, wrapped(wrap), true)
-	}()
-	<-done
-	if !strings.Contains(r.message, message) || strings.HasPrefix(r.message, "the device failed") {
-		t.Errorf("the suite said %q, want a failure with %q", r.message, message)
+	said := family.firstFailure(wrapped(wrap), true)
+	if !strings.Contains(said, message) || strings.HasPrefix(said, "the device failed") {
+		t.Errorf("the suite said %q, want a failure with %q", said, message)
 	}
 }

@@ -38,7 +38,7 @@ type half struct {
 func (h *half) Info() device.Info {
 	info := h.direct.Info()
 	info.Activation = device.F16
-	info.FP8Rows = halfFP8Rows
+	info.FP8Rows, info.Invariant = halfFP8Rows, false
 	return info
 }
 

@@ -7,7 +7,7 @@
 //   every warp has all the queries, takes    every warp has 16 queries and needs all four tiles, so each widens its
 //   its own tile straight from the ring,     tile to fp16 once, in shared memory, for the others
 //   and the four results are merged
-#include "attend_stage.cuh"
+#include "attend_block.cuh"
 
 template <class Layout>
 INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory) {
@@ -38,46 +38,28 @@ INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopi
   RunningSums<Layout::HEAD, SHARE> merged;
 #pragma unroll
   for (int from = 0; from < WARPS; from++) merged.absorb(spilled + from * Queries::Sums::SPILL_VECTORS, firstFragment);
-  merged.store(p, item, 0, firstFragment);
+  merged.store(p, item, item.partial, 0, firstFragment);
 }
 
 template <class Layout>
 INLINE void attendWide(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory) {
-  using Stage = WideStage<Layout>;
-  const Stage stage{memory};
-  const int warp = warpIndex();
-  TileRing<Layout, Layout::HEAD * ATTEND_SHARED_PER_DIM - Stage::BYTES> ring(p, item, copies, memory + Stage::BYTES);
-  WarpQueries<Layout::HEAD> state(p, item, warp * WARP_QUERIES);
-  for (int key = item.firstKey, endKey = item.endKey; key < endKey; key += ATTEND_KEYS) {
-    const uint8_t* tile = ring.front(key);
-    __syncthreads();  // all have finished with the stage before
-    stage.fill(tile, warp);
-    ring.refill();
-    __syncthreads();
-    stage.attend(state, key, p.window);
-  }
-  state.sums.store(p, item, warp * WARP_QUERIES, 0);
+  const int firstQuery = warpIndex() * WARP_QUERIES;
+  WideKeys<Layout> keys(p, item, copies, memory);
+  WarpQueries<Layout::HEAD> state(p, item, firstQuery);
+  keys.attend(state, item.firstKey, item.endKey, p.window);
+  state.sums.store(p, item, item.partial, firstQuery);
 }
 
 template <class Layout>
 INLINE void attend(const AttendParams& p) {
-  extern __shared__ __align__(128) uint8_t memory[];
-  if (!hasWork(p.batch->workers)) return;
-  const AttendItem* items = attendItems(p.batch);
-  TileCopies copies;
-  for (int index = blockIdx.y; index >= 0; index = items[index].next) {
-    const AttendItem& item = items[index];
+  eachOwnItem(p, [&](const AttendItem& item, TileCopies& copies, uint8_t* memory) {
     const bool narrow = __shfl_sync(ALL_LANES, item.queries, 0) <= WARP_QUERIES;
     if (narrow) {
       attendNarrow<Layout>(p, item, copies, memory);
     } else {
       attendWide<Layout>(p, item, copies, memory);
     }
-#if HOPPER
-    fenceAsyncReaders();
-#endif
-    __syncthreads();  // the next item lays shared memory out anew
-  }
+  });
 }
 
 #define ATTEND(HEAD, KEY, VALUE)                                                                                  \
@@ -93,7 +75,7 @@ template <int HEAD>
 INLINE void merge(const AttendParams& p) {
   constexpr int SLICES = HEAD / 16, BLOCK_WARPS = ROW_THREADS / WARP, PART_LANES = 8, IN_FLIGHT = 7;
   releaseNext();
-  const MergeItem* items = reinterpret_cast<const MergeItem*>(batchWords(p.batch) + p.batch->mergeOffset);
+  const MergeItem* items = mergeItems(p.batch);
   const int lane = threadIdx.x % WARP, kvHead = blockIdx.x, jobs = p.batch->merges * SLICES;
   for (int job = blockIdx.y * BLOCK_WARPS + threadIdx.x / WARP; job < jobs; job += gridDim.y * BLOCK_WARPS) {
     const MergeItem item = items[job / SLICES];
@@ -125,9 +107,7 @@ INLINE void merge(const AttendParams& p) {
       const auto other = [&](float x) { return __shfl_xor_sync(ALL_LANES, x, distance); };
       add({other(largest), other(total)}, {other(out.x), other(out.y), other(out.z), other(out.w)});
     }
-    const int head = kvHead * (p.cache.queryHeads / p.cache.kvHeads) + item.head;
-    uint16_t* result = p.out + (int64_t(item.row) * p.cache.queryHeads + head) * HEAD;
-    if (lane < 4) storeHalves(result + dim, out * (p.outScale / total));
+    if (lane < 4) storeHalves(mergedRow<HEAD>(p, item) + dim, out * (p.outScale / total));
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end
 }

@@ -42,6 +42,8 @@ struct alignas(4 * LANE_PAIRS<HEAD>) LanePairs {
 template <int HEAD>
 INLINE int laneDim(int run) { return 8 * run + threadIdx.x % 4 * 2 * LANE_PAIRS<HEAD>; }
 
+INLINE float resultScale(const AttendParams& p, float totalWeight) { return p.outScale * __frcp_rn(totalWeight); }
+
 // Weighted values for FRAGMENTS runs of 8 dims, and their weights' maximum and total.
 template <int HEAD, int FRAGMENTS>
 struct RunningSums {
@@ -86,7 +88,9 @@ struct RunningSums {
     }
   }
 
-  INLINE void store(const AttendParams& p, const AttendItem& item, int firstQuery, int firstFragment) const {
+  // Writes the results, or if partial is not negative the unfinished ones from there on.
+  INLINE void store(const AttendParams& p, const AttendItem& item, int partial, int firstQuery,
+                    int firstFragment = 0) const {
     constexpr int PAIRS = LANE_PAIRS<HEAD>;
     const int dim = laneDim<HEAD>(firstFragment);
 #pragma unroll
@@ -95,9 +99,9 @@ struct RunningSums {
       const auto own = [&](int j) { return float2{out[4 * j + 2 * half], out[4 * j + 2 * half + 1]}; };
       const int query = ownQuery(firstQuery, half);
       if (query >= item.queries) continue;
-      if (item.partial < 0) {
+      if (partial < 0) {
         uint16_t* row = p.out + queryOffset<HEAD>(p, item, query) + dim;
-        const float scale = p.outScale * __frcp_rn(sum);
+        const float scale = resultScale(p, sum);
 #pragma unroll
         for (int j = 0; j < FRAGMENTS; j += PAIRS) {
           LanePairs<HEAD> dims;
@@ -106,7 +110,7 @@ struct RunningSums {
           *reinterpret_cast<LanePairs<HEAD>*>(row + 8 * j) = dims;
         }
       } else {
-        float* row = partialRow<HEAD>(p, item.partial + query, blockIdx.x) + dim;
+        float* row = partialRow<HEAD>(p, partial + query, blockIdx.x) + dim;
 #pragma unroll
         for (int j = 0; j < FRAGMENTS; j += 2) {
           store4(row + j / PAIRS * PAIRS * 8 + j % PAIRS * 2, {own(j).x, own(j).y, own(j + 1).x, own(j + 1).y});
@@ -169,7 +173,11 @@ struct WarpQueries {
     }
     const auto exponent = [&](float score, int half) { return fmaf(score, SCORE_SCALE, -sums.largest[half]); };
     if (__any_sync(ALL_LANES, fmaxf(exponent(best[0], 0), exponent(best[1], 1)) > SLACK)) {
-      const auto raise = [&](int half) { return sums.raise(half, laneMax<4>(best[half]) * SCORE_SCALE); };
+      // Only a query's own scores raise its maximum, so that its result does not depend on the others of the warp.
+      const auto raise = [&](int half) {
+        const float score = laneMax<4>(best[half]);
+        return sums.raise(half, exponent(score, half) > SLACK ? score * SCORE_SCALE : NO_SCORE);
+      };
       const float shrink[2] = {raise(0), raise(1)};
 #pragma unroll
       for (int i = 0; i < HEAD / 2; i++) sums.out[i] *= shrink[i / 2 % 2];

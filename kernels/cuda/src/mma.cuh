@@ -128,6 +128,7 @@ INLINE void wgmmaFp8(uint32_t (&c)[N / 4], const uint32_t (&a)[4], uint64_t b, i
   WGMMA_AS(wgmmaFp8, N, "k32.f32.e4m3.e4m3", "", float, "+f", N, __VA_ARGS__)   \
   WGMMA_AS(wgmmaFp8, TWICE_N, "k32.f16.e4m3.e4m3", "", uint32_t, "+r", N, __VA_ARGS__)
 
+WGMMA(8, 16, "{%4,%5,%6,%7}, %8", "%9")
 WGMMA(16, 32, "{%8,%9,%10,%11}, %12", "%13")
 WGMMA(24, 48, "{%12,%13,%14,%15}, %16", "%17")
 WGMMA(32, 64, "{%16,%17,%18,%19}, %20", "%21")

@@ -74,7 +74,7 @@ INLINE void consume(const AttendParams& p, StageRing<Layout> stages) {
       stages.stage().attend(state, key, p.window);
       stages.drained(stages.turn).arriveIf(speaksForWarp());
     }
-    state.sums.store(p, item, firstQuery, 0);
+    state.sums.store(p, item, item.partial, firstQuery);
   });
 }
 

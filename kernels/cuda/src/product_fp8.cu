@@ -191,6 +191,7 @@ INLINE void product(const ProductParams& p, const TensorMap& in) {
   });
 }
 
+PRODUCT(16, int4_whole) PRODUCT(16, int4_fine) PRODUCT(16, fp8)
 PRODUCT(48, int4_whole) PRODUCT(64, int4_whole) PRODUCT(80, int4_whole) PRODUCT(96, int4_whole)
 PRODUCT(112, int4_whole) PRODUCT(128, int4_whole) PRODUCT(144, int4_whole) PRODUCT(160, int4_whole)
 PRODUCT(176, int4_whole) PRODUCT(192, int4_whole) PRODUCT(208, int4_whole) PRODUCT(224, int4_whole)

@@ -1,13 +1,16 @@
 // What all products of quantised weights share: the division of work, the mma.sync inner loop and the way sums leave.
 //
-// Units are numbered along the inputs of one tile after another, and each worker takes an equal run of them:
+// Units are numbered along the inputs of one tile after another, and cut into equal runs, usually one to a worker:
 //
 //   tiles    |      0      |      1      |      2      |
-//   workers  |   0    |    1    |    2    |    3    | 4|
+//   runs     |   0    |    1    |    2    |    3    | 4|
 //   slots    |   0    | 1  | 2  |   3    |4|   5    | 6|
 //
 // Every multiprocessor thus streams the same number of bytes whatever the shape. More rows than a block holds go to
 // teams (blockIdx.x) that make the same division, and so ask L2 for the same weights at the same time.
+//
+// Where the runs may not depend on the rows, a worker of many teams takes several. If it has a tile's first part, it
+// adds its further parts to that one's slot, in the order in which SumsReader would.
 #pragma once
 
 #include "formats.cuh"
@@ -27,7 +30,8 @@ struct UnitRange {
   int begin, end;
 
   INLINE explicit UnitRange(const ProductParams& p)
-      : begin(blockIdx.y * p.sums.workerUnits), end(min(begin + p.sums.workerUnits, p.units)) {}
+      : begin(blockIdx.y * p.sums.workerRuns * p.sums.runUnits),
+        end(min(begin + p.sums.workerRuns * p.sums.runUnits, p.units)) {}
 };
 
 // One thread's sums over part of a tile: 4 outputs x ROWS / 4 batch rows.
@@ -76,31 +80,53 @@ struct TileSums {
 template <int ROWS>
 INLINE int threadRow() { return blockIdx.x * ROWS + threadIdx.x % 4 * 2; }
 
-template <class Sums>
-INLINE void storeTile(const ProductParams& p, int tile, bool whole, const Sums& sums) {
-  const int output = tile * TILE_OUTPUTS + threadOutput();
-  if (output >= p.outputs) return;
-  const int firstRow = threadRow<Sums::ROWS>(), rowsLeft = p.rows - firstRow;
-  if (p.gated && whole) {
-    uint32_t* out = reinterpret_cast<uint32_t*>(p.gated) + (int64_t(firstRow) * p.outputs + output) / 4;
-    sums.eachRow([&](int row, float4 four) {
-      if (row < rowsLeft) out[row * (p.outputs / 4)] = activate(four);
-    });
-  } else {
-    float* slot = p.sums.data + int64_t(tile + blockIdx.y) * p.sums.slotStride;
-    float* out = slot + firstRow * TILE_OUTPUTS + threadOutput();
-    sums.eachRow([&](int row, float4 four) {
-      if (row < rowsLeft) store4(out + row * TILE_OUTPUTS, four);
-    });
-  }
+// No other thread touches these sums: the atomic only spares a trip to L2. It flushes subnormals, but sums of products
+// of fp16 are never so small.
+INLINE void add4(float* to, float4 v) {
+#if HOPPER
+  atomicAdd(reinterpret_cast<float4*>(to), v);
+#else
+  atomicAdd(to, v.x), atomicAdd(to + 1, v.y), atomicAdd(to + 2, v.z), atomicAdd(to + 3, v.w);
+#endif
 }
 
-// Stores the sums that multiply(tile, count) returns, for each tile that the range touches.
+// A run's share of a tile.
+struct TilePart {
+  int tile, slot;
+  bool whole, adds;
+};
+
+template <class ThreadSums>
+INLINE void storePart(const ProductParams& p, TilePart part, const ThreadSums& sums) {
+  const int output = part.tile * TILE_OUTPUTS + threadOutput();
+  if (output >= p.outputs) return;
+  const int firstRow = threadRow<ThreadSums::ROWS>(), rowsLeft = p.rows - firstRow;
+  const auto eachRow = [&](auto visit) {
+    sums.eachRow([&](int row, float4 four) {
+      if (row < rowsLeft) visit(row, four);
+    });
+  };
+  if (p.gated && part.whole) {
+    uint32_t* out = reinterpret_cast<uint32_t*>(p.gated) + (int64_t(firstRow) * p.outputs + output) / 4;
+    return eachRow([&](int row, float4 four) { out[row * (p.outputs / 4)] = activate(four); });
+  }
+  float* out = p.sums.data + int64_t(part.slot) * p.sums.slotStride + firstRow * TILE_OUTPUTS + threadOutput();
+  if (part.adds) return eachRow([&](int row, float4 four) { add4(out + row * TILE_OUTPUTS, four); });
+  eachRow([&](int row, float4 four) { store4(out + row * TILE_OUTPUTS, four); });
+}
+
+// Stores the sums that multiply(tile, count) returns, for each part of the range.
 template <class Multiply>
-INLINE void eachTile(const ProductParams& p, UnitRange range, Multiply multiply) {
-  for (int unit = range.begin, tile = unit / p.sums.tileUnits; unit < range.end; tile++) {
-    const int count = min(range.end, (tile + 1) * p.sums.tileUnits) - unit;
-    storeTile(p, tile, count == p.sums.tileUnits, multiply(tile, count));
-    unit += count;
+INLINE void eachPart(const ProductParams& p, UnitRange range, Multiply multiply) {
+  int tile = range.begin / p.sums.tileUnits, run = blockIdx.y * p.sums.workerRuns;
+  int firstSlot = -1;  // of the latest tile that began in the range
+  for (int unit = range.begin; unit < range.end;) {
+    const int tileEnd = (tile + 1) * p.sums.tileUnits, runEnd = (run + 1) * p.sums.runUnits;
+    const int count = min(tileEnd, runEnd) - unit;
+    const bool begins = tileEnd - unit == p.sums.tileUnits;
+    if (begins) firstSlot = tile + run;
+    const int slot = firstSlot < 0 ? tile + run : firstSlot;
+    storePart(p, {tile, slot, count == p.sums.tileUnits, firstSlot >= 0 && !begins}, multiply(tile, count));
+    unit += count, tile += unit == tileEnd, run += unit == runEnd;
   }
 }

@@ -63,6 +63,7 @@ INLINE void rotate(const RotateParams& p) {
 
   // Whole warps go round together, for the shuffles; lanes past the last head repeat it and store nothing.
   constexpr int BLOCK_HEADS = ROW_THREADS / LANES;
+#pragma unroll 1  // copies of the body might round differently, and the grid decides which one a head meets
   for (int base = blockIdx.y * BLOCK_HEADS; base < heads; base += gridDim.y * BLOCK_HEADS) {
     const int wanted = base + threadIdx.x / LANES, head = min(wanted, heads - 1), column = head * HEAD + dim;
     const SumsReader sums(p.sums, blockIdx.x, column);

@@ -43,6 +43,18 @@ KERNEL __launch_bounds__(ROW_THREADS) join(const JoinParams p) {
   }
 }
 
+// Adds the ranks' sums in their order, where NCCL's would depend on a sum's place in the batch.
+KERNEL __launch_bounds__(ROW_THREADS) add_ranks(const AddRanksParams p) {
+  releaseNext();
+  awaitPrevious();
+  for (int column = firstColumn(); column < p.width; column += columnStride()) {
+    const auto place = [&](int rank) { return p.sums + int64_t(rank * gridDim.x + blockIdx.x) * p.width + column; };
+    float4 total = load4(place(0));
+    for (int rank = 1; rank < p.ranks; rank++) total = total + load4(place(rank));
+    store4(place(0), total);
+  }
+}
+
 KERNEL __launch_bounds__(ROW_THREADS) gather(const GatherParams p) {
   releaseNext();
   const uint16_t* in = p.in + int64_t(p.from[blockIdx.x]) * p.width;

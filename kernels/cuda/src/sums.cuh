@@ -1,5 +1,5 @@
 // Reading the sums of a product. Adding its parts here, in the kernel that needs them anyway, spares the product
-// every atomic and every wait for another block, and fixes the order of addition.
+// every wait for another block, and fixes the order of addition.
 #pragma once
 
 #include "common.cuh"
@@ -10,12 +10,15 @@ class SumsReader {
   // Reads nothing, so its divisions can be done before awaitPrevious.
   INLINE SumsReader(const Sums& sums, int row, int column) : stride(sums.slotStride) {
     const unsigned tile = column / TILE_OUTPUTS;
-    const unsigned firstWorker = tile * sums.tileUnits / sums.workerUnits;
-    parts = ((tile + 1) * sums.tileUnits - 1) / sums.workerUnits - firstWorker + 1;
-    first = sums.data + int64_t(tile + firstWorker) * stride + int64_t(row) * sums.rowStride + column % TILE_OUTPUTS;
+    const unsigned firstRun = tile * sums.tileUnits / sums.runUnits;
+    const int laterRuns = ((tile + 1) * sums.tileUnits - 1) / sums.runUnits - firstRun;
+    folded = sums.workerRuns == 1 ? 0 : min(laterRuns, int(sums.workerRuns - 1 - firstRun % sums.workerRuns));
+    parts = 1 + laterRuns - folded;
+    first = sums.data + int64_t(tile + firstRun) * stride + int64_t(row) * sums.rowStride + column % TILE_OUTPUTS;
   }
 
-  INLINE bool whole() const { return parts == 1; }
+  // Whether one run has the whole tile.
+  INLINE bool whole() const { return parts + folded == 1; }
 
   INLINE float4 read() const {
     // Each round costs one trip to L2. Six parts are as many as an 8,192-wide product has on 132 multiprocessors.
@@ -25,7 +28,10 @@ class SumsReader {
     for (int base = 0; base < parts; base += IN_FLIGHT) {
       float4 part[IN_FLIGHT];
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; i++) part[i] = base + i < parts ? load4(first + (base + i) * stride) : float4{};
+      for (int i = 0; i < IN_FLIGHT; i++) {
+        const int slot = base + i == 0 ? 0 : base + i + folded;
+        part[i] = base + i < parts ? load4(first + slot * stride) : float4{};
+      }
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) total = total + part[i];
     }
@@ -35,6 +41,7 @@ class SumsReader {
  private:
   const float* first;
   int stride, parts;
+  int folded;  // runs that their worker has added to the first part
 };
 
 // A gated matrix alternates gate and up outputs, so four sums give two activations.
