@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -13,7 +14,7 @@ import (
 // a key on the edge between two of its values moves by a sixteenth.
 func nearTie(o Options) float64 {
 	switch {
-	case exact:
+	case exact || o.Deterministic:
 		return 0
 	case o.withDefaults().cacheType() == device.FP8:
 		return 0.4
@@ -65,6 +66,8 @@ func (j *judge) requireEqual(t testing.TB, requests []Request, got, want []Delta
 		}
 		if !slices.Equal(a.Tokens, b.Tokens) || a.Text != b.Text || a.Finish != b.Finish {
 			t.Errorf("request %d differs from token %d on:\n got %+v\nwant %+v", i, same, a, b)
+		} else if j.nearTie == 0 && !reflect.DeepEqual(a.Logprobs, b.Logprobs) {
+			t.Errorf("request %d has the log-probabilities\n got %+v\nwant %+v", i, a.Logprobs, b.Logprobs)
 		}
 	}
 }

@@ -28,7 +28,8 @@ func init() { ranks.FollowIfAsked(joinDevice) }
 
 func joinDevice(seat ranks.Seat) (device.Device, error) {
 	return kernels.Open(kernels.Options{
-		Device: seat.Device, Rank: seat.Rank, Ranks: seat.Size, Links: seat.Links, SharedGPU: seat.SharedGPU,
+		Device: seat.Device, SharedGPU: seat.SharedGPU, Invariant: seat.Invariant,
+		Rank: seat.Rank, Ranks: seat.Size, Links: seat.Links,
 	})
 }
 
@@ -53,7 +54,7 @@ type followers struct {
 func (e *Engine) openRanks(ctx context.Context, on backend) (device.Device, error) {
 	o := e.options
 	if o.rankCount() == 1 {
-		return on.open(kernels.Options{Device: o.Device})
+		return on.open(kernels.Options{Device: o.Device, Invariant: o.Deterministic})
 	}
 	processes, err := kernels.PrepareGroup(
 		kernels.Options{Device: o.Device, Ranks: o.rankCount(), SharedGPU: o.RanksShareGPU})
@@ -61,8 +62,8 @@ func (e *Engine) openRanks(ctx context.Context, on backend) (device.Device, erro
 		return nil, err
 	}
 	config := ranks.Config{
-		Size: o.rankCount(), Device: o.Device, SharedGPU: o.RanksShareGPU, Join: joinDevice, Processes: processes,
-		Patience: max(rankPatience, o.StepTimeout), Failed: e.loseRanks,
+		Size: o.rankCount(), Kind: ranks.Kind{Device: o.Device, SharedGPU: o.RanksShareGPU, Invariant: o.Deterministic},
+		Join: joinDevice, Processes: processes, Patience: max(rankPatience, o.StepTimeout), Failed: e.loseRanks,
 	}
 	if on.arrange != nil {
 		on.arrange(&config)

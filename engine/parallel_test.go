@@ -93,6 +93,23 @@ func TestRanksKeepTheOutput(t *testing.T) {
 	}
 }
 
+// Three terms are the fewest whose sum has an order.
+func TestDeterministicRanksKeepEveryBit(t *testing.T) {
+	requests := mixed(6, 30)
+	for i := range requests {
+		requests[i].Logprobs = new(1)
+	}
+	requests[4].AllowedTokens = []int32{5, 6} // so that lookup is often right
+	o := Options{Model: divisible(t, "llama-awq32", 2), Deterministic: true, MaxNumBatchedTokens: 48}
+	o.Speculation.LookupMin = 1
+	e := must(openDivided(t.Context(), t, o.drafting("ngram", 4), 3, nil))(t)
+	together := generate(t, e, requests...)
+	newJudge(t, o).requireEqual(t, requests, together, oneByOne(t, e, undrafted(requests)...))
+	if requireAccepted(t, together...); !e.Info().Deterministic {
+		t.Errorf("the engine describes itself as %+v", e.Info())
+	}
+}
+
 func TestALostRankEndsRequestsAndTheGroup(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "stopped": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {

@@ -55,7 +55,7 @@ func planOn(ctx context.Context, o Options, planOptions PlanOptions, on backend)
 	if err != nil {
 		return Plan{}, err
 	}
-	dev, err := on.open(kernels.Options{Device: o.Device, AbsentGPU: planOptions.GPUMemory})
+	dev, err := on.open(kernels.Options{Device: o.Device, Invariant: o.Deterministic, AbsentGPU: planOptions.GPUMemory})
 	if err != nil {
 		return Plan{}, err
 	}

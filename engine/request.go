@@ -36,7 +36,7 @@ type Request struct {
 	// counts only in a stretch where the text could end at any byte. It cannot be combined with AllowedTokens.
 	Format *Format
 	// Seed makes the draws repeat, whatever else is running and however the output is drafted. On a GPU, rounding can
-	// still decide a near-tie either way.
+	// still decide a near-tie either way, unless [Options.Deterministic] is set.
 	Seed *int64
 	// Choice tells apart requests that share a seed and should differ, such as the choices of one completion.
 	Choice int

@@ -37,7 +37,10 @@ func newRig(t testing.TB, o Options, on backend) *rig {
 	}()
 	t.Cleanup(func() { close(r.owner) })
 	var dev device.Device
-	r.do(t, func() (err error) { dev, err = on.open(kernels.Options{Device: o.Device}); return err })
+	r.do(t, func() (err error) {
+		dev, err = on.open(kernels.Options{Device: o.Device, Invariant: o.Deterministic})
+		return err
+	})
 	t.Cleanup(func() { r.do(t, dev.Close) })
 	r.do(t, func() (err error) { r.loop, err = r.start(t.Context(), dev); return err })
 	if o.Speculation.enabled() && !r.options.Speculation.adaptive() {

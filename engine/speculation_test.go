@@ -174,17 +174,31 @@ func TestOutputDoesNotDependOnSettings(t *testing.T) {
 	if !exact || testing.Short() {
 		cases = 11 // one for each proposer
 	}
-	trySettings(t, tiny(t), cases, tinyFlash(t, "dflash", nil), tinyFlash(t, "dspark-speculators", nil))
+	modes := []bool{true}
+	if !exact {
+		modes = append(modes, false)
+	}
+	for _, deterministic := range modes {
+		t.Run(fmt.Sprint("deterministic ", deterministic), func(t *testing.T) {
+			o := tiny(t)
+			o.Deterministic = deterministic
+			trySettings(t, o, cases, tinyFlash(t, "dflash", nil), tinyFlash(t, "dspark-speculators", nil))
+		})
+	}
 }
 
-// A GPU rounds only the rows of large batches, so there the output does depend on them.
+// Unless it is deterministic, a GPU rounds only the rows of large batches, and the output does depend on them.
 func TestOutputDoesNotDependOnSettingsInFP8Arithmetic(t *testing.T) {
-	if !exact || testing.Short() {
-		t.Skip("needs the CPU's arithmetic, and starts no goroutine that the other settings do not")
+	if testing.Short() {
+		t.Skip("starts no goroutine that the other settings do not")
 	}
 	for _, name := range []string{"llama-compressed-scales", "llama-modelopt"} {
 		t.Run(name, func(t *testing.T) {
-			trySettings(t, Options{Model: modeltest.Write(t, name, modeltest.Options{}), ActivationDType: "fp8"}, 12)
+			if modeltest.OpenDevice(t).Info().FP8Rows == 0 {
+				t.Skip("this GPU has no FP8 arithmetic")
+			}
+			model := modeltest.Write(t, name, modeltest.Options{})
+			trySettings(t, Options{Model: model, ActivationDType: "fp8", KVCacheDType: "fp8", Deterministic: true}, 12)
 		})
 	}
 }
@@ -195,6 +209,7 @@ func trySettings(t *testing.T, base Options, cases int, more ...string) {
 	requests := mixed(8, 30)
 	requests[6], requests[7] = held(greedy(requests[1].Prompt, 30), chant), held(requests[7], record)
 	requests[3].Prompt, requests[4].Prompt = requests[5].Prompt, requests[5].Prompt[:33]
+	requests[0].Logprobs, requests[3].Logprobs, requests[4].Logprobs = new(0), new(2), new(1)
 	base.NoPrefixCaching = true
 	want, j := generate(t, mustOpen(t, base), undrafted(requests)...), newJudge(t, base)
 	proposers := []string{

@@ -126,7 +126,7 @@ func (o Options) describe(dev device.Device, c checkpoints, plan *memory.Plan) I
 		MaxModelLen: plan.Context, Vocabulary: c.drawable, HasTokenizer: !o.SkipTokenizerInit,
 		KVCacheDType: o.cacheType().String(), NumBlocks: plan.Blocks, BlockSize: plan.Block.Tokens,
 		SpeculativeModel: o.Speculation.Model, SpeculativeTokens: o.Speculation.Tokens,
-		PrefixCaching: !o.NoPrefixCaching, DummyWeights: o.dummy(),
+		PrefixCaching: !o.NoPrefixCaching, DummyWeights: o.dummy(), Deterministic: dev.Info().Invariant,
 	}
 	if info.ActivationDType = dev.Info().Activation.String(); plan.Target.FP8Inputs {
 		info.ActivationDType = device.FP8.String()
@@ -169,6 +169,9 @@ func (e *Engine) logReady(plan *memory.Plan, took time.Duration) {
 	if info.SpeculativeModel != "" {
 		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens).
 			Str("speculative_policy", info.SpeculativePolicy)
+	}
+	if e.options.Deterministic {
+		event = event.Bool("deterministic", true)
 	}
 	if e.followers != nil {
 		event = event.Int("tensor_parallel_size", e.options.rankCount())

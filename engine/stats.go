@@ -19,6 +19,8 @@ type Info struct {
 	KVCacheDType         string
 	NumBlocks, BlockSize int
 	PrefixCaching        bool
+	// Deterministic is set if the promise of [Options.Deterministic] holds, whether or not it was asked for.
+	Deterministic bool
 
 	// SpeculativeModel is "ngram", "suffix", the draft model, or empty. SpeculativeTokens is the longest draft.
 	SpeculativeModel  string

@@ -6,36 +6,27 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"hunch/engine"
-	"hunch/internal/model/modeltest"
 	"hunch/server"
 )
-
-// On a GPU other company in a batch changes the order of sums, so a reply may part from its reference at a near-tie:
-// a greedy token whose logit is this near the best. It is twice the bound of one logit in testdata/bounds.json.
-const nearTie = 2 * 0.08
 
 // errand is a request with the reply that it gets alone and without speculation.
 type errand struct {
 	path string
 	body fields
 	want []outcome
-	// likeliest has the reference's best tokens at each position, where near-ties are allowed.
-	likeliest []map[int32]fields
 }
 
 func newErrands(t *testing.T, model engine.Options) []errand {
 	reference, random := newSite(t, model, server.Options{}), rand.New(rand.NewPCG(1, 2))
-	extras := []fields{{"temperature": 0}, {"n": 2}, {"stop": "e"}, {"num_speculative_tokens": 1}, {"cache_salt": "s"}}
-	exact := modeltest.DeviceName() == "cpu"
-	if exact { // Under these the logits alone do not show a near-tie.
-		extras = append(extras, fields{"top_p": 0.8}, fields{"frequency_penalty": 0.7}, fields{"min_tokens": 1})
+	extras := []fields{
+		{"temperature": 0}, {"n": 2}, {"stop": "e"}, {"num_speculative_tokens": 1}, {"cache_salt": "s"},
+		{"top_p": 0.8}, {"frequency_penalty": 0.7}, {"min_tokens": 1},
 	}
 	var errands []errand
 	for i := range 3 * len(extras) {
@@ -48,38 +39,14 @@ func newErrands(t *testing.T, model engine.Options) []errand {
 		// Some outputs are long enough to pass what admission expects of them, and so to cause preemptions.
 		e.body = with(with(e.body, extras[i%len(extras)]),
 			fields{"seed": i, "max_tokens": 1 + random.IntN(120), "return_token_ids": true})
-		if !exact {
-			e.body["temperature"] = 0
-		}
 		e.want, _ = byChoice(reference.post(t, e.path, e.body).reply(t, http.StatusOK))
-		if first := e.want[0]; !exact {
-			// A greedy request's choices are alike, so the first stands for all.
-			e.want = slices.Repeat(e.want[:1], len(e.want))
-			whole := slices.Concat(first.Prompt, first.Tokens)
-			scoring := fields{"prompt": whole, "max_tokens": 1, "prompt_logprobs": 20}
-			scored := reference.post(t, completions, scoring).reply(t, http.StatusOK)
-			e.likeliest = scored.Choices[0].PromptLogprobs[len(first.Prompt):]
-		}
 		errands = append(errands, e)
 	}
 	return errands
 }
 
-// partsAtNearTie reports whether the first token that differs from the reference's was nearly as likely.
-func (e errand) partsAtNearTie(got outcome) bool {
-	want := e.want[0].Tokens
-	for i := range min(len(got.Tokens), len(e.likeliest)) {
-		if got.Tokens[i] != want[i] {
-			own, listed := e.likeliest[i][got.Tokens[i]]["logprob"].(float64)
-			return listed && got.Finish != "" && e.likeliest[i][want[i]]["logprob"].(float64)-own <= nearTie
-		}
-	}
-	return false
-}
-
-// tally counts replies that were checked and the choices among them that met a near-tie, and the drafts of unseeded
-// requests that had a token accepted or rejected.
-type tally struct{ replies, nearTies, accepted, rejected atomic.Int64 }
+// tally counts replies that were checked, and the drafts of unseeded requests that had a token accepted or rejected.
+type tally struct{ replies, accepted, rejected atomic.Int64 }
 
 // fetch returns a reply or its chunks, or false if patience runs out first. Unlike caller.send it keeps nothing.
 func (c caller) fetch(t *testing.T, path string, body fields, patience time.Duration) (replies []reply, answered bool) {
@@ -104,13 +71,7 @@ func (c caller) fetch(t *testing.T, path string, body fields, patience time.Dura
 }
 
 // judge holds a reply to the reference's.
-func (e errand) judge(t *testing.T, got []outcome, count *tally) {
-	for i := range got {
-		if e.partsAtNearTie(got[i]) {
-			count.nearTies.Add(1)
-			got[i] = e.want[0]
-		}
-	}
+func (e errand) judge(t *testing.T, got []outcome, _ *tally) {
 	expect(t, fmt.Sprint(e.body), got, e.want)
 }
 

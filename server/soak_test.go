@@ -32,6 +32,7 @@ func heapInUse() uint64 {
 func TestSoak(t *testing.T) {
 	model := tinyModel(t)
 	model.MaxNumSeqs, model.BlockSize, model.NumBlocks = *soakClients, 16, 2*max(*soakClients, 16)
+	model.Deterministic = true // so that on a GPU too a reply must equal its reference
 	var errands []errand
 	if !t.Run("reference", func(t *testing.T) { errands = newErrands(t, model) }) {
 		return
@@ -80,7 +81,7 @@ func soak(t *testing.T, s site, errands []errand, duration time.Duration) {
 		return stats.Running+stats.Waiting == 0 && stats.CacheUsage == 0 && runtime.NumGoroutine() <= goroutines
 	})
 	stats, growth := s.engine.Stats(), int64(heapInUse()-heap)
-	t.Logf("%d replies, %d near-ties", count.replies.Load(), count.nearTies.Load())
+	t.Logf("%d replies", count.replies.Load())
 	t.Logf("unseeded drafts: %d with an acceptance, %d with a rejection", count.accepted.Load(), count.rejected.Load())
 	t.Logf("%d choices abandoned, %d preemptions, %d drafted tokens accepted; the heap grew by %d KiB",
 		stats.Finished.Abort, stats.Preemptions, stats.Speculation.AcceptedTokens, growth>>10)

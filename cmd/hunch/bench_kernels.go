@@ -16,7 +16,7 @@ type kernelFlags struct {
 	only, rows, decodes, prefills, queryRows []string
 	device, cacheType, jsonPath              string
 	activationType                           string
-	portable, baseline                       bool
+	portable, invariant, baseline            bool
 	terabytes, teraflops                     float64
 }
 
@@ -49,6 +49,7 @@ twice the 16-bit one for FP8 arithmetic. "16-bit" is the same operation with 16-
 	set.BoolVar(&f.baseline, "baseline", true, "also time quantised products with 16-bit weights")
 	set.StringVar(&f.device, "device", "auto", "cuda, cpu, or auto: cuda in a CUDA build")
 	set.BoolVar(&f.portable, "portable-kernels", false, "run the sm_80 kernels, also on a later GPU")
+	set.BoolVar(&f.invariant, "deterministic", false, "run the kernels of hunch serve --deterministic")
 	set.Float64Var(&f.terabytes, "peak-bandwidth", 0, "the device's TB/s (default: known for the H100 SXM)")
 	set.Float64Var(&f.teraflops, "peak-tflops", 0, "the device's 16-bit TFLOP/s (default: known for the H100 SXM)")
 	cmd.MarkFlagsRequiredTogether("peak-bandwidth", "peak-tflops")
@@ -61,8 +62,9 @@ func (f *kernelFlags) run(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
-	return kernels.Benchmark{Options: options, Model: name, Device: f.device, Portable: f.portable, JSON: f.jsonPath}.
-		Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+	return kernels.Benchmark{
+		Options: options, Model: name, Device: f.device, Portable: f.portable, Invariant: f.invariant, JSON: f.jsonPath,
+	}.Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 }
 
 func (f *kernelFlags) options() (kernels.Options, error) {

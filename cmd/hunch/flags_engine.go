@@ -56,6 +56,9 @@ func (f *engineFlags) add(groups *flagGroups) {
 		"sampling defaults: auto for the checkpoint's, vllm for none, or a folder with others")
 	set.Var(&f.generationOverrides, "override-generation-config", "sampling defaults that win over those")
 	set.Int64Var(&f.seed, "seed", 0, "makes requests without a seed repeat from run to run")
+	set.BoolVar(&o.Deterministic, "deterministic", false,
+		"on a GPU too, a greedy or seeded request gets the same bits under any load and with any drafts "+
+			"(default: $VLLM_BATCH_INVARIANT)")
 	set.IntVar(&o.MaxLogprobs, "max-logprobs", engine.DefaultMaxLogprobs,
 		"most alternatives to a token in a reply; -1 is 1024")
 
@@ -146,6 +149,12 @@ func (f *engineFlags) options(set *pflag.FlagSet) (o engine.Options, notes []str
 	}
 	notes, err = f.fillSampling(&o)
 	notes = append(notes, dropTuning(&o)...)
+	if value := strings.TrimSpace(os.Getenv("VLLM_BATCH_INVARIANT")); value != "" && !set.Changed("deterministic") {
+		var bad error
+		if o.Deterministic, bad = strconv.ParseBool(value); bad != nil {
+			err = fmt.Errorf("VLLM_BATCH_INVARIANT is %q: set it to 1 or 0", value)
+		}
+	}
 
 	switch {
 	case f.noSpeculation:

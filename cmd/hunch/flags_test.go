@@ -161,6 +161,19 @@ func TestPrefixCaching(t *testing.T) {
 	}
 }
 
+func TestBatchInvariantIsTheDefaultOfDeterministic(t *testing.T) {
+	for _, c := range []struct {
+		environment, flag string
+		want              bool
+	}{
+		{"", "", false}, {"0", "", false}, {"1\r\n", "", true},
+		{"0", "--deterministic", true}, {"1", "--deterministic=false", false},
+	} {
+		t.Setenv("VLLM_BATCH_INVARIANT", c.environment)
+		expect(t, c.environment+c.flag, parse(t, "m "+c.flag).engine.Deterministic, c.want)
+	}
+}
+
 func TestLists(t *testing.T) {
 	t.Setenv("VLLM_API_KEY", "secret\n")
 	two := []string{"a", "b"}

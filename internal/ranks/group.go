@@ -18,12 +18,16 @@ import (
 	"hunch/internal/model"
 )
 
+// Kind is the device that all ranks open. It means something only to [Join].
+type Kind struct {
+	Device               string
+	SharedGPU, Invariant bool
+}
+
 // Seat is a rank's place in its group.
 type Seat struct {
 	Rank, Size int
-	// Device and SharedGPU are those of the Config.
-	Device    string
-	SharedGPU bool
+	Kind
 	// Links are the back end's. Rank 0 has one to each follower, in order, and a follower has one to rank 0.
 	Links []io.ReadWriteCloser `json:"-"`
 }
@@ -34,10 +38,8 @@ type Join func(Seat) (device.Device, error)
 // Config describes a group.
 type Config struct {
 	Size int
-	// Device and SharedGPU mean something only to Join.
-	Device    string
-	SharedGPU bool
-	Join      Join
+	Kind
+	Join Join
 	// Processes gives each follower a process of this program, which must call [FollowIfAsked]. Otherwise it is a
 	// goroutine.
 	Processes bool
@@ -121,7 +123,7 @@ func (g *Group) ProcessIDs() (ids []int) {
 // Join has every rank open its device, and returns rank 0's. The caller closes that before the group.
 func (g *Group) Join() (device.Device, error) {
 	c := g.config
-	own := Seat{Size: c.Size, Device: c.Device, SharedGPU: c.SharedGPU}
+	own := Seat{Size: c.Size, Kind: c.Kind}
 	for _, r := range g.followers {
 		seat := own
 		seat.Rank, own.Links = r.rank, append(own.Links, r.link)

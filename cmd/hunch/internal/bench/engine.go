@@ -67,6 +67,9 @@ func (b InProcess) describe(ctx context.Context, info engine.Info, r *result.Res
 	}
 	r.Setup["engine.device"], r.Setup["engine.max-model-len"] = info.Device, strconv.Itoa(info.MaxModelLen)
 	r.Setup["engine.activations"] = info.ActivationDType
+	if b.Engine.Deterministic {
+		r.Setup["engine.deterministic"] = "true"
+	}
 	r.Setup["engine.cache"] = fmt.Sprintf("%s, %d blocks of %d tokens",
 		info.KVCacheDType, info.NumBlocks, info.BlockSize)
 	noteSynthetic(r, info.DummyWeights, info.SyntheticAcceptance)

@@ -14,6 +14,7 @@ type Report struct {
 	Model           string `json:"model"`
 	Device          string `json:"device"`
 	PortableKernels bool   `json:"portable_kernels"`
+	Deterministic   bool   `json:"deterministic"`
 	CacheType       string `json:"kv_cache_dtype"`
 	// ActivationType is "fp8_e4m3" if the products may round their inputs to that, and else the device's own.
 	ActivationType string   `json:"activation_dtype"`
@@ -67,6 +68,9 @@ func (r Report) PrintHeading(w io.Writer) {
 	kernels := ""
 	if r.PortableKernels {
 		kernels = ", portable kernels"
+	}
+	if r.Deterministic {
+		kernels += ", deterministic"
 	}
 	fmt.Fprintf(w, "%s on %s%s, random weights, %s cache, %s activations\n",
 		r.Model, r.Device, kernels, r.CacheType, r.ActivationType)

@@ -19,9 +19,10 @@ type Benchmark struct {
 	Options
 	// Model is a checkpoint's folder or name. Only its configuration is read.
 	Model string
-	// Device is a value of --device. Portable asks a GPU for its sm_80 kernels.
-	Device   string
-	Portable bool
+	// Device is a value of --device. Portable asks a GPU for its sm_80 kernels, and Invariant for those of
+	// --deterministic.
+	Device              string
+	Portable, Invariant bool
 	// JSON, if set, is the path at which the [Report] is saved.
 	JSON string
 }
@@ -36,7 +37,7 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	if err != nil {
 		return err
 	}
-	dev, err := kernels.Open(kernels.Options{Device: b.Device, Portable: b.Portable})
+	dev, err := kernels.Open(kernels.Options{Device: b.Device, Portable: b.Portable, Invariant: b.Invariant})
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	}
 
 	report := Report{
-		Format: Format, Model: b.Model, Device: dev.Info().Name, PortableKernels: b.Portable,
+		Format: Format, Model: b.Model, Device: dev.Info().Name, PortableKernels: b.Portable, Deterministic: b.Invariant,
 		CacheType: b.CacheType.String(), ActivationType: dev.Info().Activation.String(), Peak: b.Peak,
 	}
 	if config.On(dev.Info(), b.FP8Inputs).FP8Inputs {
