@@ -15,11 +15,12 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import GPT2Tokenizer, PreTrainedTokenizerFast
+from transformers import GemmaTokenizer, GPT2Tokenizer, PreTrainedTokenizerFast, Qwen3_5Tokenizer
 
 Json = dict[str, Any]
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 
 TEXTS = [
     "",
@@ -53,6 +54,10 @@ def words(digits: str) -> Any:
         rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}"
         r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
+    return split_bytes(pattern)
+
+
+def split_bytes(pattern: str) -> Any:
     split = pre_tokenizers.Split(Regex(pattern), "isolated")
     return pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)])
 
@@ -144,6 +149,39 @@ def mistral() -> tuple[Json, Json]:
     return json.loads(tokenizer.to_str()), {"bos_token": "<s>", "eos_token": "</s>"}
 
 
+def gemma() -> tuple[Json, Json]:
+    """The pipeline of transformers' own class, with a tab in the place of its byte as its converter leaves it."""
+    model = json.loads(pieces(normalized=False).to_str())["model"]
+    vocab = {"\t" if token == "<0x09>" else token: i for token, i in model["vocab"].items()}
+    roles = {"bos_token": "<s>", "eos_token": "</s>"}
+    kind: Any = GemmaTokenizer
+    tokenizer = kind(vocab, list(map(tuple, model["merges"])), add_bos_token=True, **roles).backend_tokenizer
+    tokenizer.add_special_tokens(["<|end|>"])
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ("\n", "\n\n", "▁▁", "<think>")])
+    return json.loads(tokenizer.to_str()), roles
+
+
+def o200k() -> tuple[Json, Json]:
+    """The pattern of gpt-oss, which also cuts where lower case turns to upper."""
+    lead, upper, lower = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+    suffix = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    tokenizer = train(ignore_merges=True)
+    tokenizer.pre_tokenizer = split_bytes(
+        rf"{lead}{upper}*{lower}+{suffix}|{lead}{upper}+{lower}*{suffix}|\p{{N}}{{1,3}}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    tokenizer.add_special_tokens(["<|begin|>", "<|end|>"])
+    return json.loads(tokenizer.to_str()), {"bos_token": "<|begin|>", "eos_token": "<|end|>"}
+
+
+def qwen35() -> tuple[Json, Json]:
+    """The pipeline of transformers' own class, which keeps combining marks in their word."""
+    model = json.loads(train().to_str())["model"]
+    kind: Any = Qwen3_5Tokenizer
+    tokenizer = kind(model["vocab"], list(map(tuple, model["merges"]))).backend_tokenizer
+    return json.loads(tokenizer.to_str()), {"eos_token": "<|endoftext|>"}
+
+
 def write_opt(folder: Path) -> None:
     """The files that OPT's publisher ships, which have no tokenizer.json."""
     folder.mkdir(exist_ok=True)
@@ -185,9 +223,11 @@ def tokenizer_cases(name: str, folder: Path, count: int) -> list[Json]:
     return cases + [decoded(rng.choices(parts, k=rng.randint(1, 12))) for _ in range(count)]
 
 
-def write_tokenizer_fixtures(folder: Path, smollm: Path, count: int) -> None:
-    cases = tokenizer_cases(SMOLLM, smollm, count)
-    for build in (llama3, qwen, options, llama2, mistral):
+def write_tokenizer_fixtures(folder: Path, count: int) -> None:
+    cases: list[Json] = []
+    for name in (SMOLLM, GRANITE):
+        cases += tokenizer_cases(name, Path(snapshot_download(name, allow_patterns=["*.json"])), count)
+    for build in (llama3, qwen, options, llama2, mistral, gemma, o200k, qwen35):
         target = folder / build.__name__
         for file, content in zip(("tokenizer.json", "tokenizer_config.json"), build(), strict=True):
             write_lines(target / file, [content])
@@ -207,8 +247,7 @@ def main() -> None:
     parser.add_argument("--root", type=Path, default=Path(__file__).parent.parent, help="the repository to write into")
     parser.add_argument("--random", type=int, default=25, help="random texts, and id lists, for each tokenizer")
     args = parser.parse_args()
-    smollm = Path(snapshot_download(SMOLLM, allow_patterns=["*.json"]))
-    write_tokenizer_fixtures(args.root / "internal/tokenizer/testdata", smollm, args.random)
+    write_tokenizer_fixtures(args.root / "internal/tokenizer/testdata", args.random)
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ func (f file) build(config Config) (t *Tokenizer, err error) {
 	// A byte-level file may set byte_fallback too, where it can never act.
 	pieces := f.Model.ByteFallback && (len(decoders) != 1 || decoders[0].Type != "ByteLevel")
 	if pieces {
-		err = cmp.Or(t.setMetaspace(f.PreTokenizer.steps()), t.setPieceDecoder(decoders))
+		err = cmp.Or(t.setMetaspace(f.Normalizer.steps(), f.PreTokenizer.steps()), t.setPieceDecoder(decoders))
 	} else {
 		err = cmp.Or(t.setPreTokenizer(f.PreTokenizer.steps()), checkDecoder(decoders))
 	}

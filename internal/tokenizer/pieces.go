@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 )
 
-// Tokenizers converted from SentencePiece, as those of Llama 2 and Mistral are, merge characters where the others merge
-// bytes. They write a space as spaceMark, put one before the text, and spell a character that has no token with tokens
-// for its bytes, such as <0xE2>.
+// Tokenizers converted from SentencePiece, as those of Llama 2, Mistral and Gemma are, merge characters where the
+// others merge bytes. They write a space as spaceMark, may put one before the text, and spell a character that has no
+// token with tokens for its bytes, such as <0xE2>.
 const spaceMark = "▁"
 
 // setPieceDecoder takes the one decoder that SentencePiece's converters write.
@@ -35,14 +35,25 @@ func (s *stage) replaces(old, replacement string) bool {
 	return s.Pattern.String != nil && *s.Pattern.String == old && s.Content == replacement
 }
 
+// splitsNothing recognises Gemma's pre-tokenizer, which cuts at spaces when the normalizer has left none.
+func splitsNothing(normalizers, steps []*stage) bool {
+	if len(normalizers) == 0 || len(steps) != 1 {
+		return false
+	}
+	last, s := normalizers[len(normalizers)-1], steps[0]
+	return last.Type == "Replace" && last.replaces(" ", spaceMark) &&
+		s.Type == "Split" && s.Pattern.String != nil && *s.Pattern.String == " " && !s.Invert
+}
+
 // setMetaspace takes the pre-tokenizer of newer files. Older ones have none, and mark spaces in the normalizer.
-func (t *Tokenizer) setMetaspace(steps []*stage) error {
-	if len(steps) == 0 {
+func (t *Tokenizer) setMetaspace(normalizers, steps []*stage) error {
+	if len(steps) == 0 || splitsNothing(normalizers, steps) {
 		return nil
 	}
 	s := steps[0]
 	if len(steps) > 1 || s.Type != "Metaspace" || s.Replacement != spaceMark {
-		return errors.New("with byte_fallback, pre_tokenizer must be null or one Metaspace step that writes ▁")
+		return errors.New("with byte_fallback, pre_tokenizer must be null, one Metaspace step that writes ▁, or " +
+			"one Split at the spaces that the normalizer has replaced")
 	}
 	t.metaspace = &metaspace{splits: s.Split == nil || *s.Split}
 	switch scheme := s.PrependScheme; {
@@ -104,7 +115,11 @@ func (b *bpe) setCharacters(vocab map[string]int32) (complete bool) {
 		}
 	}
 	for value := range b.byteIDs {
-		if b.byteIDs[value], complete = vocab[byteToken(value)]; !complete {
+		if b.byteIDs[value], complete = vocab[byteToken(value)]; !complete && value < utf8.RuneSelf {
+			// Gemma's converter puts a tab in the place of <0x09>, which nothing else can need.
+			b.byteIDs[value], complete = vocab[string(rune(value))]
+		}
+		if !complete {
 			break
 		}
 	}

@@ -21,6 +21,7 @@ type stage struct {
 	// Split and Replace
 	Pattern  struct{ Regex, String *string } `json:"pattern"`
 	Behavior string                          `json:"behavior"`
+	Invert   bool                            `json:"invert"`
 
 	// Prepend, Replace and Strip
 	Prepend     string `json:"prepend"`
@@ -60,7 +61,7 @@ func (s *stage) steps() []*stage {
 }
 
 func unsupported(part, name string) error {
-	return fmt.Errorf("%s %q is not supported: use a checkpoint with the BPE of Llama, Mistral, Qwen or OPT",
+	return fmt.Errorf("%s %q is not supported: use a checkpoint with the BPE of Llama, Gemma, Qwen or the like",
 		part, name)
 }
 

@@ -14,9 +14,9 @@ import (
 	"hunch/internal/hub"
 )
 
-const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+const smolLM, granite = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-3.1-1b-a400m-instruct"
 
-var fixtures = []string{"llama3", "qwen", "options", "llama2", "mistral", "opt"}
+var fixtures = []string{"llama3", "qwen", "options", "llama2", "mistral", "gemma", "o200k", "qwen35", "opt"}
 
 // referenceCase is a line of what scripts/text_reference.py wrote: facts, or ids with their text.
 type referenceCase struct {
@@ -60,7 +60,7 @@ func referenceCases(t testing.TB, name string) []referenceCase {
 func load(t testing.TB, name string) *Tokenizer {
 	t.Helper()
 	dir := filepath.Join("testdata", name)
-	if name == smolLM {
+	if name == smolLM || name == granite {
 		if testing.Short() {
 			t.Skip("-short: needs a download")
 		}
@@ -77,7 +77,7 @@ func load(t testing.TB, name string) *Tokenizer {
 }
 
 func TestEqualsReference(t *testing.T) {
-	for _, name := range append([]string{smolLM}, fixtures...) {
+	for _, name := range append([]string{smolLM, granite}, fixtures...) {
 		t.Run(name, func(t *testing.T) {
 			tok := load(t, name)
 			var checks sync.WaitGroup // All at once, for the race detector.

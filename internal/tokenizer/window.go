@@ -3,7 +3,7 @@ package tokenizer
 import "unicode/utf8"
 
 // mergeWindow is how many bytes of a word are merged at a time, at some 30 bytes of memory for each. A word can be as
-// long as the text, and for Llama 2 and Mistral it always is.
+// long as the text, and for Llama 2, Mistral and Gemma it always is.
 const mergeWindow = 4 << 10
 
 // anchor is a token of a long word from which merging can resume.
