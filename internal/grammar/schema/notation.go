@@ -42,26 +42,50 @@ func (l layout) of(item *grammar.Rule) *grammar.Rule {
 	return choice(l.empty, sequence(l.open, item, repeat(sequence(l.separator, item), anySize), l.close))
 }
 
+// quoting is how strings and keys are written. A key comes with its colon, and a nil rule gives nil.
+type quoting interface {
+	chars() spelling
+	enclose(body *grammar.Rule) *grammar.Rule
+	key(body *grammar.Rule) *grammar.Rule
+	namedKey(name string) *grammar.Rule
+	// order may rearrange an object's named members.
+	order(members []member)
+}
+
+// quotes is JSON's quoting.
+type quotes struct{}
+
+func (quotes) chars() spelling                          { return quoted }
+func (quotes) enclose(body *grammar.Rule) *grammar.Rule { return sequence(quote, body, quote) }
+func (quotes) key(body *grammar.Rule) *grammar.Rule     { return sequence(quote, body, quote, colon) }
+func (quotes) order([]member)                           {}
+
+func (quotes) namedKey(name string) *grammar.Rule {
+	return sequence(text(`"`+quoted.text(name)+`":`), space)
+}
+
 // notation is JSON or a variant of it, with the rules that all schemas share.
 type notation struct {
+	quoting
 	literals map[literal]string
 	char     *grammar.Rule                // of a string whose content is free
 	anything [kindCount + 1]*grammar.Rule // of each kind, and last of any
 }
 
 var (
-	jsonNotation   = newNotation(anyJSONChar, "true", "false", "null")
-	pythonNotation = newNotation(anyChar[quoted], "True", "False", "None")
+	jsonNotation   = newNotation(quotes{}, anyJSONChar, "true", "false", "null")
+	pythonNotation = newNotation(quotes{}, anyChar[quoted], "True", "False", "None")
 )
 
-func newNotation(char *grammar.Rule, yes, no, null string) *notation {
+func newNotation(q quoting, char *grammar.Rule, yes, no, null string) *notation {
 	value, define := grammar.Forward()
-	free := sequence(quote, repeat(char, anySize), quote)
+	free := repeat(char, anySize)
 	n := &notation{
+		quoting:  q,
 		literals: map[literal]string{literal(kindTrue): yes, literal(kindFalse): no, literal(kindNull): null},
 		char:     char,
 		anything: [...]*grammar.Rule{
-			objectLayout.of(sequence(free, colon, value)), arrayLayout.of(value), free, anyNumber,
+			objectLayout.of(sequence(q.key(free), value)), arrayLayout.of(value), q.enclose(free), anyNumber,
 			text(yes), text(no), text(null), value,
 		},
 	}

@@ -12,12 +12,15 @@ import (
 )
 
 // Parse returns the JSON texts that fit a schema. An error starts with the JSON pointer of its cause.
-func Parse(schema []byte) (rule *grammar.Rule, err error) {
+func Parse(schema []byte) (*grammar.Rule, error) { return parse(schema, jsonNotation) }
+
+func parse(schema []byte, n *notation) (rule *grammar.Rule, err error) {
 	defer catch(&err)
 	s, root := read(schema)
-	w := newWriter(s, jsonNotation)
+	w := newWriter(s, n)
 	value := w.value(root)
-	if !w.evident(root, map[*formula]bool{}) {
+	// Only quotes can hold every string.
+	if n.chars() != quoted || !w.evident(root, map[*formula]bool{}) {
 		w.checkInhabited(value)
 	}
 	return s.took(value, schema), nil

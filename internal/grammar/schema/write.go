@@ -71,18 +71,18 @@ func (w *writer) shape(s shape) *grammar.Rule {
 	}
 	t := s.(*textShape)
 	if t.only == nil && t.except == nil && t.tests == nil {
-		return sequence(quote, repeat(w.notation.char, t.size), quote)
+		return w.notation.enclose(repeat(w.notation.char, t.size))
 	}
-	return sequence(quote, w.textBody(t, quoted, false), quote)
+	return w.notation.enclose(w.textBody(t, w.notation.chars(), false))
 }
 
 func (w *writer) named(name string, value *formula) *grammar.Rule {
 	w.spend(len(name) / 16)
-	return sequence(text(`"`+quoted.text(name)+`":`), space, w.value(value))
+	return sequence(w.notation.namedKey(name), w.value(value))
 }
 
 func (w *writer) unnamed(rule keyed, names []string) *grammar.Rule {
-	return sequence(quote, w.keys(rule.keys, names, quoted), quote, colon, w.value(rule.value))
+	return sequence(w.notation.key(w.keys(rule.keys, names, w.notation.chars())), w.value(rule.value))
 }
 
 func (w *writer) keys(keys *formula, except []string, sp spelling) *grammar.Rule {

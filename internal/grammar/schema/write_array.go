@@ -3,6 +3,7 @@ package schema
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"hunch/internal/grammar"
 )
@@ -113,24 +114,33 @@ func (w *writer) distinct(arrays *grammar.Rule, a *arrayShape) *grammar.Rule {
 			}
 		}
 	}
-	spellings = newSet(spellings).list
-	all := w.texts(spellings, raw)
+	var listed []*grammar.Rule
+	for _, item := range newSet(spellings).list {
+		w.spend(1 + len(item)/16)
+		if content, isString := strings.CutPrefix(item, `"`); isString {
+			listed = append(listed, w.notation.enclose(text(w.notation.chars().text(content))))
+		} else {
+			listed = append(listed, text(item))
+		}
+	}
+	all := choice(listed...)
 	if all == nil {
 		return arrays
 	}
 	// A rule for each item dies at its repeat. To subtract the arrays with a repeat would take a search of all subsets.
-	for _, item := range spellings {
+	for _, item := range listed {
 		w.spend(16)
-		other := grammar.Without(all, text(item))
+		other := grammar.Without(all, item)
 		others := repeat(sequence(comma, other), anySize)
-		once := sequence(text(item), others)
+		once := sequence(item, others)
 		items := choice(once, sequence(other, others, grammar.Optional(sequence(comma, once))))
 		arrays = grammar.Both(arrays, choice(arrayLayout.empty, sequence(arrayLayout.open, items, arrayLayout.close)))
 	}
 	return arrays
 }
 
-// listed returns the spellings of a shape's values, or nil if it does not list them.
+// listed returns the spellings of a shape's values, or nil if it does not list them. A string is a quote and then its
+// content as it is.
 func (w *writer) listed(s shape) (spellings []string) {
 	switch s := s.(type) {
 	case literal:
@@ -141,7 +151,7 @@ func (w *writer) listed(s shape) (spellings []string) {
 		}
 	case *textShape:
 		for i := 0; s.only != nil && i < len(s.only.list); i++ {
-			spellings = append(spellings, `"`+quoted.text(s.only.list[i])+`"`)
+			spellings = append(spellings, `"`+s.only.list[i])
 		}
 	}
 	return spellings

@@ -47,13 +47,15 @@ func (w *writer) object(a *objectShape, l layout, syntax memberSyntax) *grammar.
 	}
 	for _, declared := range []bool{true, false} {
 		for _, m := range a.members {
-			if m.declared != declared {
-				continue
+			if m.declared == declared {
+				o.members, o.names = append(o.members, m), append(o.names, m.name)
 			}
-			if m.required {
-				o.lastRequired = len(o.members)
-			}
-			o.members, o.names = append(o.members, m), append(o.names, m.name)
+		}
+	}
+	w.notation.order(o.members)
+	for i, m := range o.members {
+		if m.required {
+			o.lastRequired = i
 		}
 	}
 	counts := a.counts(w.solver)
