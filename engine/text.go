@@ -33,6 +33,9 @@ type Chat struct {
 	OmitGenerationPrompt bool
 	// ContinueFinalMessage ends the prompt inside the last message, which the model then goes on with.
 	ContinueFinalMessage bool
+	// SingleCalls gives each of a message's calls a turn of its own, followed by its result. That is done in any case
+	// for a template that fails on several, but gpt-oss's drops all but the first.
+	SingleCalls bool
 	// Tools is a JSON array of definitions in the OpenAI API's form. The order of its keys reaches the prompt.
 	Tools json.RawMessage
 	// Variables, such as Qwen3's enable_thinking, reach the template as their JSON encoding would.
@@ -131,7 +134,7 @@ func (e *Engine) RenderChatContext(ctx context.Context, c Chat) (string, error) 
 	}
 	options := chat.Options{
 		AddGenerationPrompt:  !c.OmitGenerationPrompt && !c.ContinueFinalMessage,
-		ContinueFinalMessage: c.ContinueFinalMessage, Tools: c.Tools, Kwargs: variables,
+		ContinueFinalMessage: c.ContinueFinalMessage, Tools: c.Tools, Kwargs: variables, SingleCalls: c.SingleCalls,
 	}
 	prompt, err := e.text.template.RenderContext(ctx, messages, options)
 	if ctx.Err() != nil {

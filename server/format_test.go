@@ -87,14 +87,16 @@ func TestCallsAreForcedInEachSyntax(t *testing.T) {
 	formats := server.ToolCallFormats()
 	formats["none"] = server.NoToolCalls
 	delete(formats, "qwen3_xml")
+	delete(formats, "granite4")
 	for name, format := range formats {
 		s := newSite(t, model, server.Options{ToolCalls: format})
 		tools := []fields{{"function": fields{"name": "now"}}, {"function": ring}}
 		// The end comes as soon as it may, so that a reply fits the context.
-		request := with(ringing, fields{
-			"tools": tools, "temperature": 1, "seed": 2, "n": 3,
-			"logit_bias": fields{fmt.Sprint(modeltest.EndID): 100, "93": 50, "32": -5},
-		})
+		bias := fields{fmt.Sprint(modeltest.EndID): 100, "93": 50, "32": -5}
+		if format == server.Harmony {
+			bias["99"] = 50 // "commentary" over "analysis", which a random model would never end
+		}
+		request := with(ringing, fields{"tools": tools, "temperature": 1, "seed": 2, "n": 3, "logit_bias": bias})
 		for pattern, changes := range map[string]fields{
 			`(now\{\s*\}|ring` + rungBell + `)+`: {"tool_choice": "required"},
 			`now\{\s*\}|ring` + rungBell:         {"tool_choice": "required", "parallel_tool_calls": false},

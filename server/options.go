@@ -33,19 +33,37 @@ const (
 	Qwen3Coder                 // a tag for each argument
 	Mistral                    // JSON after [TOOL_CALLS]
 	Pythonic                   // a list of calls in Python
+	Granite                    // a JSON list after <|tool_call|>
+	Gemma4                     // <|tool_call>call:f{...}<tool_call|>
+	Harmony                    // gpt-oss's messages, whose thinking is always split off
 )
 
 var callForms = map[ToolCallFormat]*turn.Syntax{
 	Hermes: turn.Hermes, Llama3JSON: turn.Llama3, Qwen3Coder: turn.Qwen3Coder, Mistral: turn.Mistral,
-	Pythonic: turn.Pythonic,
+	Pythonic: turn.Pythonic, Granite: turn.Granite, Gemma4: turn.Gemma4, Harmony: turn.Harmony,
 }
 
 // ToolCallFormats returns the formats by their names for --tool-call-parser.
 func ToolCallFormats() map[string]ToolCallFormat {
 	return map[string]ToolCallFormat{
 		"hermes": Hermes, "llama3_json": Llama3JSON, "qwen3_coder": Qwen3Coder, "qwen3_xml": Qwen3Coder,
-		"mistral": Mistral, "pythonic": Pythonic,
+		"mistral": Mistral, "pythonic": Pythonic, "granite": Granite, "granite4": Hermes, "gemma4": Gemma4,
+		"openai": Harmony,
 	}
+}
+
+// ReasoningFormat is the way that a model sets its thinking apart.
+type ReasoningFormat int
+
+// The formats. gpt-oss's comes with [Harmony].
+const (
+	ThinkTags      ReasoningFormat = iota // <think> and </think>
+	Gemma4Thought                         // <|channel>thought and <channel|>
+	GraniteThought                        // "Here is my thought process:" and "Here is my response:"
+)
+
+var thinkingMarks = map[ReasoningFormat]turn.Marks{
+	ThinkTags: turn.ThinkBlock, Gemma4Thought: turn.ThoughtBlock, GraniteThought: turn.Phrases,
 }
 
 // MetricsDetail is how much a reply says about its speculation.
@@ -64,10 +82,12 @@ type Options struct {
 	// ModelNames are the names that a request may give as its model. Replies and metrics carry the first. The default
 	// is the engine's model.
 	ModelNames []string
-	// ToolCalls is how the model writes tool calls.
+	// ToolCalls is how the model writes tool calls. If neither it nor SplitReasoning is set, a chat template of
+	// [Harmony] is recognised, since its replies cannot be read as plain text.
 	ToolCalls ToolCallFormat
-	// SplitReasoning moves a <think> block that opens a chat's reply to its reasoning.
+	// SplitReasoning moves the thinking that opens a chat's reply to its reasoning. Reasoning is how that is written.
 	SplitReasoning bool
+	Reasoning      ReasoningFormat
 	// RequestMetrics adds figures of speculation to each reply.
 	RequestMetrics MetricsDetail
 
@@ -109,6 +129,14 @@ func (o Options) withDefaults(info engine.Info) Options {
 	o.MaxChoices = min(cmp.Or(o.MaxChoices, DefaultMaxChoices), o.MaxConcurrentRequests)
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, DefaultClientTimeout)
 	return o
+}
+
+// marks returns those around the model's thinking, and whether that is split off.
+func (o Options) marks() (marks turn.Marks, split bool) {
+	if o.ToolCalls == Harmony {
+		return turn.Channels, true
+	}
+	return thinkingMarks[o.Reasoning], o.SplitReasoning
 }
 
 // maxHeldTokens bounds the input of all open requests, by default at 128 MiB of ids. A lower limit of choices does not

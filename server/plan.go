@@ -18,7 +18,7 @@ func (s *server) planCalls(tools job.Tools) (turn.Plan, error) {
 	}
 	switch {
 	case tools.Choice == job.ChooseNone, !p.MustCall && len(p.Tools) == 0:
-		return turn.Plan{}, nil
+		return turn.Plan{Forbidden: len(p.Tools) > 0}, nil
 	case len(p.Tools) == 0:
 		return p, refuse("tool_choice", "tool_choice demands a call, and there are no tools: give some")
 	case p.Syntax == nil && !p.MustCall:
@@ -39,8 +39,8 @@ func (s *server) planCalls(tools job.Tools) (turn.Plan, error) {
 
 // planAfter fits a plan to the prompt of its chat.
 func (s *server) planAfter(p *turn.Plan, prompt string) error {
-	if s.options.SplitReasoning {
-		p.Thinking = turn.ThinkingAfter(prompt)
+	if marks, split := s.options.marks(); split {
+		p.Marks, p.Thinking = marks, marks.After(prompt)
 	}
 	// Under a template that knows nothing of tools, a model that is left to choose would never hear of them.
 	if p.Syntax != nil && !p.MustCall && !strings.Contains(prompt, p.Tools[0].Name) {
@@ -54,10 +54,15 @@ func (s *server) planAfter(p *turn.Plan, prompt string) error {
 func (s *server) follow(j *job.Job, p turn.Plan) *turn.Reader {
 	p.Answer, p.AnswerField, p.BadWords = j.Answer.Format, j.Answer.Field, j.BadWords
 	j.Format = p.Format(refuse)
-	j.ThinkingOpen, j.ThinkingClose = p.Thinking.Tags()
+	j.ThinkingOpen, j.ThinkingClose = p.ThinkingTags()
 	for _, tag := range p.Tags() {
 		if token, special := s.specialToken(tag); special && !j.KeepSpecialTokens {
 			j.KeepTokens, p.Hidden = append(j.KeepTokens, token), append(p.Hidden, tag)
+		}
+	}
+	for _, tag := range p.Ends() {
+		if token, special := s.specialToken(tag); special && !j.IgnoreEOS {
+			j.StopTokens = append(j.StopTokens, token)
 		}
 	}
 	return turn.NewReader(p)

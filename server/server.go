@@ -18,13 +18,14 @@ import (
 const requestIDHeader = "X-Request-Id"
 
 type server struct {
-	engine  *engine.Engine
-	info    engine.Info
-	options Options
-	metrics *metrics.Metrics
-	tracer  trace.Tracer // nil unless spans are wanted
-	openai  *openai.Dialect
-	routes  map[string]route
+	engine   *engine.Engine
+	info     engine.Info
+	options  Options
+	template habits
+	metrics  *metrics.Metrics
+	tracer   trace.Tracer // nil unless spans are wanted
+	openai   *openai.Dialect
+	routes   map[string]route
 
 	lanes []lane
 	// These are shared by the jobs that are running or waiting.
@@ -36,13 +37,17 @@ type server struct {
 func New(e *engine.Engine, options Options) http.Handler {
 	info := e.Info()
 	options = options.withDefaults(info)
+	template := probeTemplate(e)
+	if template.harmony && options.ToolCalls == NoToolCalls && !options.SplitReasoning {
+		options.ToolCalls = Harmony
+	}
 	setup := job.Setup{
 		Engine: e, Info: info, ModelNames: options.ModelNames, Calls: callForms[options.ToolCalls],
 		MaxChoices: options.MaxChoices, MaxStopStrings: options.MaxStopStrings,
 		ReportSpeculation: options.RequestMetrics != NoMetrics, ReportSteps: options.RequestMetrics == DetailedMetrics,
 	}
 	s := &server{
-		engine: e, info: info, options: options, metrics: metrics.New(e, options.ModelNames[0]),
+		engine: e, info: info, options: options, template: template, metrics: metrics.New(e, options.ModelNames[0]),
 		openai: openai.New(setup), lanes: newLanes(),
 		choices: newQuota(int64(options.MaxConcurrentRequests)), tokens: newQuota(options.maxHeldTokens()),
 	}

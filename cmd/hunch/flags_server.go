@@ -20,15 +20,37 @@ import (
 )
 
 var (
-	reasoningParsers = map[string]bool{"qwen3": true, "deepseek_r1": true}
-	requestMetrics   = map[string]server.MetricsDetail{
+	reasoningParsers = map[string]reasoningParser{
+		"qwen3": {split: true}, "deepseek_r1": {split: true}, "granite": {split: true, format: server.GraniteThought},
+		"gemma4": {split: true, format: server.Gemma4Thought}, "openai_gptoss": {harmony: true},
+	}
+	requestMetrics = map[string]server.MetricsDetail{
 		"none": server.NoMetrics, "summary": server.SummaryMetrics, "detailed": server.DetailedMetrics,
 	}
 )
 
+// reasoningParser is what a name of --reasoning-parser stands for. Harmony is one format for thinking and calls.
+type reasoningParser struct {
+	split, harmony bool
+	format         server.ReasoningFormat
+}
+
+func (p reasoningParser) fill(o *server.Options) error {
+	if p.harmony && o.ToolCalls == server.NoToolCalls {
+		o.ToolCalls = server.Harmony
+	}
+	if harmony := o.ToolCalls == server.Harmony; p.harmony && !harmony || p.split && harmony {
+		return errors.New("--tool-call-parser openai and --reasoning-parser openai_gptoss go with no other parser: " +
+			"give both, or one alone")
+	}
+	o.SplitReasoning, o.Reasoning = p.split, p.format
+	return nil
+}
+
 // serverFlags are the flags that configure the API and the process around it.
 type serverFlags struct {
-	parsed server.Options
+	parsed    server.Options
+	reasoning reasoningParser
 
 	host                string
 	port, profilingPort uint16
@@ -52,7 +74,7 @@ func (f *serverFlags) add(groups *flagGroups) {
 	set.StringArrayVar(&o.ModelNames, "served-model-name", nil, "the model's `names` in the API (default: as given)")
 	addChoice(set, &o.ToolCalls, "tool-call-parser", server.ToolCallFormats(), "how the model writes tool calls")
 	set.BoolVar(&f.autoToolChoice, "enable-auto-tool-choice", false, "implied by --tool-call-parser, which it needs")
-	addChoice(set, &o.SplitReasoning, "reasoning-parser", reasoningParsers, "move <think> blocks to reasoning_content")
+	addChoice(set, &f.reasoning, "reasoning-parser", reasoningParsers, "how the model sets its thinking apart")
 	addChoice(set, &o.RequestMetrics, "per-request-spec-decode-metrics", requestMetrics,
 		"figures of speculation in each reply")
 
@@ -86,6 +108,9 @@ func (f *serverFlags) fill(set *pflag.FlagSet, s *settings) error {
 	s.api.ClientTimeout, s.shutdownTimeout = time.Duration(f.clientTimeout), time.Duration(f.shutdownTimeout)
 	s.rootPath, s.tracesEndpoint = f.rootPath, f.tracesEndpoint
 	f.log.fill(s)
+	if err := f.reasoning.fill(&s.api); err != nil {
+		return err
+	}
 	if set.Changed("profiling-port") {
 		s.profilingPort = &f.profilingPort
 	}

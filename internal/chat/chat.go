@@ -27,6 +27,8 @@ type Options struct {
 	AddGenerationPrompt bool
 	// ContinueFinalMessage ends the prompt with the last message's content, so that the model writes on from there.
 	ContinueFinalMessage bool
+	// SingleCalls gives each call a turn of its own, even if the template takes several without failing.
+	SingleCalls bool
 	// Tools is a JSON array of tool definitions, or empty. It stays JSON: the order of its keys reaches the prompt.
 	Tools json.RawMessage
 	// Kwargs is a JSON object of further variables, such as enable_thinking, or empty.
@@ -50,6 +52,9 @@ func (t *Template) Render(messages []Message, opts Options) (string, error) {
 
 // RenderContext is Render that fails once ctx has ended.
 func (t *Template) RenderContext(ctx context.Context, messages []Message, opts Options) (string, error) {
+	if opts.SingleCalls {
+		messages, _ = withSingleCalls(messages)
+	}
 	if !opts.ContinueFinalMessage || len(messages) == 0 {
 		return t.render(ctx, messages, opts)
 	}

@@ -100,14 +100,32 @@ func (r *reply) finished(out *wire.Encoder, u engine.Usage) {
 // reasoningTokens counts those up to the end of the reasoning's text. Events cannot tell: one may hold tokens of both
 // the reasoning and the answer.
 func (r *reply) reasoningTokens() int {
-	first, tokens := r.items[0], r.blocks.Tokens
-	if first.Kind != job.Thought {
+	var reasoning strings.Builder
+	for _, item := range r.items {
+		if item.Kind == job.Thought {
+			reasoning.WriteString(item.Text())
+		}
+	}
+	if reasoning.Len() == 0 {
 		return 0
 	}
+	tokens := r.blocks.Tokens
 	return sort.Search(len(tokens), func(count int) bool {
 		text, _ := r.Engine.Decode(tokens[:count], engine.DecodeOptions{Continuation: true})
-		return strings.Contains(text, first.Text())
+		return hasLines(text, reasoning.String())
 	})
+}
+
+// hasLines allows other text between them, such as the headers of the messages that reasoning was joined from.
+func hasLines(text, lines string) bool {
+	last := strings.LastIndexByte(strings.TrimRight(lines, "\n"), '\n') + 1
+	for line := range strings.SplitSeq(lines[:last], "\n") {
+		var found bool
+		if _, text, found = strings.Cut(text, line); !found {
+			return false
+		}
+	}
+	return strings.Contains(text, lines[last:])
 }
 
 func (r *reply) response(out *wire.Encoder, status string, outcome func()) {

@@ -20,8 +20,8 @@ func TestThinking(t *testing.T) {
 		{thinker, "<think>cut short </thi", &result{reasoning: "cut short </thi"}},
 		{thinker, "Write <think>a</think>.", nil},
 		{thinker, " <thi", nil},
-		{Plan{Thinking: ThinkingAfter("assistant\n<think>\n")}, "a</think>b", &result{reasoning: "a", content: "b"}},
-		{Plan{Thinking: ThinkingAfter("<think>\n\n</think>\n\n")}, "a</think>b", nil},
+		{Plan{Thinking: ThinkBlock.After("assistant\n<think>\n")}, "a</think>b", &result{reasoning: "a", content: "b"}},
+		{Plan{Thinking: ThinkBlock.After("<think>\n\n</think>\n\n")}, "a</think>b", nil},
 		{
 			Plan{Thinking: BeforeThought, Hidden: []string{thinkOpen, thinkClose}}, "<think>a<think>b</think>c</think>",
 			&result{reasoning: "ab", content: "c"},

@@ -20,6 +20,9 @@ func (p Plan) holdsCalls() bool {
 // holdsReply reports whether a grammar holds what follows the thinking.
 func (p Plan) holdsReply() bool { return p.Answer != nil || p.holdsCalls() }
 
+// barsCalls reports whether a grammar keeps the model from calls. In channels a call would leave no answer at all.
+func (p Plan) barsCalls() bool { return p.Forbidden && p.Marks == Channels && p.mayThink() }
+
 // mayThink reports whether the turn can have thinking. If the prompt has closed that, only free text can open it again.
 func (p Plan) mayThink() bool {
 	return p.Thinking != Unsplit && (p.Thinking != AfterThought || !p.MustCall && p.Answer == nil)
@@ -27,14 +30,15 @@ func (p Plan) mayThink() bool {
 
 // Format returns what holds a model to the plan, or nil if it is free. It keeps the plan's schemas.
 func (p Plan) Format(refuse Refuse) *grammar.Format {
-	if !p.holdsCalls() && len(p.BadWords) == 0 && (p.Answer == nil || !p.mayThink()) {
+	if !p.holdsCalls() && !p.barsCalls() && len(p.BadWords) == 0 && (p.Answer == nil || !p.mayThink()) {
 		return p.Answer
 	}
 	return grammar.NewFormat(func() (*grammar.Rule, error) { return p.rule(refuse) }, p.identity()...)
 }
 
 func (p Plan) identity() []string {
-	identity := []string{"turn", fmt.Sprint(p.Thinking, p.MustCall, p.OneCall, len(p.BadWords)), "", p.AnswerField}
+	settings := fmt.Sprint(p.Thinking, p.Marks, p.Syntax != nil, p.MustCall, p.OneCall, len(p.BadWords))
+	identity := []string{"turn", settings, "", p.AnswerField}
 	if p.Answer != nil {
 		identity[2] = grammar.Identity(p.Answer)
 	}
@@ -48,6 +52,9 @@ func (p Plan) identity() []string {
 }
 
 func (p Plan) rule(refuse Refuse) (*grammar.Rule, error) {
+	if p.Marks == Channels {
+		return p.messagesRule(refuse)
+	}
 	if !p.holdsReply() {
 		return grammar.Avoiding(p.BadWords...), nil
 	}
@@ -58,12 +65,25 @@ func (p Plan) rule(refuse Refuse) (*grammar.Rule, error) {
 			return nil, err
 		}
 	}
-	if p.Answer != nil && !p.MustCall {
-		if parts.answer, err = grammar.Read(p.Answer); err != nil {
-			return nil, refuse(p.AnswerField, "%s cannot be enforced: %v", p.AnswerField, err)
-		}
+	if parts.answer, err = p.answerRule(refuse); err != nil {
+		return nil, err
 	}
-	rule := p.compose(parts)
+	return p.withoutBadWords(p.compose(parts), refuse)
+}
+
+// answerRule is nil unless the answer has a format.
+func (p Plan) answerRule(refuse Refuse) (*grammar.Rule, error) {
+	if p.Answer == nil || p.MustCall {
+		return nil, nil
+	}
+	answer, err := grammar.Read(p.Answer)
+	if err != nil {
+		return nil, refuse(p.AnswerField, "%s cannot be enforced: %v", p.AnswerField, err)
+	}
+	return answer, nil
+}
+
+func (p Plan) withoutBadWords(rule *grammar.Rule, refuse Refuse) (*grammar.Rule, error) {
 	if len(p.BadWords) == 0 {
 		return rule, nil
 	}
@@ -81,50 +101,59 @@ type turnParts struct {
 	answer *grammar.Rule
 }
 
-var (
-	thinkStart = grammar.Choice(grammar.Text(thinkOpen), grammar.Tag(thinkOpen))
-	// thinkingText is all that the splitter reads as a turn that thinks.
-	thinkingText = grammar.Sequence(anySpace, thinkStart, grammar.Anything())
-	// answerGap is what models write after their thinking. The splitter drops it before an answer that has a format.
-	answerGap = grammar.Text("\n\n")
-)
+func (b block) start() *grammar.Rule {
+	return grammar.Choice(texts(b.opens...), anyOf(b.opens, grammar.Tag))
+}
+
+// thinkingText is all that the splitter reads as a turn that thinks.
+func (b block) thinkingText() *grammar.Rule {
+	return grammar.Sequence(anySpace, b.start(), grammar.Anything())
+}
+
+// answerGap is what models write after their thinking. The splitter drops it before an answer that has a format.
+var answerGap = grammar.Text("\n\n")
 
 // compose leaves no way to end inside the thinking, but with calls that the splitter finds there.
 func (p Plan) compose(parts turnParts) *grammar.Rule {
 	var direct, afterThought []*grammar.Rule
+	b := blocks[p.Marks]
+	var misread []*grammar.Rule
+	if p.mayThink() {
+		misread = append(misread, b.thinkingText())
+	}
 	if parts.calls != nil {
 		reply := parts.calls.alone
 		if !p.MustCall && p.Answer == nil {
-			reply = parts.calls.amidText(p.mayThink())
+			reply = parts.calls.amidText(misread)
 		}
 		direct, afterThought = append(direct, reply), append(afterThought, reply)
 	}
 	if answer := parts.answer; answer != nil {
 		gap := grammar.Repeat(grammar.Text("\n"), 0, 2)
 		first := answer
-		if p.mayThink() && mayBeMisread(answer) {
-			gap, first = answerGap, grammar.Without(answer, thinkingText)
+		if p.mayThink() && b.mayBeMisread(answer) {
+			gap, first = answerGap, grammar.Without(answer, b.thinkingText())
 		}
 		direct, afterThought = append(direct, first), append(afterThought, grammar.Sequence(gap, answer))
 	}
 	if !p.mayThink() {
 		return grammar.Choice(direct...)
 	}
-	thought := grammar.Sequence(grammar.Through(thinkClose), grammar.Choice(afterThought...))
+	thought := grammar.Sequence(throughFirst(b.closes), grammar.Choice(afterThought...))
 	if parts.calls != nil {
-		thought = grammar.Choice(thought, parts.calls.endingThought())
+		thought = grammar.Choice(thought, parts.calls.endingThought(b.closes))
 	}
 	if p.Thinking == InThought {
 		return thought
 	}
 	// No white space may come first, or a model that only wanted some would find itself bound to think.
-	return grammar.Choice(append(direct, grammar.Sequence(thinkStart, thought))...)
+	return grammar.Choice(append(direct, grammar.Sequence(b.start(), thought))...)
 }
 
 // mayBeMisread reports whether an answer can begin like thinking, or like the gap after it. Of a recursive rule, such
 // as that of any JSON, this cannot be asked, and it is taken not to.
-func mayBeMisread(answer *grammar.Rule) bool {
-	misread := grammar.Choice(thinkingText, grammar.Sequence(grammar.Text("\n"), grammar.Anything()))
+func (b block) mayBeMisread(answer *grammar.Rule) bool {
+	misread := grammar.Choice(b.thinkingText(), grammar.Sequence(grammar.Text("\n"), grammar.Anything()))
 	never, err := grammar.IsEmpty(grammar.Both(answer, misread))
 	return err == nil && !never
 }

@@ -56,19 +56,15 @@ func (p Plan) callees(refuse Refuse) ([]callee, error) {
 	return tools, nil
 }
 
-// amidText is free text in which whatever opens a call is followed by one.
-func (c *callRules) amidText(mayThink bool) *grammar.Rule {
-	var misread []*grammar.Rule
-	if mayThink {
-		misread = append(misread, thinkingText)
-	}
+// amidText is free text in which whatever opens a call is followed by one. It is none of the misread texts.
+func (c *callRules) amidText(misread []*grammar.Rule) *grammar.Rule {
 	if c.untagged != nil {
 		between := grammar.Repeat(grammar.Choice(spaceChar, grammar.Text(";")), 0, grammar.Unbounded)
 		misread = append(misread, grammar.Sequence(between, c.untagged, grammar.Anything()))
 	}
 	prose := func(text *grammar.Rule) *grammar.Rule { return grammar.Without(text, grammar.Choice(misread...)) }
 
-	lead, end := prose(c.throughOpening()), prose(grammar.Avoiding(c.openings...))
+	lead, end := prose(throughFirst(c.openings)), prose(grammar.Avoiding(c.openings...))
 	if c.untagged != nil {
 		lead = grammar.Choice(lead, pad)
 	}
@@ -80,11 +76,12 @@ func (c *callRules) amidText(mayThink bool) *grammar.Rule {
 }
 
 // endingThought is a thought that is never closed, and ends in calls.
-func (c *callRules) endingThought() *grammar.Rule {
-	return grammar.Sequence(c.throughOpening(thinkClose), c.after, c.rest)
+func (c *callRules) endingThought(closings []string) *grammar.Rule {
+	return grammar.Sequence(throughFirst(c.openings, closings...), c.after, c.rest)
 }
 
-func (c *callRules) throughOpening(avoided ...string) *grammar.Rule {
-	others := slices.Concat(c.openings, avoided)
-	return anyOf(c.openings, func(opening string) *grammar.Rule { return grammar.Through(opening, others...) })
+// throughFirst is any text that ends with the first of the tags to occur, and has none of those to be avoided.
+func throughFirst(tags []string, avoided ...string) *grammar.Rule {
+	others := slices.Concat(tags, avoided)
+	return anyOf(tags, func(tag string) *grammar.Rule { return grammar.Through(tag, others...) })
 }

@@ -9,11 +9,12 @@ import (
 
 	"hunch/internal/grammar"
 	"hunch/internal/grammar/grammartest"
+	"hunch/internal/grammar/schema"
 )
 
 var syntaxes = map[string]*Syntax{
 	"hermes": Hermes, "llama3": Llama3, "mistral": Mistral, "pythonic": Pythonic, "qwen3_coder": Qwen3Coder,
-	"plain": Plain,
+	"plain": Plain, "gemma4": Gemma4, "granite": Granite,
 }
 
 var strictTools = []Tool{
@@ -40,6 +41,22 @@ func ruleOf(t *testing.T, p Plan) *grammar.Rule {
 		t.Fatal(err)
 	}
 	return rule
+}
+
+// walksOf draws texts of a plan's grammar. A walk takes thousands of bytes to spell the tag that ends one of Gemma's
+// strings, so a single character stands in for that.
+func walksOf(t *testing.T, p Plan, seed uint64, count int) []string {
+	t.Helper()
+	if p.Syntax != Gemma4 {
+		return grammartest.Walks(t, ruleOf(t, p), seed, count)
+	}
+	short := *Gemma4
+	short.arguments, p.Syntax = schema.Delimited("'", gemmaKeyEnds), &short
+	walks := grammartest.Walks(t, ruleOf(t, p), seed, count)
+	for i, text := range walks {
+		walks[i] = strings.ReplaceAll(text, "'", gemmaQuote)
+	}
+	return walks
 }
 
 func validator(t *testing.T, text string) func(instance string) error {
@@ -92,7 +109,7 @@ func TestForcedWalksAreValidCalls(t *testing.T) {
 				{Tools: strictTools}, {Tools: strictTools, OneCall: true}, {Tools: strictTools[2:], OneCall: true},
 			} {
 				p.Syntax, p.MustCall = syntax, true
-				for _, text := range grammartest.Walks(t, ruleOf(t, p), 1, 60) {
+				for _, text := range walksOf(t, p, 1, 60) {
 					// The splitter is not told of OneCall, and so drops no call: the grammar has to see to it.
 					reader := p
 					reader.OneCall = false
@@ -119,14 +136,16 @@ func TestStrictCallsAmidText(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			check, _ := validCalls(t)
 			p := Plan{Syntax: syntax, Tools: strictTools, MustCall: true, OneCall: true}
-			walks := grammartest.Walks(t, ruleOf(t, p), 2, 12)
+			walks := walksOf(t, p, 2, 12)
 			p.Thinking, p.MustCall, p.OneCall = BeforeThought, false, false
 			free, err := grammartest.Compile(ruleOf(t, p))
 			if err != nil {
 				t.Fatal(err)
 			}
 			for _, call := range walks {
-				call = strings.TrimPrefix(strings.TrimLeft(call, space), syntax.openings[0])
+				for _, opening := range syntax.openings {
+					call = strings.TrimPrefix(strings.TrimLeft(call, space), opening)
+				}
 				if !strings.HasPrefix(call, pythonTag) {
 					call = syntax.openings[0] + call
 				}

@@ -103,10 +103,10 @@ func (r *reading) readValue(pass func(...byte)) bool {
 // wordBytes make up numbers, constants and names.
 const wordBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
 
-// readJSONList reads a list of calls.
-func (r *reading) readJSONList() (begun bool) {
+// readJSONList reads a list of calls, each as [reading.readJSONCall] does.
+func (r *reading) readJSONList(marked bool) (begun bool) {
 	before := "["
-	for r.try(func() bool { return r.words(before) && r.readJSONCall(true) }) {
+	for r.try(func() bool { return r.words(before) && r.readJSONCall(marked) }) {
 		begun, before = true, ","
 	}
 	if begun {

@@ -23,7 +23,7 @@ var Mistral = &Syntax{
 }
 
 func readMistral(r *reading) bool {
-	if r.readJSONList() {
+	if r.readJSONList(true) {
 		return true
 	}
 	r.span(space)

@@ -13,7 +13,12 @@ type output struct {
 	muted bool
 }
 
-func (o *output) addReasoning(text ...byte) { o.reasoning = append(o.reasoning, text...) }
+func (o *output) addReasoning(text ...byte) {
+	if len(o.content) > 0 || o.parts != nil {
+		o.endPiece()
+	}
+	o.reasoning = append(o.reasoning, text...)
+}
 
 func (o *output) addContent(text ...byte) {
 	if len(text) > 0 && o.parts != nil {

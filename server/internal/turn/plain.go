@@ -13,7 +13,7 @@ var Plain = &Syntax{untagged: grammar.Sequence(), read: readPlain, group: plainG
 
 func readPlain(r *reading) bool {
 	if len(r.tools) > 1 {
-		return r.readJSONList()
+		return r.readJSONList(true)
 	}
 	if !r.sees("{") {
 		return false

@@ -23,11 +23,7 @@ func TestWhatAPlanLetsThrough(t *testing.T) {
 	})
 	yes, anything := regexFormat("yes"), regexFormat("(?s).+")
 	mixed := []Tool{strictTools[1], {Name: "loose", Parameters: []byte(`{"required": ["a"]}`)}}
-	for _, c := range []struct {
-		plan    Plan
-		allowed map[string]*result // nil: all of it is content
-		barred  []string
-	}{
+	checkPassages(t, []passage{
 		{
 			Plan{Thinking: BeforeThought, Answer: yes},
 			map[string]*result{
@@ -82,7 +78,19 @@ func TestWhatAPlanLetsThrough(t *testing.T) {
 			Plan{Answer: regexFormat("yes|no"), BadWords: []string{"no"}},
 			map[string]*result{"yes": nil}, []string{"no", "a"},
 		},
-	} {
+	})
+}
+
+// passage has texts that a plan's grammar allows, with how they are read, and texts that it bars.
+type passage struct {
+	plan    Plan
+	allowed map[string]*result // nil: all of it is content
+	barred  []string
+}
+
+func checkPassages(t *testing.T, passages []passage) {
+	t.Helper()
+	for _, c := range passages {
 		rule := ruleOf(t, c.plan)
 		for text, want := range c.allowed {
 			if checkExamples(t, []example{{c.plan, text, want}}); !grammartest.Accepts(t, rule, text) {

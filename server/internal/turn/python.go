@@ -21,7 +21,13 @@ func (r *reading) readPythonValue() bool {
 	case r.take("{"):
 		return r.readPythonItems("}", "{", "}", r.readPythonMember)
 	}
-	word := r.span(wordBytes)
+	value, ok := literalAsJSON(r.span(wordBytes))
+	r.addArgumentText(value)
+	return ok
+}
+
+// literalAsJSON takes a number or a constant, as Python or JSON spells it.
+func literalAsJSON(word string) (value string, ok bool) {
 	number, err := strconv.ParseFloat(word, 64)
 	switch constant, named := pythonConstants[word]; {
 	case named:
@@ -30,10 +36,9 @@ func (r *reading) readPythonValue() bool {
 	case err == nil && !math.IsInf(number, 0) && !math.IsNaN(number): // such as .5
 		word = strconv.FormatFloat(number, 'g', -1, 64)
 	default:
-		return false
+		return "", false
 	}
-	r.addArgumentText(word)
-	return true
+	return word, true
 }
 
 // readPythonItems reads them up to a closing bracket, and passes them on between two of JSON's.

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 )
@@ -48,6 +49,9 @@ func (s *scanner) agrees(word string) (n int) {
 func (s *scanner) sees(word string) bool { return s.agrees(word) == len(word) }
 
 func (s *scanner) seesAny(words ...string) bool { return slices.ContainsFunc(words, s.sees) }
+
+// follows reports whether a word is the last that was taken.
+func (s *scanner) follows(word string) bool { return bytes.HasSuffix(s.text[:s.at], []byte(word)) }
 
 func (s *scanner) take(word string) bool {
 	found := s.sees(word)

@@ -24,6 +24,8 @@ type Tool struct {
 type Syntax struct {
 	// A group of calls follows one of the openings. tags has all that may be special tokens.
 	openings, tags []string
+	// ends are the tags that a model writes when it waits for the results.
+	ends []string
 	// untagged, unless nil, is how a group begins that has no opening. The parser must take nothing else for one.
 	untagged *grammar.Rule
 	// repeats is set if each parallel call is a group of its own.

@@ -14,6 +14,8 @@ import (
 // Plan is what a turn may hold. Under the zero value everything is content.
 type Plan struct {
 	Thinking Thinking
+	// Marks are those around the thinking, unless it is [Unsplit].
+	Marks Marks
 
 	// Syntax is that of calls, or nil if the model may make none.
 	Syntax *Syntax
@@ -21,6 +23,8 @@ type Plan struct {
 	Tools []Tool
 	// MustCall leaves it no other answer, and OneCall no second call.
 	MustCall, OneCall bool
+	// Forbidden says that the model sees tools and has no Syntax for them, since it may call none.
+	Forbidden bool
 
 	// Answer, if set, is the format of an answer that is not a call. Refusals call it AnswerField.
 	Answer      *grammar.Format
@@ -34,12 +38,23 @@ type Plan struct {
 // Tags lists what the splitter has to see, even where a tokenizer counts it among its special tokens.
 func (p Plan) Tags() (tags []string) {
 	if p.Thinking != Unsplit {
-		tags = append(tags, thinkOpen, thinkClose)
+		tags = append(tags, p.Marks.tags()...)
 	}
 	if p.Syntax != nil {
 		tags = append(tags, p.Syntax.tags...)
 	}
 	return tags
+}
+
+// Ends lists the tags that end a turn, which a checkpoint may not count among its end tokens.
+func (p Plan) Ends() []string {
+	switch {
+	case p.Marks == Channels:
+		return []string{harmonyCall, harmonyReturn}
+	case p.Syntax != nil:
+		return p.Syntax.ends
+	}
+	return nil
 }
 
 // Piece is a stretch of a turn. Its parts were written in the order of its fields.
@@ -61,6 +76,7 @@ type Call struct {
 // Reader is what the splitters of one plan share.
 type Reader struct {
 	thinking Thinking
+	marks    Marks
 	mayThink bool
 	syntax   *Syntax
 	// tools has each one's schema if the syntax needs that, and else nil.
@@ -74,8 +90,8 @@ type Reader struct {
 // NewReader prepares to read turns.
 func NewReader(p Plan) *Reader {
 	r := &Reader{
-		thinking: p.Thinking, mayThink: p.mayThink(), syntax: p.Syntax, oneCall: p.OneCall, hidden: p.Hidden,
-		callsHeld: p.holdsCalls(), answerHeld: p.Answer != nil && !p.MustCall,
+		thinking: p.Thinking, marks: p.Marks, mayThink: p.mayThink(), syntax: p.Syntax, oneCall: p.OneCall,
+		hidden: p.Hidden, callsHeld: p.holdsCalls(), answerHeld: p.Answer != nil && !p.MustCall,
 	}
 	if p.Syntax != nil {
 		r.tools = make(map[string][]byte, len(p.Tools))
@@ -124,7 +140,7 @@ type Splitter struct {
 func (r *Reader) NewSplitter() *Splitter { return &Splitter{reading: reading{Reader: r}} }
 
 // Write takes more text, and holds back what may be part of a tag or begin a call until last is set. It returns at
-// least one piece, and more only where content follows a call.
+// least one piece, and more only where the text leaves the order of a piece's fields.
 func (s *Splitter) Write(text string, last bool) []Piece {
 	r := &s.reading
 	if r.thinking == Unsplit && r.syntax == nil {
@@ -132,7 +148,10 @@ func (s *Splitter) Write(text string, last bool) []Piece {
 	}
 	if s.resume == nil {
 		s.resume, s.stop = iter.Pull(func(pause func(struct{}) bool) {
-			r.pause = pause
+			if r.pause = pause; r.marks == Channels {
+				r.readMessages()
+				return
+			}
 			r.readThinking()
 			r.readAnswer()
 		})

@@ -14,6 +14,9 @@ var (
 	llama    = Plan{Syntax: Llama3, Hidden: []string{pythonTag}}
 	mistral  = Plan{Syntax: Mistral, Hidden: Mistral.tags}
 	pythonic = Plan{Syntax: Pythonic}
+	harmony  = Plan{Thinking: BeforeThought, Marks: Channels, Syntax: Harmony, Hidden: harmonyTags}
+	gemma    = Plan{Thinking: BeforeThought, Marks: ThoughtBlock, Syntax: Gemma4}
+	granite  = Plan{Thinking: BeforeThought, Marks: Phrases, Syntax: Granite}
 	coder    = Plan{Thinking: BeforeThought, Syntax: Qwen3Coder, Tools: []Tool{{Name: "f", Parameters: []byte(`{
 		"properties": {"text": {"type": "string"}, "count": {"type": "integer"}, "on": {"type": "boolean"},
 			"note": {"type": ["string", "null"]}, "list": {"type": "array"}}}`)}}}
@@ -100,6 +103,11 @@ func TestCallsStreamAsTheyAreWritten(t *testing.T) {
 		{mistral, `[TOOL_CALLS]f[ARGS]{"a`, calls(`f{"a`)},
 		{pythonic, `[f(a='b`, calls(`f{"a": "b`)},
 		{coder, "<tool_call>\n<function=f>\n<parameter=text>\nb\n<", calls(`f{"text": "b`)},
+		{harmony, analysis + "a <b <|en", &result{reasoning: "a <b "}},
+		{harmony, final + "a", &result{content: "a"}},
+		{harmony, toRing + `{"a`, calls(`ring{"a`)},
+		{gemma, `<|tool_call>call:f{a:<|"|>b<|`, calls(`f{"a": "b`)},
+		{granite, `<|tool_call|>[{"name": "f", "arguments": {"a`, calls(`f{"a`)},
 	} {
 		var got result
 		s := NewReader(c.plan).NewSplitter()
@@ -110,13 +118,15 @@ func TestCallsStreamAsTheyAreWritten(t *testing.T) {
 	}
 }
 
-var plans = []Plan{thinker, hermes, llama, mistral, pythonic, coder}
+var plans = []Plan{thinker, hermes, llama, mistral, pythonic, coder, harmony, gemma, granite}
 
 func TestCutsChangeNothing(t *testing.T) {
 	words := rapid.SampledFrom([]string{
 		thinkOpen, thinkClose, callOpen, callClose, pythonTag, `{"name":"f","parameters":{`, "}}",
 		"<", "</", "<t", "{", "}", `"`, `\`, ";", " ", "\n", "a", "[", "]", ")", "'", ",",
 		mistralCalls, "f[ARGS]{", "[f(a=", "<function=f>", "<parameter=text>", "<parameter=list>", parameterClose,
+		analysis, final, toRing, then, harmonyChannel, harmonyRecipient, harmonyEnd, graniteCalls,
+		"<|channel>", "thought", "<channel|>", gemmaOpen + "call:f{a:", gemmaQuote, gemmaClose,
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		plan := rapid.SampledFrom(plans).Draw(t, "plan")
@@ -137,6 +147,8 @@ func FuzzTurn(f *testing.F) {
 	f.Add(`<|python_tag|>{"name":"f","parameters":{}}; {`, uint(3))
 	f.Add(`[f(a=[1, {'b': "\x41"}])][TOOL_CALLS]f[ARGS]{}`, uint(7))
 	f.Add("<function=f>\n<parameter=list>\n[1]\n</parameter>\n</function>", uint(20))
+	f.Add(analysis+"a"+then+toRing+"{}", uint(30))
+	f.Add(`<|channel>thought<channel|><|tool_call>call:f{a:[<|"|>b<|"|>]}<tool_call|>`, uint(50))
 	f.Fuzz(func(t *testing.T, text string, cut uint) {
 		cut %= uint(len(text) + 1)
 		for _, plan := range plans {
