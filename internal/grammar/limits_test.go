@@ -84,6 +84,19 @@ func TestACostlyGrammarFailsOnlyTheOutputThatItIsCostlyFor(t *testing.T) {
 	}
 }
 
+func TestALongCountedTextThatAvoidsTagsIsNotCostly(t *testing.T) {
+	counted := Repeat(Chars(0, 0x10ffff), 0, 100_000)
+	rule := Sequence(Both(counted, Avoiding("\n</parameter>", "</parameter>", "\n<parameter=")), Text("\n"))
+	m, start := begin(t, rule, vocabularyOf(" several", "</parameter", ">"))
+	state, done := follow(m, start, 0, 2000)
+	if done != 2000 {
+		t.Fatalf("the text ended after %d tokens: %v", done, m.Err())
+	}
+	if _, done = follow(m, m.After(state, 1), 2, 1); done != 0 || m.Err() != nil {
+		t.Errorf("%d tokens completed the tag, and the error is %v", done, m.Err())
+	}
+}
+
 func TestTheCacheSharesGrammarsWithinItsSize(t *testing.T) {
 	var reads atomic.Int32
 	counted := func() *Format {

@@ -38,6 +38,17 @@ const nodeBytes = 176
 
 func (n *node) dead() bool { return !n.nullable && n.first.empty() }
 
+// hasEveryText may miss. It is how [Avoiding] ends at a tag, where a search would try all that is left of a count.
+func (n *node) hasEveryText() bool {
+	if !n.nullable || n.first != allBytes {
+		return false
+	}
+	if n.op == opChoice {
+		return slices.ContainsFunc(n.parts, (*node).hasEveryText)
+	}
+	return n.op == opRepeat && n.max == Unbounded && n.a.op == opBytes
+}
+
 // describe sets a node's properties from those of its operands.
 func (n *node) describe() {
 	a, b := n.a, n.b

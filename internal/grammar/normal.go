@@ -102,7 +102,7 @@ func (p *pool) both(a, b *node) *node {
 
 func (p *pool) without(a, b *node) *node {
 	switch {
-	case a == b || a == p.nothing:
+	case a == b || a == p.nothing || b.hasEveryText():
 		return p.nothing
 	case b == p.nothing:
 		return a

@@ -4,8 +4,8 @@ import "slices"
 
 // slicedClasses are the characters of which grammars allow long runs, widest first, as ranges for [Chars].
 var slicedClasses = [][]rune{
-	// What a JSON string holds unescaped, and a pattern's dot matches.
-	{' ', '!', '#', '[', ']', '~', 0xa0, 0x2027, 0x202a, 0x10ffff},
+	// What a JSON string holds unescaped, and a pattern's dot matches; less '<', which may begin the tag that ends it.
+	{' ', '!', '#', ';', '=', '[', ']', '~', 0xa0, 0x2027, 0x202a, 0x10ffff},
 	// What patterns for names, ids and addresses share.
 	{'0', '9', 'A', 'Z', 'a', 'z'},
 	{'a', 'z'},
