@@ -106,9 +106,9 @@ type Options struct {
 	MaxLogprobs int
 	// Seed, if set, makes the seeds that are given to requests without one repeat from run to run.
 	Seed *int64
-	// Deterministic makes the tokens and log-probabilities of a greedy or seeded request follow from that request alone,
-	// bit for bit, for one build, kind of device, model, precision and number of ranks. It costs a GPU some speed. The
-	// CPU always works so.
+	// Deterministic makes the tokens and log-probabilities of a greedy or seeded request follow from that request
+	// alone, bit for bit, for one build, kind of device, model, precision and number of ranks. It costs a GPU some
+	// speed. The CPU always works so.
 	Deterministic bool
 	// Speculation drafts only the tokens that a format forces, unless its Model is set.
 	Speculation Speculation

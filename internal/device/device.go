@@ -121,8 +121,8 @@ type Info struct {
 	Name string
 	// Activation is the element type of buffers that the operations call activations: F32 or F16.
 	Activation DType
-	// Invariant is set if every bit of a row's results follows from its own inputs and context: not from the other rows,
-	// their number, its place among them, or the batches and blocks in which its context was stored.
+	// Invariant is set if every bit of a row's results follows from its own inputs and context: not from the other
+	// rows, their number, its place among them, or the batches and blocks in which its context was stored.
 	Invariant bool
 	// FP8Rows is the fewest rows at which a product honours MatrixShape.FP8Inputs, and 0 if the device cannot.
 	FP8Rows int

@@ -127,7 +127,10 @@ func checkPieces(t *rapid.T, pieces []attendItem, merge mergeItem, group int32, 
 		}
 		next = piece.endKey
 	}
-	if int(next) <= position || len(pieces) > 1 && merge.partials != partials || len(pieces) == 1 && merge.partials != 0 {
+	if len(pieces) == 1 {
+		partials = 0
+	}
+	if int(next) <= position || merge.partials != partials {
 		t.Fatalf("position %d has the pieces %+v and the merge %+v", position, pieces, merge)
 	}
 }

@@ -70,7 +70,7 @@ func (h hardware) planProduct(rows int, l layout, a arithmetic) productPlan {
 	return best
 }
 
-// runs shares a matrix between workers. Where sums may not depend on the rows, tiles are cut where one row has them cut.
+// runs shares a matrix between workers. An invariant card cuts tiles where one row has them cut.
 func (h hardware) runs(rows int, l layout, workers int) (runUnits, workerRuns int) {
 	if !h.invariant {
 		return evenRun(rows, l, workers), 1

@@ -18,7 +18,7 @@ func (hardware) MatrixBytes(s device.MatrixShape) int64 {
 	return footprint(int64(s.In) * int64(s.Out) * 2)
 }
 
-// unpacks reports whether to write quantised weights out as fp16 for cuBLAS, which without wgmma overtakes our products.
+// unpacks reports whether to write quantised weights out as fp16 for cuBLAS, which without wgmma overtakes ours.
 func (h hardware) unpacks(rows int) bool { return !h.hopper && h.orderRows(rows) > 384 }
 
 // unpackedBytes is room for a slice of any matrix that is still large enough for cuBLAS to fill the card.

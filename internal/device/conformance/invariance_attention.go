@@ -83,8 +83,8 @@ func (s *suite) tryReadings(c qkvCase, tokens int) {
 }
 
 // readOn moves the sequences to their next tokens, drops those that have ended, and lists the rows' positions.
-func (s *suite) readOn(sequences []device.Sequence, counts []int, tokens int) (next []device.Sequence, positions []int) {
-	for _, sequence := range sequences {
+func (s *suite) readOn(last []device.Sequence, counts []int, tokens int) (next []device.Sequence, positions []int) {
+	for _, sequence := range last {
 		sequence.Start += sequence.Count
 		if sequence.Count = min(counts[s.random.IntN(len(counts))], tokens-sequence.Start); sequence.Count > 0 {
 			next = append(next, sequence)

@@ -120,8 +120,9 @@ func testInvariantLogits(s *suite) {
 		{"Sample", nil, []table{drawn}, func(_ int, which []int32) {
 			op := device.Sample{Logits: wide, Tokens: drawn.buffer}
 			for r, row := range which {
-				op.Draws = append(op.Draws,
-					device.Draw{Row: row, Slot: int32(r), Filter: filters[int(row)%len(filters)], Noise: device.Noise(row)})
+				op.Draws = append(op.Draws, device.Draw{
+					Row: row, Slot: int32(r), Filter: filters[int(row)%len(filters)], Noise: device.Noise(row),
+				})
 			}
 			s.dev.Sample(op)
 		}},
@@ -147,8 +148,9 @@ func testInvariantLogits(s *suite) {
 			s.dev.Mask(mask)
 		}},
 		{"Select", []feed{own}, []table{own.table}, func(_ int, which []int32) {
-			s.dev.Select(
-				device.Select{In: stored.buffer, Width: width, Rows: which, Columns: columns, Out: own.buffer, Adds: true})
+			s.dev.Select(device.Select{
+				In: stored.buffer, Width: width, Rows: which, Columns: columns, Out: own.buffer, Adds: true,
+			})
 		}},
 		{"Rescore", []feed{in, own}, []table{own.table}, func(_ int, which []int32) {
 			s.dev.Rescore(device.Rescore{In: in.buffer, Rows: firstBlocks(len(which)), Exact: exact, Out: own.buffer})

@@ -50,7 +50,8 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	}
 
 	report := Report{
-		Format: Format, Model: b.Model, Device: dev.Info().Name, PortableKernels: b.Portable, Deterministic: b.Invariant,
+		Format: Format, Model: b.Model, Device: dev.Info().Name,
+		PortableKernels: b.Portable, Deterministic: b.Invariant,
 		CacheType: b.CacheType.String(), ActivationType: dev.Info().Activation.String(), Peak: b.Peak,
 	}
 	if config.On(dev.Info(), b.FP8Inputs).FP8Inputs {
