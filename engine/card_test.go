@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -218,3 +219,10 @@ func (*card) Project(device.Project)                   {}
 func (*card) Place(device.Place)                       {}
 func (*card) Select(device.Select)                     {}
 func (*card) Rescore(device.Rescore)                   {}
+func (*card) Route(device.Route)                       {}
+func (*card) MixExperts(device.MixExperts)             {}
+func (*card) Temper(device.Temper)                     {}
+
+func (*card) StackBytes(device.StackShape) int64                      { return 0 }
+func (*card) NewStack(device.StackShape) (device.Stack, error)        { return nil, errors.ErrUnsupported }
+func (*card) SetExpert(device.Stack, int, ...device.HostMatrix) error { return errors.ErrUnsupported }

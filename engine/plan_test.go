@@ -62,6 +62,11 @@ func (d *meteredDevice) NewGatedMatrix(gate, up device.HostMatrix) (device.Matri
 	return d.count(d.Device.NewGatedMatrix(gate, up))
 }
 
+func (d *meteredDevice) NewStack(s device.StackShape) (device.Stack, error) {
+	d.bytes += d.StackBytes(s)
+	return d.Device.NewStack(s)
+}
+
 func (d *meteredDevice) count(m device.Matrix, err error) (device.Matrix, error) {
 	if err == nil {
 		d.bytes += d.MatrixBytes(m.Shape())

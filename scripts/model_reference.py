@@ -14,6 +14,7 @@ from reference import CACHES, TESTDATA, Reference, empty_model, locate, read_ten
 from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 TOP = 8
+HEADS = ("eagle3", "dflash")  # shapes that are no models
 TINY_TOKENS = 160
 TINY_POSITIONS = [0, 1, 5, 15, 16, 17, 40, 63, 64, 65, 100, 127, 128, 157, 158, 159]
 
@@ -106,7 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tiny", nargs="*", help="only these tiny models, and no real one")
     names = parser.parse_args().tiny
-    shapes = sorted((TESTDATA / "shapes").iterdir())
+    shapes = sorted(shape for shape in (TESTDATA / "shapes").iterdir() if not shape.name.endswith(HEADS))
     lines = [f'"{shape.name}": {json.dumps(frequencies(shape))}' for shape in shapes]
     (TESTDATA / "frequencies.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (TESTDATA / "ropes.json").write_text("[\n" + ",\n".join(json.dumps(rope(r)) for r in ROPES) + "\n]\n")

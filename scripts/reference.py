@@ -16,7 +16,7 @@ TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CACHES = ("f16", "fp8_e4m3")
 CausalModel: Any = transformers.AutoModelForCausalLM
-ROWS_AT_ONCE = 512  # of attention scores and of logits; whole, either would not fit at 32,000 positions
+ROWS_AT_ONCE = 512  # of attention scores, which whole would not fit at 32,000 positions
 
 
 def locate(name: str) -> Path:
@@ -39,6 +39,17 @@ def empty_model(folder: Path, **overrides: Any) -> Any:
         return CausalModel.from_config(config, **overrides)
 
 
+def _filled_model(folder: Path, tensors: dict[str, torch.Tensor], **overrides: Any) -> Any:
+    """transformers itself maps the names and layouts of a checkpoint to those of its modules."""
+    empty = empty_model(folder)
+    model, report = type(empty).from_pretrained(
+        None, config=empty.config, state_dict=tensors, dtype=torch.float32, output_loading_info=True, **overrides
+    )
+    if any(report.values()):
+        raise ValueError(f"transformers does not take the tensors of {folder}: {report}")
+    return model.to(DEVICE)
+
+
 def _stored(x: torch.Tensor, dtype: torch.dtype, scale: float) -> torch.Tensor:
     largest, scale = torch.finfo(dtype).max, 1 if dtype == torch.float16 else scale
     return (x / scale).clamp(-largest, largest).to(dtype).float() * scale
@@ -52,13 +63,8 @@ class Reference:
         self.half_activations = False
         attention = f"cached_{id(self)}"
         transformers.AttentionInterface.register(attention, self._attend)
-        self.model = empty_model(folder, attn_implementation=attention).eval()
-
         tensors = read_tensors(folder, DEVICE)
-        for name in [name for name in tensors if name.endswith((".k_scale", ".v_scale"))]:
-            module, _, scale = name.rpartition(".")
-            attention = module.removesuffix(f".{scale[0]}_proj")  # ModelOpt keeps them in the projections
-            setattr(self.model.get_submodule(attention), scale, float(tensors.pop(name)))
+        scales = {name: float(tensors.pop(name)) for name in list(tensors) if name.endswith((".k_scale", ".v_scale"))}
         for module, weight in (unpacked or {}).items():
             for name in [name for name in tensors if name.rpartition(".")[0] == module and name != f"{module}.bias"]:
                 del tensors[name]
@@ -66,12 +72,11 @@ class Reference:
         for module in [name.removesuffix(".qweight") for name in tensors if name.endswith(".qweight")]:
             packed = [tensors.pop(f"{module}.{part}") for part in ("qweight", "qzeros", "scales")]
             tensors[f"{module}.weight"] = awq_packing.unpack(*packed)
-        weights = {name: tensor.float() for name, tensor in tensors.items()}
-        if self.model.config.tie_word_embeddings:
-            weights["lm_head.weight"] = next(w for name, w in weights.items() if name.endswith("embed_tokens.weight"))
-        self.model.load_state_dict(weights, assign=True)
-        if rotation := getattr(self.model.model, "rotary_emb", None):
-            self.model.model.rotary_emb = type(rotation)(self.model.config).to(DEVICE)
+        self.model = _filled_model(folder, tensors, attn_implementation=attention)
+        for name, value in scales.items():
+            module, _, scale = name.rpartition(".")
+            attention = module.removesuffix(f".{scale[0]}_proj")  # ModelOpt keeps them in the projections
+            setattr(self.model.get_submodule(attention), scale, value)
 
     def use_half_activations(self) -> None:
         """Rounds weights and the inputs of every product to float16 from now on, as the CUDA back end does."""
@@ -111,8 +116,8 @@ class Reference:
         """Teacher-forces the tokens, and returns the logits that follow each of the positions."""
         self.cache = cache
         with torch.inference_mode():
-            hidden = self.model.model(torch.tensor([tokens], device=DEVICE), use_cache=False).last_hidden_state[0]
-            return [row for rows in hidden[list(positions)].split(ROWS_AT_ONCE) for row in self.model.lm_head(rows)]
+            ids, kept = torch.tensor([tokens], device=DEVICE), torch.tensor(list(positions), device=DEVICE)
+            return list(self.model(ids, use_cache=False, logits_to_keep=kept).logits[0])
 
     def case(self, tokens: Sequence[int], positions: Sequence[int], cache: str, top: int) -> dict[str, Any]:
         """What the Go tests compare with: the largest logits after each of the positions."""

@@ -15,12 +15,15 @@ import int4_packing
 import numpy
 import torch
 import transformers
-from reference import TESTDATA, CausalModel
+from reference import TESTDATA, CausalModel, read_tensors
+from safetensors.torch import save_file
 
 CONFIGS = TESTDATA.parent / "internal" / "model" / "modeltest" / "configs"
 PRECISION = {torch.float32: 20, torch.float16: 10, torch.bfloat16: 7}
-GAINS = {"q_proj": 1, "k_proj": 1, "o_proj": 1, "out_proj": 1, "gate_proj": 1, "fc1": 1}
-FADING = ("o_proj", "out_proj", "down_proj", "fc2")
+GAINS = {"q_proj": 1, "k_proj": 1, "o_proj": 1, "out_proj": 1, "gate_proj": 1, "fc1": 1, "w1": 1, "input_linear": 1}
+ROUTERS = ("gate", "layer")
+GAINS |= dict.fromkeys(ROUTERS, 2)
+FADING = ("o_proj", "out_proj", "down_proj", "fc2", "w2", "output_linear")
 PACKERS = {"awq": awq_packing.tensors, "gptq": int4_packing.gptq, "compressed-tensors": int4_packing.compressed}
 
 
@@ -33,8 +36,12 @@ def draw(name: str, bits: int, *shape: int) -> torch.Tensor:
     return torch.tensor((z ^ z >> word(31)) >> word(64 - bits), dtype=torch.float32).reshape(shape)
 
 
+def _indices(module: str) -> list[int]:
+    return [int(part) for part in module.split(".") if part.isdigit()]
+
+
 def _layer(module: str) -> int | None:
-    return next((int(part) for part in module.split(".") if part.isdigit()), None)
+    return next(iter(_indices(module)), None)
 
 
 def _exponent(module: str, inputs: int) -> int:
@@ -61,7 +68,7 @@ def _values(name: str, like: torch.Tensor, head_size: int) -> torch.Tensor:
     if kind == "bias" and not module.endswith("q_proj"):
         return values / 4
     if kind == "weight" and "embed" not in module and module != "lm_head":
-        return values * math.ldexp(1, _exponent(module, like.shape[1]))
+        return values * math.ldexp(1, _exponent(module, like.shape[-1]))
     return values
 
 
@@ -111,7 +118,7 @@ def _quantise(linear: Any, name: str, settings: dict[str, Any]) -> torch.Tensor:
     size, symmetric, reordered = _grid(settings)
     size = inputs if size == -1 else size
     positions = torch.arange(inputs, dtype=torch.int32)
-    groups = (positions * (37 + 6 * (_layer(name) or 0)) % inputs if reordered else positions) // size
+    groups = (positions * (37 + 6 * sum(_indices(name))) % inputs if reordered else positions) // size
 
     levels = draw(f"{name}.qweight", 4, inputs, outputs)
     zeros = 4 + draw(f"{name}.qzeros", 3, inputs // size, outputs)
@@ -126,8 +133,24 @@ def _quantise(linear: Any, name: str, settings: dict[str, Any]) -> torch.Tensor:
 def _is_packed(name: str, settings: dict[str, Any]) -> bool:
     if name == "lm_head":
         return bool(settings.get("lm_head")) or settings.get("ignore") == []
+    if name.endswith(ROUTERS) and settings["quant_method"] != "gptq":
+        return False
     dense = [*(settings.get("modules_to_not_convert") or []), *settings.get("ignore", [])]
     return _layer(name) is not None and not any(part in name for part in dense)
+
+
+def _rewrite(folder: Path, settings: dict[str, Any], head_size: int) -> dict[str, torch.Tensor]:
+    """As write, in place, for a model whose files have other tensors than its modules."""
+    tensors = {name: _values(name, like, head_size).to(like.dtype) for name, like in read_tensors(folder).items()}
+    unpacked = {}
+    for name in [name.removesuffix(".weight") for name, tensor in tensors.items() if tensor.ndim == 2]:
+        if settings and _is_packed(name, settings):
+            stored = tensors.pop(f"{name}.weight")
+            linear = torch.nn.Linear(stored.shape[1], len(stored), bias=False, dtype=stored.dtype)
+            unpacked[name] = _quantise(linear, name, settings)
+            tensors |= linear.state_dict(prefix=f"{name}.")
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    return unpacked
 
 
 def write(config_path: Path, folder: Path) -> dict[str, torch.Tensor]:
@@ -135,10 +158,14 @@ def write(config_path: Path, folder: Path) -> dict[str, torch.Tensor]:
     config = transformers.AutoConfig.from_pretrained(config_path)
     model = CausalModel.from_config(config, dtype=config.dtype)
     head_size = model.get_decoder().layers[0].self_attn.head_dim
+    settings = json.loads(config_path.read_text()).get("quantization_config") or {}
+    if hasattr(config, "num_experts_per_tok"):
+        model.save_pretrained(folder)
+        return _rewrite(folder, settings, head_size)
+
     for name, parameter in model.named_parameters():
         parameter.data.copy_(_values(name, parameter, head_size))
 
-    settings = json.loads(config_path.read_text()).get("quantization_config") or {}
     unpacked, cache_scales = {}, {}
     for name, module in model.named_modules():
         if settings and isinstance(module, torch.nn.Linear) and _is_packed(name, settings):

@@ -31,6 +31,7 @@ type Device interface {
 	// These carry per-step lists from the host, so they are never recorded. Each takes up to Limits.LogitRows rows.
 	Head(op Head)
 	Rescore(op Rescore)
+	Temper(op Temper)
 	Adjust(op Adjust)
 	Mask(op Mask)
 	Sample(op Sample)
@@ -70,6 +71,14 @@ type Memory interface {
 	NewMatrix(parts ...HostMatrix) (Matrix, error)
 	// NewGatedMatrix copies two matrices of one shape into the form that ProjectGated takes. Out doubles.
 	NewGatedMatrix(gate, up HostMatrix) (Matrix, error)
+
+	// StackBytes is what a stack of this shape will occupy.
+	StackBytes(s StackShape) int64
+	// NewStack returns a stack whose experts must each be set once before it is used. They come one at a time, so that
+	// the host never holds a whole layer's.
+	NewStack(s StackShape) (Stack, error)
+	// SetExpert copies what NewMatrix would take, or for a Gated stack NewGatedMatrix.
+	SetExpert(s Stack, expert int, parts ...HostMatrix) error
 }
 
 // MaxPeek is room for the token ids of any step.
@@ -92,6 +101,8 @@ type Layers interface {
 	ProjectGated(op ProjectGated)
 	ProjectRectified(op ProjectRectified)
 	ProjectResidual(op ProjectResidual)
+	Route(op Route)
+	MixExperts(op MixExperts)
 	Project(op Project)
 	Place(op Place)
 }
@@ -124,6 +135,8 @@ type Info struct {
 	// Invariant is set if every bit of a row's results follows from its own inputs and context: not from the other
 	// rows, their number, its place among them, or the batches and blocks in which its context was stored.
 	Invariant bool
+	// Features are the optional parts of the contract that the device has.
+	Features Features
 	// FP8Rows is the fewest rows at which a product honours MatrixShape.FP8Inputs, and 0 if the device cannot.
 	FP8Rows int
 	// FP8Pays is set if those products are faster than with wider activations.
@@ -158,6 +171,9 @@ type Limits struct {
 	ReorderedWidth int
 	// FP8Width is the largest In of a matrix with FP8Inputs.
 	FP8Width int
+	// Experts is the Count of any stack, ActiveExperts the choices of a row, and ExpertWidth the In of any stack. An
+	// expert's shape counts against the limits above too.
+	Experts, ActiveExperts, ExpertWidth int
 }
 
 // Union returns the smallest limits that cover both l and o.
@@ -172,5 +188,9 @@ func (l Limits) Union(o Limits) Limits {
 
 		ReorderedWidth: max(l.ReorderedWidth, o.ReorderedWidth),
 		FP8Width:       max(l.FP8Width, o.FP8Width),
+
+		Experts:       max(l.Experts, o.Experts),
+		ActiveExperts: max(l.ActiveExperts, o.ActiveExperts),
+		ExpertWidth:   max(l.ExpertWidth, o.ExpertWidth),
 	}
 }

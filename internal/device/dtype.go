@@ -65,7 +65,7 @@ func ToFP8(x float32) byte {
 }
 
 // Bytes views s as bytes, for Write and Read.
-func Bytes[T int32 | uint32 | uint16 | float32 | Edit | Ranked](s []T) []byte {
+func Bytes[T int32 | uint32 | uint16 | float32 | Edit | Ranked | Choice](s []T) []byte {
 	var element T
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(element)))
 }

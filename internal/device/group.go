@@ -2,7 +2,7 @@ package device
 
 // Group is a device's part as one of Info.Ranks ranks, each of which holds a slice of one model.
 //
-// Broadcast, a Partial ProjectResidual and a Sliced Head are collective: every rank enqueues them in the same order and
+// Broadcast, a Partial operation and a Sliced Head are collective: every rank enqueues them in the same order and
 // with the same sizes, or the group waits for ever. Between them a rank may do work of its own. They fail a device that
 // is alone.
 type Group interface {

@@ -18,12 +18,13 @@ type Norm struct {
 	Centred bool
 }
 
-// Embed starts a pass: Residual = Table[id] + Positions[position], Out = Norm(Residual). An id outside the table, such
-// as Invalid, reads row 0.
+// Embed starts a pass: Residual = Scale × Table[id] + Positions[position], Out = Norm(Residual). An id outside the
+// table, such as Invalid, reads row 0.
 type Embed struct {
 	Rows      int
 	Tokens    Buffer // int32, indexed from Sequence.Slot
 	Table     Matrix // dense, with Out = vocabulary and In = hidden, so that it can also be the head
+	Scale     Scale
 	Positions Buffer // F32 [any, hidden], or nil; later positions read its last row
 	Norm      Norm   // with no Weight, Out = Residual
 	Residual  Buffer // F32 [Rows, hidden]
@@ -93,12 +94,13 @@ type ProjectRectified struct {
 	Out    Buffer // activation [Rows, Weight.Out]; not In
 }
 
-// ProjectResidual computes Residual += In × Weight + Bias, then Out = Norm(Residual) for the block that follows.
+// ProjectResidual computes Residual += Scale × (In × Weight + Bias), then Out = Norm(Residual) for the next block.
 type ProjectResidual struct {
 	Rows   int
 	In     Buffer // activation [Rows, Weight.In]
 	Weight Matrix // Out is a multiple of 32
 	Bias   Buffer // F32 [Weight.Out], or nil
+	Scale  Scale
 	Norm   Norm
 	// NormsResidual leaves the normed values in Residual too, for models that norm after each block.
 	NormsResidual bool
@@ -118,4 +120,11 @@ type Head struct {
 	// Sliced, if not 0, is the width of Out in a [Group]. Each rank's Weight then has an equal slice of the outputs, in
 	// order and padded by at most 256 each. Only rank 0 needs an Out.
 	Sliced int
+}
+
+// Temper multiplies Rows rows of logits, from row First on, by Scale.
+type Temper struct {
+	Logits             Buffer // F32 [any, Width]
+	Width, First, Rows int
+	Scale              Scale
 }

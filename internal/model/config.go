@@ -18,12 +18,12 @@ import (
 
 // Config is what a model's folder says about it, apart from its weights and its tokenizer.
 type Config struct {
-	// Family is config.json's model_type: "llama", "mistral", "qwen2", "qwen3" or "opt".
+	// Family is config.json's model_type, one of families.
 	Family string
 
 	Layers       int
 	Hidden       int
-	Intermediate int
+	Intermediate int // of the dense MLPs; 0 if every layer has experts
 	QueryHeads   int
 	KVHeads      int
 	HeadSize     int
@@ -33,6 +33,9 @@ type Config struct {
 	Context int
 	// Window, if not 0, is how many of them a token attends to.
 	Window int
+
+	Experts     Experts
+	Multipliers Multipliers
 
 	NormEpsilon float32
 	Rope        Rope
@@ -62,6 +65,12 @@ type Config struct {
 	Sampling Sampling
 }
 
+// Multipliers are constant factors.
+type Multipliers struct {
+	// Block is of all that a block adds to the residual stream, and Scores of attention's, beside 1/√HeadSize.
+	Embedding, Scores, Block, Logits device.Scale
+}
+
 // Sampling is the settings that a checkpoint recommends. Those that it leaves out are nil.
 type Sampling struct {
 	Temperature       *float64 `json:"temperature"`
@@ -84,6 +93,11 @@ var families = map[string]family{
 	"qwen2":   {"Qwen2ForCausalLM", llamaVariant{context: 32768, qkvBias: true}.read},
 	"qwen3":   {"Qwen3ForCausalLM", llamaVariant{context: 32768, headNorm: true, headSize: 128}.read},
 	"opt":     {"OPTForCausalLM", readOPT},
+
+	"granite":    {"GraniteForCausalLM", readGranite},
+	"granitemoe": {"GraniteMoeForCausalLM", readGraniteMoE},
+	"mixtral":    {"MixtralForCausalLM", readMixtral},
+	"qwen3_moe":  {"Qwen3MoeForCausalLM", readQwen3MoE},
 }
 
 // architecture is a model's diagram: what its parameters are called, and how a pass uses them.
@@ -105,7 +119,7 @@ func (c Config) inventory() inventory {
 	}
 	v := c.architecture().inventory(c)
 	for i := range v.matrices {
-		if m := &v.matrices[i]; !m.parts[0].vocabulary {
+		if m := &v.matrices[i]; !m.parts[0].vocabulary && !m.exact {
 			m.toFP8, m.fp8Inputs = c.Quantize.FP8, c.FP8Inputs
 		}
 	}
@@ -246,6 +260,14 @@ func checkWidth(field string, value int) error {
 func checkCount(field string, value, limit int) error {
 	if value <= 0 || value > limit {
 		return fmt.Errorf("%s is %d: it must be from 1 to %d", field, value, limit)
+	}
+	return nil
+}
+
+func checkFactor(field string, value float64) error {
+	const most = 1e6
+	if value < 1/most || value > most {
+		return fmt.Errorf("%s is %g: it must be from %g to %g", field, value, 1/most, most)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/x448/float16"
@@ -25,6 +26,9 @@ func (seed dummySource) open(v inventory) (reader, error) {
 		for i := range m.parts {
 			m.parts[i].MatrixShape = m.converted(m.parts[i].MatrixShape) // random either way, and ready at once
 		}
+	}
+	if slices.ContainsFunc(v.matrices, func(m matrixParameter) bool { return m.stack != nil }) {
+		return routedRandom{Random: NewRandom(uint64(seed)), tiedTable: v.aliases[headModule]}, nil
 	}
 	return NewRandom(uint64(seed)), nil
 }
@@ -71,36 +75,45 @@ const (
 )
 
 func (r *Random) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
+	return r.damped(part, shard, 1), nil
+}
+
+// damped divides the weights by a factor.
+func (r *Random) damped(part matrixPart, shard checkpoint.Shard, damping int) []device.HostMatrix {
 	if part.vocabulary {
-		return r.Parts(part.share(shard)), nil
+		return r.drawParts(part.share(shard), damping)
 	}
-	return []device.HostMatrix{r.Matrix(part.share(shard))}, nil
+	return []device.HostMatrix{r.draw(part.share(shard), damping)}
 }
 
 // Parts draws a matrix as parts for NewMatrix, so that no pool has to be as large as a vocabulary.
-func (r *Random) Parts(shape device.MatrixShape) []device.HostMatrix {
+func (r *Random) Parts(shape device.MatrixShape) []device.HostMatrix { return r.drawParts(shape, 1) }
+
+func (r *Random) drawParts(shape device.MatrixShape, damping int) []device.HostMatrix {
 	const partOutputs = 2048
 	var parts []device.HostMatrix
 	for left := shape.Out; left > 0; left -= shape.Out {
 		shape.Out = min(left, partOutputs)
-		parts = append(parts, r.Matrix(shape))
+		parts = append(parts, r.draw(shape, damping))
 	}
 	return parts
 }
 
 // Matrix draws a matrix in one piece.
-func (r *Random) Matrix(shape device.MatrixShape) device.HostMatrix {
-	m := device.HostMatrix{MatrixShape: shape}
+func (r *Random) Matrix(shape device.MatrixShape) device.HostMatrix { return r.draw(shape, 1) }
+
+func (r *Random) draw(shape device.MatrixShape, damping int) device.HostMatrix {
+	m, inputs := device.HostMatrix{MatrixShape: shape}, shape.In*damping*damping
 	switch weights, zeros, scales := m.HostBytes(); {
 	case m.Int4():
 		m.Weights = r.window(poolKey{content: packedWeights}, weights)
 		m.Zeros = r.window(poolKey{content: packedZeros}, zeros)
-		m.Scales = r.window(poolKey{packedScales, m.Type, m.In}, scales)
+		m.Scales = r.window(poolKey{packedScales, m.Type, inputs}, scales)
 	case m.Quantised():
 		m.Weights = r.window(poolKey{content: fp8Weights}, weights)
-		m.Scales = r.window(poolKey{fp8Scales, device.F32, m.In}, scales)
+		m.Scales = r.window(poolKey{fp8Scales, device.F32, inputs}, scales)
 	default:
-		m.Weights = r.window(poolKey{denseWeights, m.Type, m.In}, weights)
+		m.Weights = r.window(poolKey{denseWeights, m.Type, inputs}, weights)
 	}
 	if m.Reordered {
 		m.Order = randomOrder(m.In)

@@ -46,6 +46,9 @@ type rigOptions struct {
 
 func newRig(t *testing.T, dev device.Device, c Config, source Source, opts rigOptions) *rig {
 	t.Helper()
+	if err := c.CheckDevice(dev.Info()); err != nil {
+		t.Skip(err)
+	}
 	r := &rig{t: t, blocks: opts.tokens/blockTokens + maxSequences, farBytes: opts.farBytes}
 	limits := c.Limits(dev.Info(), opts.rows)
 	limits.Blocks, limits.LogitRows = r.blocks, logitRows

@@ -8,30 +8,36 @@ import (
 	"hunch/internal/device"
 )
 
-// llama is the architecture of Llama, Mistral and Qwen.
+// llama is the architecture of Llama, Mistral, Qwen and Granite.
 //
 //	table ─┬─ norm ─ attention ─ + ─┬─ norm ─ SiLU(gate) × up ─ down ─ + ─ … ─ norm ─ head
 //	       └─────────────────────┘  └──────────────────────────────────┘
 //
 // Attention rotates queries and keys by their positions. Mistral limits it to a window, Qwen2 gives its projections
-// biases, and Qwen3 norms each query and key head.
+// biases, and Qwen3 norms each query and key head. Any MLP may be a mixture of [Experts].
 type llama struct{}
 
 // pass is the transformer. Each operation that adds to the residual stream also norms it for the next block.
 func (llama) pass(m *Model, rows int) {
+	times := m.config.Multipliers
 	m.dev.Embed(device.Embed{
-		Rows: rows, Tokens: m.tokens, Table: m.table, Residual: m.residual, Norm: m.norms[0], Out: m.normed,
+		Rows: rows, Tokens: m.tokens, Table: m.table, Scale: times.Embedding,
+		Residual: m.residual, Norm: m.norms[0], Out: m.normed,
 	})
 	for i, l := range m.layers {
 		m.attend(rows, i)
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.attended, Weight: l.output, Partial: m.config.split(),
+			Rows: rows, In: m.attended, Weight: l.output, Scale: times.Block, Partial: m.config.split(),
 			Residual: m.residual, Norm: l.mlpNorm, Out: m.normed,
 		})
 
+		if l.experts.router != nil {
+			m.mix(rows, i)
+			continue
+		}
 		m.dev.ProjectGated(device.ProjectGated{Rows: rows, In: m.normed, Weight: l.up, Out: m.inner})
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.inner, Weight: l.down, Partial: m.config.split(),
+			Rows: rows, In: m.inner, Weight: l.down, Scale: times.Block, Partial: m.config.split(),
 			Residual: m.residual, Norm: m.norms[i+1], Out: m.normed,
 		})
 	}
@@ -43,7 +49,7 @@ func (llama) inventory(c Config) inventory {
 	v.addVocabulary(c, "model.embed_tokens", nil, nil)
 	for i := range w.layers {
 		l, prefix := &w.layers[i], fmt.Sprintf("model.layers.%d.", i)
-		attention, mlp := prefix+"self_attn.", prefix+"mlp."
+		attention := prefix + "self_attn."
 
 		v.addNorm(&w.norms[i], prefix+"input_layernorm", c.Hidden, c.NormEpsilon)
 		v.addAttention(c, l, attention)
@@ -54,11 +60,11 @@ func (llama) inventory(c Config) inventory {
 		v.addMatrix(&l.output, quantize, c.linear(attention+"o_proj", c.QueryHeads*c.HeadSize, c.Hidden, byInputs))
 
 		v.addNorm(&l.mlpNorm, prefix+"post_attention_layernorm", c.Hidden, c.NormEpsilon)
-		v.addMatrix(&l.up, quantize,
-			c.linear(mlp+"gate_proj", c.Hidden, c.Intermediate, byOutputs),
-			c.linear(mlp+"up_proj", c.Hidden, c.Intermediate, byOutputs))
-		v.matrices[len(v.matrices)-1].gated = true
-		v.addMatrix(&l.down, quantize, c.linear(mlp+"down_proj", c.Intermediate, c.Hidden, byInputs))
+		if c.Experts.in(i) {
+			v.addExperts(c, &l.experts, prefix)
+		} else {
+			v.addGatedMLP(c, l, prefix+"mlp.")
+		}
 	}
 	v.addNorm(&w.norms[c.Layers], "model.norm", c.Hidden, c.NormEpsilon)
 	return v
@@ -68,9 +74,11 @@ func (llama) inventory(c Config) inventory {
 type llamaVariant struct {
 	qkvBias, headNorm bool
 	context           int
-	kvHeads           int // 0: as many as query heads
-	headSize          int // 0: hidden size / heads
-	window            int // 0: sliding_window does not apply
+	kvHeads           int     // 0: as many as query heads
+	headSize          int     // 0: hidden size / heads
+	window            int     // 0: sliding_window does not apply
+	theta             float64 // 0: 10,000
+	epsilon           float32 // 0: 10⁻⁶
 }
 
 type llamaFile struct {
@@ -92,8 +100,8 @@ type llamaFile struct {
 
 func (v llamaVariant) read(text []byte) (c Config, err error) {
 	// For the two pointers, null means none and not the default.
-	f := llamaFile{KVHeads: new(v.kvHeads), Window: new(v.window), NormEpsilon: 1e-6, Activation: "silu"}
-	f.Context = v.context
+	f := llamaFile{KVHeads: new(v.kvHeads), Window: new(v.window), Activation: "silu"}
+	f.Context, f.NormEpsilon = v.context, cmp.Or(v.epsilon, 1e-6)
 	if err := decode(text, &f); err != nil {
 		return c, err
 	}
@@ -106,7 +114,7 @@ func (v llamaVariant) read(text []byte) (c Config, err error) {
 		HeadSize:    cmp.Or(f.HeadSize, v.headSize, f.Hidden/f.QueryHeads),
 		NormEpsilon: f.NormEpsilon, QKVBias: v.qkvBias, HeadNorm: v.headNorm, Tied: f.Tied,
 	}
-	c.Rope, err = f.rope(f.Context)
+	c.Rope, err = f.rope(f.Context, cmp.Or(v.theta, 10000))
 	c.Context = c.Rope.context(f.Context)
 	// Where layer_types is given, it says that no layer has a window.
 	if v.window != 0 && len(f.LayerTypes) == 0 && f.Window != nil && *f.Window < c.Context {

@@ -44,6 +44,9 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	if opts.MaxRows < 1 {
 		return nil, fmt.Errorf("a model needs room for at least 1 row, not %d", opts.MaxRows)
 	}
+	if err := c.CheckDevice(dev.Info()); err != nil {
+		return nil, err
+	}
 	ranks, err := newGroup(dev, c, opts.Followers)
 	if err != nil {
 		return nil, err
@@ -94,10 +97,15 @@ func (v inventory) load(ctx context.Context, dev device.Device, source Source, p
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if *m.into, err = l.matrix(m); err != nil {
+		if m.stack != nil {
+			err = l.stack(ctx, m)
+		} else {
+			*m.into, err = l.matrix(m)
+		}
+		if err != nil {
 			return fmt.Errorf("loading %s: %w", m.parts[0].module, err)
 		}
-		done += l.dev.MatrixBytes(m.shape())
+		done += m.bytes(l.dev)
 		if progress != nil {
 			progress(done, total)
 		}
@@ -112,7 +120,18 @@ func (v inventory) load(ctx context.Context, dev device.Device, source Source, p
 
 func (l loader) matrix(m matrixParameter) (device.Matrix, error) {
 	defer l.reader.release()
-	var parts []device.HostMatrix
+	parts, err := l.parts(m)
+	switch {
+	case err != nil:
+		return nil, err
+	case m.gated:
+		return l.dev.NewGatedMatrix(parts[0], parts[1])
+	}
+	return l.dev.NewMatrix(parts...)
+}
+
+// parts are valid until the reader's next release.
+func (l loader) parts(m matrixParameter) (parts []device.HostMatrix, _ error) {
 	for _, part := range m.parts {
 		read := part.read
 		if m.toFP8 && !part.Quantised() {
@@ -130,10 +149,7 @@ func (l loader) matrix(m matrixParameter) (device.Matrix, error) {
 		}
 		parts[i].FP8Inputs = m.shape().FP8Inputs
 	}
-	if m.gated {
-		return l.dev.NewGatedMatrix(parts[0], parts[1])
-	}
-	return l.dev.NewMatrix(parts...)
+	return parts, nil
 }
 
 func (l loader) vector(v vectorParameter) (device.Buffer, error) {

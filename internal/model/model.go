@@ -1,4 +1,4 @@
-// Package model runs decoder-only transformers (Llama, Mistral, Qwen and OPT) on any device.
+// Package model runs decoder-only transformers of several families on any device.
 //
 // A model comes to life in an order that lets its user refuse what does not fit before any weight is read:
 // [ReadConfig], the sizes and limits of the [Config], the device's Reserve, [Load], and [Model.Bind] once the cache
@@ -81,9 +81,9 @@ func (m *Model) attend(rows, i int) {
 	m.dev.ProjectQKV(device.ProjectQKV{
 		Rows: rows, In: m.normed, Weight: l.qkv, Bias: l.qkvBias,
 		QueryNorm: l.queryNorm, KeyNorm: l.keyNorm, Frequencies: m.frequencies,
-		QueryScale: device.Scale(rope * keyScale), KeyScale: device.Scale(rope / keyScale),
-		ValueScale: device.Scale(1 / valueScale),
-		Cache:      m.cache, Layer: i, Queries: m.queries,
+		QueryScale: device.Scale(rope * keyScale * m.config.Multipliers.Scores.Factor()),
+		KeyScale:   device.Scale(rope / keyScale), ValueScale: device.Scale(1 / valueScale),
+		Cache: m.cache, Layer: i, Queries: m.queries,
 	})
 	m.dev.Attend(device.Attend{
 		Rows: rows, Queries: m.queries, Cache: m.cache, Layer: i, OutScale: device.Scale(valueScale), Out: m.attended,
@@ -103,6 +103,11 @@ func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
 	// A head that was rounded from the table costs much acceptance, unless the table has the last word.
 	if c := m.config; c.Tied && c.TableWidth == 0 && m.head.Shape().Int4() {
 		m.dev.Rescore(device.Rescore{In: m.normed, Rows: rows, Exact: m.table, Out: out, First: first})
+	}
+	if c := m.config; c.Multipliers.Logits.Factor() != 1 && c.share.rank == 0 {
+		m.dev.Temper(device.Temper{
+			Logits: out, Width: c.Vocabulary, First: first, Rows: len(rows), Scale: c.Multipliers.Logits,
+		})
 	}
 }
 

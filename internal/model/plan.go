@@ -1,6 +1,10 @@
 package model
 
-import "hunch/internal/device"
+import (
+	"slices"
+
+	"hunch/internal/device"
+)
 
 // Bucket is the number of rows that a pass over the given live rows runs, on a device that replays graphs of up to
 // graphRows. Buckets are 1, 2, 4, then multiples of 8 up to 128, then of 16: a padded row costs as much as a live
@@ -33,6 +37,8 @@ type Footprint struct {
 	Weights, Activations int64
 	// GraphCalls counts the calls of all its graphs. A model that has any pads its passes to a [Bucket].
 	GraphCalls int
+	// Refusal is set if the device cannot run the model at all.
+	Refusal error
 }
 
 // Footprint is for passes of up to maxRows live rows.
@@ -43,7 +49,7 @@ func (c Config) Footprint(dev device.Device, maxRows int) Footprint {
 	}
 	return Footprint{
 		Limits: c.Limits(info, maxRows), Weights: c.WeightBytes(dev), Activations: c.ActivationBytes(info, maxRows),
-		GraphCalls: len(Buckets(info, maxRows)) * (1 + callsPerLayer*c.Layers),
+		GraphCalls: len(Buckets(info, maxRows)) * (1 + callsPerLayer*c.Layers), Refusal: c.CheckDevice(info),
 	}
 }
 
@@ -73,6 +79,7 @@ func (c Config) FP8KeysCostQuality(cacheType device.DType) bool {
 func (c Config) Limits(info device.Info, maxRows int) device.Limits {
 	limits := c.inventory().limits()
 	limits.Rows, limits.QueryWidth = Bucket(maxRows, info.GraphRows), c.QueryHeads*c.HeadSize
+	limits.ActiveExperts = c.Experts.Active
 	return limits
 }
 
@@ -83,6 +90,9 @@ func (v inventory) limits() (l device.Limits) {
 			l.Vocabulary = max(l.Vocabulary, shape.Out)
 		} else {
 			l.Width = max(l.Width, shape.Out)
+		}
+		if m.stack != nil {
+			l.Experts, l.ExpertWidth = max(l.Experts, m.stack.count), max(l.ExpertWidth, shape.In)
 		}
 		if shape.Reordered {
 			l.ReorderedWidth = max(l.ReorderedWidth, shape.In)
@@ -110,7 +120,7 @@ func (v inventory) bytes(dev device.Device) int64 {
 func (v inventory) matrixBytes(dev device.Device) int64 {
 	var total int64
 	for _, m := range v.matrices {
-		total += dev.MatrixBytes(m.shape())
+		total += m.bytes(dev)
 	}
 	return total
 }
@@ -130,6 +140,7 @@ type activations struct {
 	normed            device.Buffer // [rows, hidden]
 	queries, attended device.Buffer // [rows, query heads, head size]
 	inner             device.Buffer // [rows, intermediate]
+	routes            device.Buffer // Choice [rows, active experts]
 }
 
 type sizedBuffer struct {
@@ -140,11 +151,13 @@ type sizedBuffer struct {
 func (a *activations) buffers(c Config, info device.Info, maxRows int) []sizedBuffer {
 	rows := int64(Bucket(maxRows, info.GraphRows))
 	size := func(width int, t device.DType) int64 { return rows * int64(width*t.Size()) }
-	return []sizedBuffer{
+	all := []sizedBuffer{
 		{&a.residual, size(c.Hidden, device.F32)},
 		{&a.normed, size(c.Hidden, info.Activation)},
 		{&a.queries, size(c.QueryHeads*c.HeadSize, info.Activation)},
 		{&a.attended, size(c.QueryHeads*c.HeadSize, info.Activation)},
 		{&a.inner, size(c.Intermediate, info.Activation)},
+		{&a.routes, rows * int64(c.Experts.Active*device.ChoiceBytes)},
 	}
+	return slices.DeleteFunc(all, func(b sizedBuffer) bool { return b.bytes == 0 })
 }

@@ -49,7 +49,7 @@ func (f *ropeFile) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*plain)(f))
 }
 
-func (f ropeFields) rope(context int) (Rope, error) {
+func (f ropeFields) rope(context int, defaultTheta float64) (Rope, error) {
 	file, parameters := cmp.Or(f.Scaling, f.Parameters), f.Parameters
 	if file.foreign != "" {
 		return Rope{}, unsupported("the rotary embedding's " + file.foreign)
@@ -57,7 +57,7 @@ func (f ropeFields) rope(context int) (Rope, error) {
 	if fraction := cmp.Or(file.Fraction, parameters.Fraction, f.Fraction, 1); fraction != 1 {
 		return Rope{}, unsupported(fmt.Sprintf("partial_rotary_factor %g", fraction))
 	}
-	r := Rope{Theta: cmp.Or(file.Theta, f.Theta, parameters.Theta, 10000)}
+	r := Rope{Theta: cmp.Or(file.Theta, f.Theta, parameters.Theta, defaultTheta)}
 	if r.Theta < 1 {
 		return Rope{}, fmt.Errorf("rope_theta is %g: it must be at least 1", r.Theta)
 	}

@@ -12,7 +12,7 @@ import (
 type share struct {
 	rank, ranks int
 	// These are the whole model's.
-	queryHeads, kvHeads, intermediate int
+	queryHeads, kvHeads, intermediate, expertWidth int
 	// slicedHead gives a tied model a head of its own, which ranks can divide.
 	slicedHead bool
 }
@@ -23,8 +23,8 @@ const maxRanks = 64
 // Share returns the configuration of one rank's part of a model under tensor parallelism. Its heads, its intermediate
 // width and every size that follows from them are the rank's own, and it loads only in a [device.Group].
 //
-// Attention is divided by heads, the MLP by its intermediate width and the head by vocabulary. Every rank has the whole
-// embedding table, which saves a sum in each pass.
+// Attention is divided by heads, the MLP and each expert by their widths, and the head by vocabulary. Every rank has
+// the routers, and the whole embedding table, which saves a sum in each pass.
 func (c Config) Share(rank, ranks int) (Config, error) {
 	if rank < 0 || rank >= ranks {
 		return Config{}, fmt.Errorf("there is no rank %d of %d", rank, ranks)
@@ -54,10 +54,15 @@ func (c Config) divide(rank, ranks int) (Config, error) {
 	case c.Intermediate%(columnStep*ranks) != 0:
 		return c, fmt.Errorf("%d ranks do not divide the MLP's width of %d into multiples of %d",
 			ranks, c.Intermediate, columnStep)
+	case c.Experts.Width%(columnStep*ranks) != 0:
+		return c, fmt.Errorf("%d ranks do not divide an expert's width of %d into multiples of %d",
+			ranks, c.Experts.Width, columnStep)
 	}
 	c.share = share{
-		rank: rank, ranks: ranks, queryHeads: c.QueryHeads, kvHeads: c.KVHeads, intermediate: c.Intermediate,
+		rank: rank, ranks: ranks, queryHeads: c.QueryHeads, kvHeads: c.KVHeads,
+		intermediate: c.Intermediate, expertWidth: c.Experts.Width,
 	}
+	c.Experts.Width /= ranks
 	c.QueryHeads, c.KVHeads, c.Intermediate = c.QueryHeads/ranks, max(c.KVHeads/ranks, 1), c.Intermediate/ranks
 	for _, m := range c.inventory().matrices {
 		for _, part := range m.parts {
@@ -76,6 +81,7 @@ func (c Config) split() bool { return c.share.ranks > 1 }
 func (c Config) whole() Config {
 	if s := c.share; c.split() {
 		c.QueryHeads, c.KVHeads, c.Intermediate, c.share = s.queryHeads, s.kvHeads, s.intermediate, share{}
+		c.Experts.Width = s.expertWidth
 	}
 	return c
 }

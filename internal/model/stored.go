@@ -25,6 +25,7 @@ func (dir storedSource) open(v inventory) (reader, error) {
 		return nil, err
 	}
 	r := &storedReader{dir: string(dir), files: files, expected: map[string]bool{}}
+	r.views = map[string]checkpoint.Tensor{}
 	if !slices.ContainsFunc(files.Names(), func(name string) bool { return strings.HasPrefix(name, v.body) }) {
 		r.omitted = v.body
 	}
@@ -39,9 +40,10 @@ type storedReader struct {
 	files *checkpoint.Checkpoint
 	// omitted is a prefix that the files leave out of their names, as those of a model saved without its head do.
 	omitted  string
-	expected map[string]bool     // tensors that the model accounts for
-	held     []checkpoint.Tensor // read since the last release
-	room     room                // for repacked matrices
+	expected map[string]bool              // tensors that the model accounts for
+	held     []checkpoint.Tensor          // read since the last release
+	views    map[string]checkpoint.Tensor // parts of the files' tensors
+	room     room                         // for repacked matrices
 }
 
 var floatTypes = map[string]device.DType{"F32": device.F32, "F16": device.F16, "BF16": device.BF16}
@@ -56,6 +58,9 @@ type storedTensor struct {
 const anyFloat = ""
 
 func (r *storedReader) find(name string) (checkpoint.Tensor, bool) {
+	if view, ok := r.views[name]; ok {
+		return view, true
+	}
 	return r.files.Tensor(strings.TrimPrefix(name, r.omitted))
 }
 

@@ -21,13 +21,12 @@ func (r *storedReader) check(v inventory) error {
 		}
 	}
 	for _, m := range v.matrices {
-		for i := range m.parts {
-			if err := r.checkModule(&m.parts[i]); err != nil {
-				return err
-			}
+		check := r.checkMatrix
+		if m.stack != nil {
+			check = r.checkStack
 		}
-		if err := m.check(); err != nil {
-			return fmt.Errorf("%s: %w", r.dir, err)
+		if err := check(m); err != nil {
+			return err
 		}
 	}
 	for _, vector := range v.vectors {
@@ -55,9 +54,21 @@ func (r *storedReader) check(v inventory) error {
 	return nil
 }
 
+func (r *storedReader) checkMatrix(m matrixParameter) error {
+	for i := range m.parts {
+		if err := r.checkModule(&m.parts[i]); err != nil {
+			return err
+		}
+	}
+	if err := m.check(); err != nil {
+		return fmt.Errorf("%s: %w", r.dir, err)
+	}
+	return nil
+}
+
 func (r *storedReader) checkModule(part *matrixPart) error {
 	if _, packed := r.find(part.module + part.packing.names().weights); packed && part.packedGroup != 0 {
-		part.Group = part.packedGroup
+		part.Group, part.Reordered = part.packedGroup, part.Reordered || part.packedReordered
 	} else if t, _ := r.find(part.module + ".weight"); t.Type == fp8Element && part.fp8 != nil {
 		part.MatrixShape = part.fp8.shape(part.In, part.Out)
 	}
@@ -113,7 +124,8 @@ func (r *storedReader) readOrder(part *matrixPart) error {
 		order[group*part.Group+filled[group]] = input
 		filled[group]++
 	}
-	if part.Reordered = !slices.IsSorted(order); !part.Reordered {
+	// An expert that calibration never reached is in order by chance, and must have the shape of the others.
+	if part.Reordered = !slices.IsSorted(order) || planned && part.pattern != ""; !part.Reordered {
 		return nil
 	}
 	if !planned {

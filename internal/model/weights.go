@@ -22,6 +22,7 @@ type layer struct {
 	qkvBias, outputBias, upBias, downBias device.Buffer
 	queryNorm, keyNorm, mlpNorm           device.Norm
 	keyScale, valueScale                  device.Scale // of an FP8 cache
+	experts                               mixture      // in place of up and down
 }
 
 // split is how tensor parallelism divides a module among ranks.
@@ -38,7 +39,9 @@ const headModule = "lm_head"
 // matrixPart is one linear module of a checkpoint, before any split.
 type matrixPart struct {
 	module string
-	split  split
+	// pattern is set for an expert's: its module, with %d for the expert.
+	pattern string
+	split   split
 	device.MatrixShape
 	vocabulary bool // an output is a token
 	projection *projection
@@ -48,8 +51,10 @@ type matrixPart struct {
 
 	// packedGroup is the Group to use if a module that was expected dense turns out to be int4. With 0 it must not.
 	packedGroup int
-	packing     Packing
-	order       []int32 // HostMatrix.Order, once the checkpoint has been checked
+	// packedReordered is its Reordered then.
+	packedReordered bool
+	packing         Packing
+	order           []int32 // HostMatrix.Order, once the checkpoint has been checked
 	// fp8 is set if the module is FP8, or may turn out to be. Checking the checkpoint finds its scales.
 	fp8    *FP8
 	scales storedTensor
@@ -77,8 +82,11 @@ func (p vectorPart) stored() storedTensor {
 // matrixParameter is a device matrix and the modules that it joins.
 type matrixParameter struct {
 	into  *device.Matrix
+	stack *stack // in place of into
 	parts []matrixPart
 	gated bool
+	// exact keeps the stored weights, and wide activations, whatever the Config asks for.
+	exact bool
 	// quantize says that the device gets the parts in their int4Shape, or with toFP8 in their fp8Shape.
 	quantize, toFP8 bool
 	// fp8Inputs acts if the matrix is quantised.
@@ -185,6 +193,15 @@ func (v *inventory) addAttention(c Config, l *layer, prefix string) {
 		scaleParameter{new(device.Scale), prefix + "q", c.QueryHeads}) // unused: queries are never rounded to FP8
 }
 
+// addGatedMLP adds a layer's gate, up and down projections.
+func (v *inventory) addGatedMLP(c Config, l *layer, prefix string) {
+	v.addMatrix(&l.up, c.Quantize.Layers,
+		c.linear(prefix+"gate_proj", c.Hidden, c.Intermediate, byOutputs),
+		c.linear(prefix+"up_proj", c.Hidden, c.Intermediate, byOutputs))
+	v.matrices[len(v.matrices)-1].gated = true
+	v.addMatrix(&l.down, c.Quantize.Layers, c.linear(prefix+"down_proj", c.Intermediate, c.Hidden, byInputs))
+}
+
 // linear describes a module that a quantiser packs unless it is exempt.
 func (c Config) linear(module string, in, out int, s split) matrixPart {
 	part := matrixPart{module: module, split: s, MatrixShape: device.MatrixShape{In: in, Out: out, Type: c.Type}}
@@ -200,12 +217,19 @@ func (c Config) linear(module string, in, out int, s split) matrixPart {
 	return part
 }
 
+// likelyDense is for modules that quantisers mostly leave out without saying so. The checkpoint has the last word.
+func (p matrixPart) likelyDense(c Config) matrixPart {
+	p.packedReordered, p.MatrixShape = p.Reordered, device.MatrixShape{In: p.In, Out: p.Out, Type: c.Type}
+	return p
+}
+
 // LayerShapes are the four matrices of a layer as the device holds them.
 type LayerShapes struct {
 	QKV, Output, GateUp, Down device.MatrixShape
 }
 
-// LayerShapes describes the last layer, since it is the first ones that a checkpoint may leave unquantised.
+// LayerShapes describes the last layer, since it is the first ones that a checkpoint may leave unquantised. It is
+// for models without experts.
 func (c Config) LayerShapes() LayerShapes {
 	all := c.inventory().matrices
 	last := all[len(all)-4:]
@@ -266,6 +290,13 @@ func (m matrixParameter) shape() device.MatrixShape {
 	shape = m.converted(shape)
 	shape.FP8Inputs = m.fp8Inputs && shape.Quantised()
 	return shape
+}
+
+func (m matrixParameter) bytes(dev device.Device) int64 {
+	if m.stack != nil {
+		return dev.StackBytes(m.stackShape())
+	}
+	return dev.MatrixBytes(m.shape())
 }
 
 // converted is the shape that the matrix, or a part of it, gets while it is loaded.

@@ -51,7 +51,7 @@ func widened(t *testing.T, name string, ranks, heads, keyHeads int) string {
 	base := must(model.ReadConfig(modeltest.Write(t, name, modeltest.Options{Layers: 1})))(t)
 	o := modeltest.Options{Layers: 2, Shape: map[string]any{
 		"num_attention_heads": heads, "num_key_value_heads": keyHeads, "head_dim": base.HeadSize,
-		"intermediate_size": 128 * ranks,
+		"intermediate_size": 128 * ranks, "moe_intermediate_size": 128 * ranks,
 	}}
 	if base.Family == "opt" {
 		o.Context, o.Shape = 128, map[string]any{

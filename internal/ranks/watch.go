@@ -134,7 +134,7 @@ type workModel struct{ perRow, perKey, perScoredRow float64 }
 func newWorkModel(own model.Config, ranks int) workModel {
 	layers, hidden, queries := float64(own.Layers), float64(own.Hidden), float64(own.QueryHeads*own.HeadSize)
 	return workModel{
-		perRow:       layers * hidden * (2*queries + float64(2*own.KVHeads*own.HeadSize+3*own.Intermediate)),
+		perRow:       layers * hidden * (2*queries + float64(2*own.KVHeads*own.HeadSize+3*own.ActiveWidth())),
 		perKey:       layers * 2 * queries,
 		perScoredRow: hidden * float64(own.Vocabulary) / float64(ranks),
 	}

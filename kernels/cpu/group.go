@@ -112,7 +112,7 @@ func (d joined) Broadcast(b device.Buffer, bytes int64) {
 	}
 }
 
-// partial checks a Partial ProjectResidual, and reports whether this rank's residual stream and bias count in the sum.
+// partial checks a Partial operation, and reports whether this rank's residual stream and bias count in the sum.
 func (a *arguments) partial() (counts bool) {
 	g := a.device.group
 	a.require(g != nil, "Partial needs a group of ranks")

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"unsafe"
+
+	"hunch/internal/device"
 )
 
 const (
@@ -62,7 +64,7 @@ func (h *heap) release() error {
 }
 
 // view reads aligned bytes as wider elements.
-func view[T float32 | int32 | uint32 | uint16](b []byte) []T {
+func view[T float32 | int32 | uint32 | uint16 | device.Choice](b []byte) []T {
 	var element T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(element)))
 }

@@ -41,6 +41,9 @@ func (d *backend) Embed(op device.Embed) {
 		d.pool.run(len(d.batch.live), len(d.batch.live)*width*gatherCost, func(_, row int) {
 			x, live := residual[row*width:][:width], d.batch.live[row]
 			table.readOutput(x, tokens[live.slot])
+			if op.Scale != 0 {
+				d.kernels.blend(x, x, 0, op.Scale.Factor())
+			}
 			d.kernels.addBias(x, positions, min(live.position, len(positions)/width-1)*width)
 			d.kernels.normalise(out[row*width:], x, n)
 		})
@@ -83,49 +86,6 @@ func (d *backend) ProjectRectified(op device.ProjectRectified) {
 	d.submit(a, step{name: "ProjectRectified", rows: op.Rows, run: func() error {
 		d.project(in, len(d.batch.live), m, stripWidth, finish)
 		d.poisonPadding(out)
-		return nil
-	}})
-}
-
-func (d *backend) ProjectResidual(op device.ProjectResidual) {
-	a := d.operation()
-	m := a.wholeStrips(op.Weight)
-	width := m.Out
-	in, bias := a.floats("In", op.In, op.Rows, m.In), a.optional("Bias", op.Bias, width)
-	n := a.norm("Norm", op.Norm, width)
-	residual, out := a.floats("Residual", op.Residual, op.Rows, width), a.floats("Out", op.Out, op.Rows, width)
-	a.distinct("In and Out", op.In, op.Out)
-	a.distinct("In and Residual", op.In, op.Residual)
-	a.distinct("Residual and Out", op.Residual, op.Out)
-	productOnly := op.Partial && !a.partial()
-	if productOnly {
-		bias = nil
-	}
-
-	add := func(_ *threadScratch, p patch) {
-		for row := range p.rows {
-			d.kernels.addBias(p.at(0, row), bias, p.column)
-			d.kernels.blend(residual[(p.row+row)*width+p.column:][:stripWidth], p.at(0, row), 1, 1)
-		}
-	}
-	normalise := func(_, row int) {
-		x, normed := residual[row*width:][:width], out[row*width:]
-		if d.kernels.normalise(normed, x, n); op.NormsResidual {
-			copy(x, normed)
-		}
-	}
-	d.submit(a, step{name: "ProjectResidual", rows: op.Rows, run: func() error {
-		rows := len(d.batch.live)
-		if productOnly {
-			clear(residual)
-		}
-		if d.project(in, rows, m, stripWidth, add); op.Partial {
-			if err := d.sumOverRanks(residual[:rows*width]); err != nil {
-				return err
-			}
-		}
-		d.pool.run(rows, 2*rows*width, normalise)
-		d.poisonPadding(residual, out)
 		return nil
 	}})
 }

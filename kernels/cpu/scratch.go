@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"hunch/internal/device"
 )
@@ -20,6 +21,7 @@ type scratch struct {
 	gathered  []float32 // [LogitRows, Width]: the rows of a Head or an Extend
 	reordered []float32 // [Rows or LogitRows, ReorderedWidth]
 	rounded   []float32 // [Rows, FP8Width]
+	experts   expertScratch
 	// totals and spans hold the lane blocks of an Attend whose spans are shared out.
 	totals, spans []partial
 	threads       []threadScratch
@@ -64,7 +66,7 @@ func (c *carver) partial() partial {
 func (c *carver) scratch(l device.Limits, threads int) *scratch {
 	s := &scratch{rotations: c.floats(l.Rows * maxHeadSize), gathered: c.floats(l.LogitRows * l.Width)}
 	s.reordered = c.floats(max(l.Rows, l.LogitRows) * l.ReorderedWidth)
-	s.rounded = c.floats(l.Rows * l.FP8Width)
+	s.rounded, s.experts = c.floats(l.Rows*l.FP8Width), c.experts(l)
 	for range threads * threadBlocks {
 		s.totals = append(s.totals, c.partial())
 	}
@@ -104,8 +106,8 @@ func (d *backend) Reserve(l device.Limits) error {
 	}
 	// The upper bound keeps products of two limits from overflowing.
 	const largest = math.MaxInt32 / 2
-	if min(l.Rows, l.Blocks, l.LogitRows, l.Width, l.Vocabulary, l.QueryWidth, l.ReorderedWidth, l.FP8Width) < 0 ||
-		max(l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth, l.FP8Width) > largest {
+	sizes := []int{l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth, l.FP8Width, l.Experts, l.ExpertWidth}
+	if min(l.Blocks, l.QueryWidth, l.ActiveExperts, slices.Min(sizes)) < 0 || slices.Max(sizes) > largest {
 		return fmt.Errorf("cpu: limits %+v must be between 0 and %d", l, largest)
 	}
 	memory, err := d.heap.sparse(d.ScratchBytes(l))

@@ -26,5 +26,6 @@ func (a absent) Capacity() (free, total int64, err error) {
 }
 
 func (a absent) MatrixBytes(s device.MatrixShape) int64 { return a.card.MatrixBytes(s) }
+func (a absent) StackBytes(s device.StackShape) int64   { return a.card.StackBytes(s) }
 func (a absent) ScratchBytes(l device.Limits) int64     { return a.card.scratchBytes(l, 0) }
 func (absent) Close() error                             { return nil }

@@ -44,6 +44,7 @@ func (d *gpu) normParams(rows, width int, n device.Norm, residual, out device.Bu
 }
 
 func (d *gpu) Embed(op device.Embed) {
+	d.require(op.Needs())
 	table, tokens := d.table(op.Table), d.span(op.Tokens, 0, 0)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return
@@ -90,6 +91,7 @@ func (d *gpu) ProjectGated(op device.ProjectGated) {
 }
 
 func (d *gpu) ProjectResidual(op device.ProjectResidual) {
+	d.require(op.Needs())
 	m := d.weights(op.Weight, false, d.limits.Width)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return

@@ -11,11 +11,17 @@ func footprint(bytes int64) int64 {
 	return roundUp(bytes, page)
 }
 
-func (hardware) MatrixBytes(s device.MatrixShape) int64 {
+func (hardware) MatrixBytes(s device.MatrixShape) int64 { return footprint(storedBytes(s)) }
+
+func (hardware) StackBytes(s device.StackShape) int64 {
+	return footprint(int64(s.Count) * storedBytes(s.MatrixShape))
+}
+
+func storedBytes(s device.MatrixShape) int64 {
 	if s.Quantised() {
-		return footprint(partsOf(s).end)
+		return partsOf(s).end
 	}
-	return footprint(int64(s.In) * int64(s.Out) * 2)
+	return int64(s.In) * int64(s.Out) * 2
 }
 
 // unpacks reports whether to write quantised weights out as fp16 for cuBLAS, which without wgmma overtakes ours.

@@ -122,6 +122,9 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 	tokenBytes, draftTokenBytes := job.Target.CacheShape(job.Cache).TokenBytes(), int64(0)
 	if job.Drafter != nil {
 		p.Needs = new(job.Drafter.Needs(dev, job.DrafterSettings()))
+		if p.Needs.Refusal != nil {
+			return nil, fmt.Errorf("--speculative-model: %w", p.Needs.Refusal)
+		}
 		p.DraftLogitRows = min(p.Drafts, sequences*cmp.Or(p.Needs.Longest, job.DraftTokens))
 		p.DraftWeights = p.add(p.Needs.Footprint, p.Needs.Vocabulary, p.DraftLogitRows)
 		tokenBytes, draftTokenBytes = tokenBytes+p.Needs.ObservedBytes, p.Needs.TokenBytes

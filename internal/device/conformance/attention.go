@@ -131,10 +131,7 @@ func (p *attentionProbe) load(b device.Batch) {
 		if r, h := i/p.QueryHeads, i%p.QueryHeads; contexts[r] != nil {
 			head := attend(queries[r][h*size:][:size], contexts[r], h/group*size, p.activation)
 			for j, v := range head {
-				if scale := p.projection.outScale; scale != 0 {
-					v = v.times(bounded{value: float64(scale)})
-				}
-				p.wantOut[r][h*size+j] = v.as(p.activation)
+				p.wantOut[r][h*size+j] = v.scaled(p.projection.outScale).as(p.activation)
 			}
 		}
 	})

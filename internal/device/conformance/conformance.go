@@ -51,6 +51,9 @@ var families = []family{
 	{"HeadSizes", testHeadSizes},
 	{"Window", testWindow},
 	{"Graph", testGraph},
+	{"Route", optional(device.Experts, testRoute, refusesRoute)},
+	{"Experts", optional(device.Experts, testExperts, refusesExperts)},
+	{"Multipliers", optional(device.Multipliers, testMultipliers, refusesMultipliers)},
 	{"Adjust", testAdjust},
 	{"Mask", testMask},
 	{"Sample", testSample},
@@ -62,7 +65,7 @@ var families = []family{
 // limits cover every case.
 var limits = device.Limits{
 	Rows: 1152, Blocks: 8192, LogitRows: 256, Width: 36864, Vocabulary: 128256, QueryWidth: 2048,
-	ReorderedWidth: 4096, FP8Width: 18432,
+	ReorderedWidth: 4096, FP8Width: 18432, Experts: 128, ActiveExperts: 8, ExpertWidth: 256,
 }
 
 // reporter is the part of testing.T that the suite uses, so that a test can watch the suite fail.

@@ -50,7 +50,7 @@ func (p *embedProbe) load(b device.Batch) {
 func (p *embedProbe) enqueue(b device.Batch) {
 	p.dev.Embed(device.Embed{
 		Rows: b.Rows, Tokens: p.tokens, Table: p.table.matrix, Positions: p.positions.buffer, Norm: p.norm.Norm,
-		Residual: p.residual.buffer, Out: p.out.buffer,
+		Scale: p.extras.scale, Residual: p.residual.buffer, Out: p.out.buffer,
 	})
 }
 
@@ -64,7 +64,7 @@ func (p *embedProbe) verify(name string, b device.Batch) {
 			}
 			row := make([]bounded, p.table.In)
 			for i, v := range p.table.values[id] {
-				row[i] = bounded{v, absolute}.within(relative)
+				row[i] = bounded{v, absolute}.within(relative).scaled(p.extras.scale)
 			}
 			if p.extras.bias {
 				position := min(sequence.Start+offset, learnedPositions-1)

@@ -22,6 +22,8 @@ type faulty struct {
 	residual  func(*faulty, device.ProjectResidual)
 	embed     func(*faulty, device.Embed)
 	rectified func(*faulty, device.ProjectRectified)
+	route     func(*faulty, device.Route)
+	mix       func(*faulty, device.MixExperts)
 	extend    func(*faulty, device.Extend)
 	place     func(*faulty, device.Place)
 	head      func(*faulty, device.Head)
@@ -74,6 +76,14 @@ func (f *faulty) ProjectResidual(op device.ProjectResidual) {
 
 func (f *faulty) ProjectRectified(op device.ProjectRectified) {
 	f.later(op.Rows, func() { hooked(f, f.rectified, f.Device.ProjectRectified, op) })
+}
+
+func (f *faulty) Route(op device.Route) {
+	f.later(op.Rows, func() { hooked(f, f.route, f.Device.Route, op) })
+}
+
+func (f *faulty) MixExperts(op device.MixExperts) {
+	f.later(op.Rows, func() { hooked(f, f.mix, f.Device.MixExperts, op) })
 }
 
 func (f *faulty) Project(op device.Project) { f.later(op.Rows, func() { f.Device.Project(op) }) }
@@ -241,6 +251,20 @@ var faults = []struct {
 		}
 		f.Device.SetBatch(b)
 	}}},
+	{"routes are always normalised", "Route", "64→60", faulty{route: func(f *faulty, op device.Route) {
+		op.Normalised = true
+		f.Device.Route(op)
+	}}},
+	{"a row's last expert counts 1% less", "Experts", "rows 7,", faulty{mix: func(f *faulty, op device.MixExperts) {
+		if op.Rows == 8 {
+			f.change(op.Routes, 2*op.Rows*op.Active-1, func(weight float32) float32 { return 0.99 * weight })
+		}
+		f.Device.MixExperts(op)
+	}}},
+	{"an embedding is not scaled", "Multipliers", "scaled", faulty{embed: func(f *faulty, op device.Embed) {
+		op.Scale = 0
+		f.Device.Embed(op)
+	}}},
 	{"earlier drafts are not counted", "Adjust", "wrong", faulty{adjust: func(f *faulty, op device.Adjust) {
 		for i, run := range op.Runs {
 			op.Runs[i].DraftSlot, op.Runs[i].Drafts = run.DraftSlot+run.Drafts, 0
@@ -299,10 +323,13 @@ func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
 	}
 }
 
+func familyNamed(name string) family {
+	return families[slices.IndexFunc(families, func(f family) bool { return f.name == name })]
+}
+
 func wantFailure(t *testing.T, name, message string, wrap func(*direct) device.Device) {
 	t.Helper()
-	family := families[slices.IndexFunc(families, func(f family) bool { return f.name == name })]
-	said := family.firstFailure(wrapped(wrap), true)
+	said := familyNamed(name).firstFailure(wrapped(wrap), true)
 	if !strings.Contains(said, message) || strings.HasPrefix(said, "the device failed") {
 		t.Errorf("the suite said %q, want a failure with %q", said, message)
 	}

@@ -156,6 +156,22 @@ func (h *half) ProjectResidual(op device.ProjectResidual) {
 	})
 }
 
+func (h *half) Route(op device.Route) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In = h.widen(op.In, op.Rows*op.Weight.Shape().In)
+		h.Device.Route(op)
+	})
+}
+
+func (h *half) MixExperts(op device.MixExperts) {
+	h.later(op.Rows, func() {
+		op, elements := op, op.Rows*op.Up.Shape().In
+		op.In = h.widen(op.In, elements)
+		h.through(&op.Out, elements, func() { h.Device.MixExperts(op) })
+	})
+}
+
 func (h *half) Project(op device.Project) {
 	h.later(op.Rows, func() {
 		op := op

@@ -13,13 +13,15 @@ type extras struct {
 	// bias is that of a product, or the positions of an embedding.
 	bias                                     bool
 	noNorm, normBias, centred, normsResidual bool
+	scale                                    device.Scale
 }
 
 func (e extras) String() string {
 	var text strings.Builder
-	for i, set := range []bool{e.bias, e.noNorm, e.normBias, e.centred, e.normsResidual} {
+	names := []string{" +bias", " -norm", " +norm bias", " centred", " norming the residual", " scaled"}
+	for i, set := range []bool{e.bias, e.noNorm, e.normBias, e.centred, e.normsResidual, e.scale != 0} {
 		if set {
-			text.WriteString([]string{" +bias", " -norm", " +norm bias", " centred", " norming the residual"}[i])
+			text.WriteString(names[i])
 		}
 	}
 	return text.String()

@@ -39,6 +39,14 @@ func (a bounded) times(b bounded) bounded {
 	return bounded{a.value * b.value, a.bound*b.reach() + b.bound*math.Abs(a.value)}.within(singleUnit)
 }
 
+// scaled is a times a factor, which costs nothing if there is none.
+func (a bounded) scaled(scale device.Scale) bounded {
+	if scale == 0 {
+		return a
+	}
+	return a.times(bounded{value: float64(scale)})
+}
+
 // as widens a by its rounding to an activation.
 func (a bounded) as(t device.DType) bounded {
 	if t != device.F16 {

@@ -46,17 +46,21 @@ func (s *suite) newGatedProbe(c matrixCase, rows int) *gatedProbe {
 	for i := range inputs[1] {
 		inputs[1][i] *= 32
 	}
-	want := s.product(inputs, w)
+	return &gatedProbe{
+		suite: s, weights: w, inputs: encodeRows(inputs, s.activation), want: s.gatedProduct(inputs, w),
+		in: s.newTable(rows, c.In, s.activation), out: s.newTable(rows, width, s.activation),
+	}
+}
+
+func (s *suite) gatedProduct(inputs [][]float64, w weights) [][]bounded {
+	want, width := s.product(inputs, w), w.Out/2
 	parallel(len(want), func(r int) {
 		for i := range width {
 			want[r][i] = silu(want[r][i]).times(want[r][width+i]).as(s.activation)
 		}
 		want[r] = want[r][:width]
 	})
-	return &gatedProbe{
-		suite: s, weights: w, inputs: encodeRows(inputs, s.activation), want: want,
-		in: s.newTable(rows, c.In, s.activation), out: s.newTable(rows, width, s.activation),
-	}
+	return want
 }
 
 func silu(x bounded) bounded {
@@ -115,12 +119,15 @@ func (s *suite) newResidualProbe(c matrixCase, e extras, rows int, parts ...int)
 		}
 		before := s.normals(c.Out, deviation, device.F32)
 		for i, sum := range sums {
+			sum = sum.scaled(e.scale)
 			sums[i] = sum.plus(bounded{value: before[i]})
 			if e.bias { // the three may be added in any order
-				sums[i].bound += singleUnit * (sum.reach() + math.Abs(before[i]) + math.Abs(p.bias.values[i]))
+				bias := bounded{value: p.bias.values[i]}.scaled(e.scale)
+				sums[i].bound += singleUnit * (sum.reach() + math.Abs(before[i]) + bias.reach())
+				sums[i] = sums[i].plus(bias)
 			}
 		}
-		normed := p.norm.apply(p.bias.addTo(sums))
+		normed := p.norm.apply(sums)
 		if e.normsResidual {
 			copy(sums, normed)
 		}
@@ -140,7 +147,7 @@ func (p *residualProbe) load(b device.Batch) {
 func (p *residualProbe) enqueue(b device.Batch) {
 	p.dev.ProjectResidual(device.ProjectResidual{
 		Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Bias: p.bias.buffer, Norm: p.norm.Norm,
-		NormsResidual: p.extras.normsResidual, Residual: p.residual.buffer, Out: p.out.buffer,
+		Scale: p.extras.scale, NormsResidual: p.extras.normsResidual, Residual: p.residual.buffer, Out: p.out.buffer,
 	})
 }
 

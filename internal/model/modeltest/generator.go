@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/x448/float16"
 
@@ -27,6 +28,11 @@ type shape struct {
 	Type         string  `json:"dtype"`
 	TorchType    string  `json:"torch_dtype"`
 	Packing      packing `json:"quantization_config"`
+
+	Experts      int   `json:"num_experts"`
+	LocalExperts int   `json:"num_local_experts"`
+	ExpertWidth  int   `json:"moe_intermediate_size"`
+	DenseLayers  []int `json:"mlp_only_layers"`
 
 	// OPT's
 	Context     int  `json:"max_position_embeddings"`
@@ -100,7 +106,7 @@ func (g generator) opt() {
 
 func (g generator) layer(i int) {
 	prefix := fmt.Sprintf("model.layers.%d.", i)
-	attention, mlp := prefix+"self_attn.", prefix+"mlp."
+	attention := prefix + "self_attn."
 	queries, keys := g.QueryHeads*g.HeadSize, g.KVHeads*g.HeadSize
 	fading := -min(i, 2) // later layers add less, so that a shallower model is a fair draft
 
@@ -110,9 +116,11 @@ func (g generator) layer(i int) {
 	g.linear(attention+"v_proj", g.Hidden, keys, 0)
 	g.linear(attention+"o_proj", queries, g.Hidden, 1+fading)
 	g.norm(prefix+"post_attention_layernorm.weight", g.Hidden)
-	g.linear(mlp+"gate_proj", g.Hidden, g.Intermediate, 1)
-	g.linear(mlp+"up_proj", g.Hidden, g.Intermediate, 0)
-	g.linear(mlp+"down_proj", g.Intermediate, g.Hidden, fading)
+	if g.Experts+g.LocalExperts > 0 && !slices.Contains(g.DenseLayers, i) {
+		g.experts(prefix, fading)
+	} else {
+		g.mlp(prefix+"mlp.", g.Intermediate, fading)
+	}
 	if g.Packing.Cache != nil {
 		g.cacheScale(attention, "k")
 		g.cacheScale(attention, "v")
@@ -122,10 +130,16 @@ func (g generator) layer(i int) {
 		g.uniform(attention+"q_proj.bias", 0, queries)
 		g.keyBias(attention+"k_proj.bias", keys)
 		g.uniform(attention+"v_proj.bias", -2, keys)
-	case "qwen3":
+	case "qwen3", "qwen3_moe":
 		g.norm(attention+"q_norm.weight", g.HeadSize)
 		g.norm(attention+"k_norm.weight", g.HeadSize)
 	}
+}
+
+func (g generator) mlp(prefix string, width, fading int) {
+	g.linear(prefix+"gate_proj", g.Hidden, width, 1)
+	g.linear(prefix+"up_proj", g.Hidden, width, 0)
+	g.linear(prefix+"down_proj", width, g.Hidden, fading)
 }
 
 func (g generator) cacheScale(attention, kind string) {

@@ -67,8 +67,11 @@ func (g generator) quantised(module string, in, out, exponent int) quantised {
 	q.scale = func(g, n int) float64 { return math.Ldexp(float64(64+scale(g*out+n, 6)), exponent-10) }
 	step := 1
 	if q.reordered {
-		layer, _ := strconv.Atoi(strings.TrimFunc(module, func(r rune) bool { return r < '0' || r > '9' }))
-		step = 37 + 6*layer // a prime
+		step = 37 // it stays prime to the inputs, and differs from layer to layer and from expert to expert
+		for part := range strings.SplitSeq(module, ".") {
+			index, _ := strconv.Atoi(part)
+			step += 6 * index
+		}
 	}
 	q.group = func(k int) int { return k * step % in / q.size }
 	return q

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"hunch/cmd/hunch/internal/bench/result"
@@ -37,12 +38,19 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	if err != nil {
 		return err
 	}
+	if config.Experts.Count > 0 {
+		return fmt.Errorf("%s is a mixture of experts, and this times the kernels of dense layers: name a dense "+
+			"model, or use hunch bench offline", b.Model)
+	}
 	dev, err := kernels.Open(kernels.Options{Device: b.Device, Portable: b.Portable, Invariant: b.Invariant})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
 	if err := cmp.Or(config.CheckFP8Inputs(), model.CheckFP8Device(dev.Info())); b.FP8Inputs && err != nil {
+		return err
+	}
+	if err := config.CheckDevice(dev.Info()); err != nil {
 		return err
 	}
 	if b.Peak == (Peak{}) {

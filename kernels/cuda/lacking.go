@@ -1,0 +1,26 @@
+//go:build cuda
+
+package cuda
+
+import "hunch/internal/device"
+
+// Info.Features leaves out what has no kernels, so start-up refuses the models that would come here.
+
+// require fails the device unless it has the features.
+func (d *gpu) require(needed device.Features) {
+	if needed != 0 {
+		d.fail(d.Info().Check(needed))
+	}
+}
+
+func (d *gpu) NewStack(device.StackShape) (device.Stack, error) {
+	return nil, d.Info().Check(device.Experts)
+}
+
+func (d *gpu) SetExpert(device.Stack, int, ...device.HostMatrix) error {
+	return d.Info().Check(device.Experts)
+}
+
+func (d *gpu) Route(device.Route)           { d.require(device.Experts) }
+func (d *gpu) MixExperts(device.MixExperts) { d.require(device.Experts) }
+func (d *gpu) Temper(device.Temper)         { d.require(device.Multipliers) }
