@@ -16,6 +16,7 @@ TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CACHES = ("f16", "fp8_e4m3")
 CausalModel: Any = transformers.AutoModelForCausalLM
+VisionModel: Any = transformers.AutoModelForImageTextToText
 ROWS_AT_ONCE = 512  # of attention scores, which whole would not fit at 32,000 positions
 
 
@@ -36,7 +37,7 @@ def empty_model(folder: Path, **overrides: Any) -> Any:
     config = transformers.AutoConfig.from_pretrained(folder)
     vars(config).pop("quantization_config", None)
     with torch.device("meta"):
-        return CausalModel.from_config(config, **overrides)
+        return (VisionModel if hasattr(config, "vision_config") else CausalModel).from_config(config, **overrides)
 
 
 def _filled_model(folder: Path, tensors: dict[str, torch.Tensor], **overrides: Any) -> Any:

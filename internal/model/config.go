@@ -89,7 +89,7 @@ type family struct {
 
 var families = map[string]family{
 	"llama":   {"LlamaForCausalLM", llamaVariant{context: 2048}.read},
-	"mistral": {"MistralForCausalLM", llamaVariant{context: 131072, kvHeads: 8, window: 4096}.read},
+	"mistral": {"MistralForCausalLM", mistral.read},
 	"qwen2":   {"Qwen2ForCausalLM", llamaVariant{context: 32768, qkvBias: true}.read},
 	"qwen3":   {"Qwen3ForCausalLM", llamaVariant{context: 32768, headNorm: true, headSize: 128}.read},
 	"opt":     {"OPTForCausalLM", readOPT},
@@ -98,7 +98,15 @@ var families = map[string]family{
 	"granitemoe": {"GraniteMoeForCausalLM", readGraniteMoE},
 	"mixtral":    {"MixtralForCausalLM", readMixtral},
 	"qwen3_moe":  {"Qwen3MoeForCausalLM", readQwen3MoE},
+
+	"mistral3": {"Mistral3ForConditionalGeneration", mistral.read},
+	"qwen3_vl": {
+		"Qwen3VLForConditionalGeneration",
+		llamaVariant{context: 128000, kvHeads: 32, headNorm: true, headSize: 128, theta: 5e5}.read,
+	},
 }
+
+var mistral = llamaVariant{context: 131072, kvHeads: 8, window: 4096}
 
 // architecture is a model's diagram: what its parameters are called, and how a pass uses them.
 type architecture interface {
@@ -118,6 +126,7 @@ func (c Config) inventory() inventory {
 		return c.sharedInventory()
 	}
 	v := c.architecture().inventory(c)
+	v.multimodal = textTypes[c.Family] != ""
 	for i := range v.matrices {
 		if m := &v.matrices[i]; !m.parts[0].vocabulary && !m.exact {
 			m.toFP8, m.fp8Inputs = c.Quantize.FP8, c.FP8Inputs

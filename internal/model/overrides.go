@@ -18,24 +18,35 @@ type Overrides struct {
 type jsonObject = map[string]json.RawMessage
 
 // apply returns the text of a config.json with the overrides. An override wins in whichever spelling the file has.
+// Of a multimodal file it returns the language model's part, which the keys of a text_config override one by one.
 func (o Overrides) apply(text json.RawMessage) (json.RawMessage, error) {
-	if len(o.Config) == 0 {
-		return text, nil
+	inner, err := languageModel(text)
+	if inner != nil {
+		text = inner
 	}
-	var fields, changes jsonObject
-	if err := cmp.Or(json.Unmarshal(text, &fields), json.Unmarshal(o.Config, &changes)); err != nil {
+	if err != nil || len(o.Config) == 0 {
+		return text, err
+	}
+	var fields, changes, nested jsonObject
+	err = cmp.Or(json.Unmarshal(text, &fields), json.Unmarshal(o.Config, &changes))
+	if inner != nil && isSet(changes["text_config"]) {
+		err = cmp.Or(err, json.Unmarshal(changes["text_config"], &nested))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("it and its overrides must be JSON objects (%w)", err)
 	}
 	merged := oneSpelling(fields)
 	maps.Copy(merged, oneSpelling(changes))
+	maps.Copy(merged, oneSpelling(nested))
 	return json.Marshal(merged)
 }
+
+func isSet(value json.RawMessage) bool { return value != nil && string(value) != "null" }
 
 // oneSpelling gives settings their older keys, in which the rotation's scaling can change without its base.
 func oneSpelling(fields jsonObject) jsonObject {
 	spelled := jsonObject{}
 	maps.Copy(spelled, fields)
-	isSet := func(value json.RawMessage) bool { return value != nil && string(value) != "null" }
 	if isSet(fields["dtype"]) {
 		spelled["torch_dtype"] = fields["dtype"]
 	}

@@ -48,7 +48,8 @@ type selection struct {
 // exempts reports whether the module may have been left dense. Quantisers match by substring, so "layers.1" also
 // names layer 10 for some and not for others: only the checkpoint can settle it.
 func (q selection) exempts(module string) bool {
-	matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(module) }
+	names := spellings(module)
+	matches := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(names, pattern.MatchString) }
 	return slices.ContainsFunc(q.dense, matches) ||
 		len(q.only) > 0 && module != headModule && !slices.ContainsFunc(q.only, matches)
 }

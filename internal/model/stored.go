@@ -25,7 +25,7 @@ func (dir storedSource) open(v inventory) (reader, error) {
 		return nil, err
 	}
 	r := &storedReader{dir: string(dir), files: files, expected: map[string]bool{}}
-	r.views = map[string]checkpoint.Tensor{}
+	r.views, r.multimodal = map[string]checkpoint.Tensor{}, v.multimodal
 	if !slices.ContainsFunc(files.Names(), func(name string) bool { return strings.HasPrefix(name, v.body) }) {
 		r.omitted = v.body
 	}
@@ -39,11 +39,12 @@ type storedReader struct {
 	dir   string
 	files *checkpoint.Checkpoint
 	// omitted is a prefix that the files leave out of their names, as those of a model saved without its head do.
-	omitted  string
-	expected map[string]bool              // tensors that the model accounts for
-	held     []checkpoint.Tensor          // read since the last release
-	views    map[string]checkpoint.Tensor // parts of the files' tensors
-	room     room                         // for repacked matrices
+	omitted    string
+	multimodal bool
+	expected   map[string]bool              // tensors that the model accounts for
+	held       []checkpoint.Tensor          // read since the last release
+	views      map[string]checkpoint.Tensor // parts of the files' tensors
+	room       room                         // for repacked matrices
 }
 
 var floatTypes = map[string]device.DType{"F32": device.F32, "F16": device.F16, "BF16": device.BF16}
@@ -60,6 +61,13 @@ const anyFloat = ""
 func (r *storedReader) find(name string) (checkpoint.Tensor, bool) {
 	if view, ok := r.views[name]; ok {
 		return view, true
+	}
+	if r.multimodal {
+		for _, spelling := range spellings(name) {
+			if t, ok := r.files.Tensor(spelling); ok {
+				return t, true
+			}
+		}
 	}
 	return r.files.Tensor(strings.TrimPrefix(name, r.omitted))
 }

@@ -45,6 +45,9 @@ func (r *storedReader) check(v inventory) error {
 		r.expected[name] = true
 	}
 	for _, name := range r.files.Names() {
+		if v.multimodal && forImages(name) {
+			continue
+		}
 		// Older checkpoints store the rope's frequencies and fairseq's version, which transformers ignores too.
 		if !r.expected[name] && !strings.HasSuffix(name, ".rotary_emb.inv_freq") && name != "decoder.version" {
 			t, _ := r.files.Tensor(name)

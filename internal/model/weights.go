@@ -119,6 +119,8 @@ type inventory struct {
 	scales   []scaleParameter
 	// spare names tensors that the files may have beside those.
 	spare []string
+	// multimodal says that the files have other spellings, and tensors for images.
+	multimodal bool
 }
 
 func newInventory(layers int) inventory {
