@@ -24,6 +24,9 @@ func testInvariantProducts(s *suite) {
 			s.tryInvariantProducts(c, cache)
 		}
 	}
+	if s.dev.Info().Check(device.Experts) == nil {
+		s.tryInvariantExperts(cache)
+	}
 }
 
 func (s *suite) tryInvariantProducts(c matrixCase, cache device.Cache) {
