@@ -10,7 +10,6 @@ import contextlib
 import functools
 import json
 import math
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,6 +22,7 @@ from typing import Any
 
 import transformers
 from reference import CACHES, TESTDATA, Reference, locate
+from servers import free_port
 
 QUESTIONS = [
     "Why is the sky blue?",
@@ -49,8 +49,7 @@ def fetch(url: str, body: Any = None) -> str:
 @contextlib.contextmanager
 def serving(command: list[str]) -> Iterator[str]:
     """Yields the URL of a server that is ready. Its log is shown if anything fails."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + PATIENCE_SECONDS
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen([*command, f"--port={port}"], stderr=log) as server:
         try:

@@ -16,7 +16,6 @@ import argparse
 import json
 import os
 import resource
-import socket
 import statistics
 import subprocess
 import sys
@@ -25,6 +24,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from servers import free_port
 
 PROMPT_TOKENS = 512
 DECODE_TOKENS = 128
@@ -107,12 +108,6 @@ def charge_llama_cpp(program: str, gguf: Path, _turn: int) -> Speed:
         prefill=PROMPT_TOKENS / (seconds(PROMPT_TOKENS, 0) - start),
         decode=DECODE_TOKENS / (seconds(0, DECODE_TOKENS + 1) - start),
     )
-
-
-def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
 
 
 def describe_memory(pid: int, model: Path) -> str:
