@@ -12,7 +12,8 @@ type format struct {
 }
 
 // Groups under 128 are rare and FP8 weights are bound by memory for longer, so both have fewer kernels. The largest of
-// each is where a block's sums fill half of Hopper's registers, or a portable ring the 99 KB of the smallest cards.
+// each is where a block's sums fill half of Hopper's registers (three quarters at maxBlockRows), or a portable ring
+// the 99 KB of the smallest cards.
 var (
 	int4Whole = &format{
 		"int4_whole", unitNibbleBytes + groupBytes, 1,
