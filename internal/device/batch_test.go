@@ -43,7 +43,7 @@ func TestBatchCheck(t *testing.T) {
 		"no sequence":           {func(b *Batch) { b.Sequences = nil }, "outside the limits"},
 		"more tokens than rows": {func(b *Batch) { b.Rows-- }, "8 tokens in 7 rows"},
 		"too many rows":         {func(b *Batch) { b.Rows++ }, "in 9 rows"},
-		"too many blocks":       {func(b *Batch) { b.Sequences[1] = Sequence{16, 2, 0, []int32{1, 2}} }, "4 blocks"},
+		"too many blocks":       {func(b *Batch) { b.Sequences[1] = Sequence{16, 2, 0, []int32{1, 2}, Table{}} }, "4 blocks"},
 		"too many query heads":  {func(b *Batch) { b.Cache.QueryHeads = 6 }, "outside the limits"},
 		"no arena":              {func(b *Batch) { b.Cache.Arena = nil }, "cannot hold"},
 		"half a tile":           {func(b *Batch) { b.Cache.BlockTokens = 8 }, "cannot hold 8 tokens"},

@@ -162,7 +162,7 @@ type Info struct {
 // Limits bound every batch and operation, over all the models that share a device.
 type Limits struct {
 	Rows       int // Batch.Rows
-	Blocks     int // block table entries of a batch, all sequences together
+	Blocks     int // block table entries of a batch, all sequences and both tables together
 	LogitRows  int // rows of one Head, Adjust, Mask, Sample or Rank
 	Width      int // In or Out of any matrix; a head's Out does not count
 	Vocabulary int // Out of a head

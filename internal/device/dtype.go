@@ -14,12 +14,13 @@ const (
 	F16        // IEEE binary16
 	BF16       // the upper half of an F32
 	FP8        // e4m3 without infinities; the largest value is 448
+	FP4        // e2m1: a sign, then 0, ½, 1, 1½, 2, 3, 4 or 6
 )
 
 // LargestFP8 is where FP8 saturates.
 const LargestFP8 = 448
 
-// Size is the number of bytes in one element.
+// Size is the number of whole bytes in one element.
 func (t DType) Size() int {
 	switch t {
 	case F32:
@@ -42,6 +43,8 @@ func (t DType) String() string {
 		return "bf16"
 	case FP8:
 		return "fp8_e4m3"
+	case FP4:
+		return "mxfp4"
 	}
 	return "unknown"
 }

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -22,7 +23,7 @@ type StackShape struct {
 	Gated bool
 }
 
-// Check reports whether every back end with Experts can hold the shape.
+// Check reports whether every back end with the shape's Needs can hold it.
 func (s StackShape) Check() error {
 	if s.Count < 1 || s.Out%32 != 0 || s.Gated && s.Out%64 != 0 {
 		return fmt.Errorf("%d experts of %d outputs: want at least one, and multiples of 32 outputs", s.Count, s.Out)
@@ -32,7 +33,7 @@ func (s StackShape) Check() error {
 
 // CheckExpert checks the arguments of SetExpert.
 func (s StackShape) CheckExpert(expert int, parts ...HostMatrix) error {
-	shape, err := JoinedShape(parts...)
+	shape, err := join(parts)
 	switch {
 	case err != nil:
 		return err
@@ -53,14 +54,15 @@ type Choice struct {
 // ChoiceBytes is the size of a Choice.
 const ChoiceBytes = 8
 
-// Route scores the experts by In × Weight, and gives each row the Active best in descending order, the lower of equal
-// ones first. Their weights are the softmax of the scores. A row with a score that is not finite still gets distinct
-// experts, with weights of NaN.
+// Route scores the experts by In × Weight + Bias, and gives each row the Active best in descending order, the lower of
+// equal ones first. Their weights are the softmax of the scores, times Gains. A row with a score that is not finite
+// still gets distinct experts, with weights of NaN.
 type Route struct {
-	Rows   int
-	In     Buffer // activation [Rows, Weight.In]
-	Weight Matrix // Out is the number of experts; no FP8Inputs
-	Active int
+	Rows        int
+	In          Buffer // activation [Rows, Weight.In]
+	Weight      Matrix // Out is the number of experts; no FP8Inputs
+	Bias, Gains Buffer // F32 [experts], or nil
+	Active      int
 	// Normalised takes the softmax over the chosen experts alone, so that their weights add up to 1.
 	Normalised bool
 	Routes     Buffer // Choice [Rows, Active]
@@ -68,7 +70,7 @@ type Route struct {
 
 // MixExperts is a ProjectGated and a ProjectResidual through each of a row's experts:
 //
-//	Residual += Scale × Σ Choice.Weight × (SiLU(In × gate) × (In × up)) × Down
+//	Residual += Scale × Σ Choice.Weight × (Gate(In × gate + bias, In × up + bias) × Down + bias)
 //
 // and then Out = Norm(Residual). The gated product is rounded to an activation, and the sum is in F32, in an order that
 // no other row affects. An expert that no live row has chosen is not read.
@@ -78,7 +80,12 @@ type MixExperts struct {
 	Routes   Buffer // Choice [Rows, Active]; a live row's experts are distinct ones of the stacks
 	Active   int
 	Up, Down Stack // Up is Gated
+	// UpBias has the gate's and then up's for each output.
+	UpBias   Buffer // F32 [experts, Down.In, 2], or nil
+	DownBias Buffer // F32 [experts, hidden], or nil; with Partial it counts once
+	Gate     Gate
 	Scale    Scale
+	Sandwich Sandwich
 	Norm     Norm
 	// Partial is as in ProjectResidual. Every rank has the same routes, and a slice of each expert's width.
 	Partial  bool
@@ -98,7 +105,7 @@ func (op MixExperts) Check(l Limits) error {
 	case max(up.In, down.In) > l.ExpertWidth:
 		return fmt.Errorf("experts of %d by %d are outside the limits %+v", up.In, down.In, l)
 	}
-	return l.CheckRoutes(op.Active, up.Count)
+	return cmp.Or(op.Gate.Check(), op.Sandwich.Check(), l.CheckRoutes(op.Active, up.Count))
 }
 
 // CheckRoutes reports whether a row may choose so many of so many experts.

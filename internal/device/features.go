@@ -15,11 +15,33 @@ const (
 	Experts Features = 1 << iota
 	// Multipliers are Embed.Scale, ProjectResidual.Scale and Temper.
 	Multipliers
+	// MixedLayers is CacheShape.Sliding, with or without blocks of its own.
+	MixedLayers
+	// WideHeads are 256 or 512 wide.
+	WideHeads
+	// Sinks is Attend.Sinks.
+	Sinks
+	// ValueNorms is ProjectQKV.ValueNorm.
+	ValueNorms
+	// Gates is any Gate but the zero one.
+	Gates
+	// Sandwiches is any Sandwich but the zero one, and Project's Norm and Partial.
+	Sandwiches
+	// CappedLogits is Temper.Cap.
+	CappedLogits
+	// ExpertBiases are Route's Bias and Gains, and the biases of MixExperts.
+	ExpertBiases
+	// MXFP4 is stacks of the type FP4.
+	MXFP4
 
 	AllFeatures Features = 1<<iota - 1
 )
 
-var featureNames = []string{"mixtures of experts", "scaled embeddings, blocks or logits"}
+var featureNames = []string{
+	"mixtures of experts", "scaled embeddings, blocks or logits", "sliding and full layers in one model",
+	"attention heads over 128 wide", "attention sinks", "normed values", "gates other than SiLU",
+	"norms on both sides of a block", "soft-capped logits", "experts with biases or gains", "MXFP4 weights",
+}
 
 func (f Features) String() string {
 	var names []string
@@ -48,8 +70,35 @@ func (i Info) Check(needed Features) error {
 	return nil
 }
 
-// Needs is the features that the operation uses.
-func (op Embed) Needs() Features { return Multipliers.If(op.Scale.Factor() != 1) }
+// Needs is the features that a batch or an operation over the cache uses.
+func (s CacheShape) Needs() Features {
+	return MixedLayers.If(s.Mixed()) | WideHeads.If(max(s.HeadSize, s.Sliding.HeadSize) > 128)
+}
 
-// Needs is the features that the operation uses.
-func (op ProjectResidual) Needs() Features { return Multipliers.If(op.Scale.Factor() != 1) }
+// Needs is the features that NewStack uses.
+func (s StackShape) Needs() Features { return Experts | MXFP4.If(s.Type == FP4) }
+
+// Needs is the features that the operation uses, here and below.
+func (op Embed) Needs() Features { return op.Scale.needs() }
+
+func (op ProjectQKV) Needs() Features {
+	return op.Cache.Needs() | MixedLayers.If(op.Sliding) | ValueNorms.If(op.ValueNorm.Weight != nil)
+}
+
+func (op Attend) Needs() Features {
+	return op.Cache.Needs() | MixedLayers.If(op.Sliding) | Sinks.If(op.Sinks != nil)
+}
+
+func (op ProjectGated) Needs() Features    { return op.Gate.Needs() }
+func (op ProjectResidual) Needs() Features { return op.Scale.needs() | op.Sandwich.needs() }
+func (op Project) Needs() Features         { return Sandwiches.If(op.Norm.Weight != nil || op.Partial) }
+func (op Route) Needs() Features           { return Experts | ExpertBiases.If(op.Bias != nil || op.Gains != nil) }
+func (op Temper) Needs() Features          { return Multipliers | CappedLogits.If(op.Cap != 0) }
+
+func (op MixExperts) Needs() Features {
+	return Experts | ExpertBiases.If(op.UpBias != nil || op.DownBias != nil) | op.Gate.Needs() | op.Sandwich.needs()
+}
+
+func (g Gate) Needs() Features     { return Gates.If(g != Gate{}) }
+func (s Sandwich) needs() Features { return Sandwiches.If(s != Sandwich{}) }
+func (s Scale) needs() Features    { return Multipliers.If(s.Factor() != 1) }

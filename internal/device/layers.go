@@ -37,8 +37,8 @@ type Scale float32
 // Factor is the number to multiply by.
 func (s Scale) Factor() float32 { return cmp.Or(float32(s), 1) }
 
-// ProjectQKV computes In × Weight + Bias, norms and rotates the query and key heads, scales all heads, writes the
-// queries to Queries, and stores the keys and values in the cache.
+// ProjectQKV computes In × Weight + Bias, norms each head, rotates the query and key heads, scales all heads, writes
+// the queries to Queries, and stores the keys and values in the cache.
 //
 // Rotation pairs element i of a head with element i + HeadSize/2, by the angle float32(position) × Frequencies[i],
 // itself rounded to F32.
@@ -48,12 +48,15 @@ type ProjectQKV struct {
 	Weight             Matrix // outputs: all query heads, then key heads, then value heads
 	Bias               Buffer // F32 [Weight.Out], or nil
 	QueryNorm, KeyNorm Norm   // over one head; both or neither have a Weight; no Bias, not Centred
-	Frequencies        Buffer // F32 [HeadSize/2]; zeros leave heads as they are
+	ValueNorm          Norm   // likewise, and with no Weight it changes nothing
+	Frequencies        Buffer // F32 [HeadSize/2]; a zero leaves its pair as it is
 
 	QueryScale, KeyScale, ValueScale Scale
 
-	Cache   Cache
+	Cache Cache
+	// Layer counts those of one kind, and all sizes here are those of Cache.Kind(Sliding).
 	Layer   int
+	Sliding bool
 	Queries Buffer // activation [Rows, QueryHeads, HeadSize], or nil to fill only the cache
 }
 
@@ -69,19 +72,24 @@ func (op ProjectQKV) QueryHeads() int {
 // h / (QueryHeads/KVHeads). Every key and value comes from the cache, the batch's own too, so that the result does
 // not depend on how a prompt was cut into chunks. A row is not affected by later rows, even non-finite ones.
 type Attend struct {
-	Rows     int
-	Queries  Buffer // activation [Rows, QueryHeads, HeadSize]
-	Cache    Cache
-	Layer    int
+	Rows    int
+	Queries Buffer // activation [Rows, QueryHeads, HeadSize]
+	Cache   Cache
+	Layer   int
+	Sliding bool // as in ProjectQKV
+	// Sinks, if set, has one more score for each query head, which is not scaled. It takes its share of the softmax,
+	// and has no value.
+	Sinks    Buffer // finite F32 [QueryHeads]
 	OutScale Scale
 	Out      Buffer // activation [Rows, QueryHeads, HeadSize]
 }
 
-// ProjectGated computes Out = SiLU(In × gate) × (In × up).
+// ProjectGated computes Out = Gate(In × gate, In × up).
 type ProjectGated struct {
 	Rows   int
 	In     Buffer // activation [Rows, Weight.In]
 	Weight Matrix // from NewGatedMatrix
+	Gate   Gate
 	Out    Buffer // activation [Rows, Weight.Out/2]
 }
 
@@ -96,12 +104,13 @@ type ProjectRectified struct {
 
 // ProjectResidual computes Residual += Scale × (In × Weight + Bias), then Out = Norm(Residual) for the next block.
 type ProjectResidual struct {
-	Rows   int
-	In     Buffer // activation [Rows, Weight.In]
-	Weight Matrix // Out is a multiple of 32
-	Bias   Buffer // F32 [Weight.Out], or nil
-	Scale  Scale
-	Norm   Norm
+	Rows     int
+	In       Buffer // activation [Rows, Weight.In]
+	Weight   Matrix // Out is a multiple of 32
+	Bias     Buffer // F32 [Weight.Out], or nil
+	Scale    Scale
+	Sandwich Sandwich
+	Norm     Norm
 	// NormsResidual leaves the normed values in Residual too, for models that norm after each block.
 	NormsResidual bool
 	// Partial, in a [Group], sums In × Weight over the ranks first. Every rank gets the same bits.
@@ -122,9 +131,11 @@ type Head struct {
 	Sliced int
 }
 
-// Temper multiplies Rows rows of logits, from row First on, by Scale.
+// Temper multiplies Rows rows of logits, from row First on, by Scale. With a Cap, each x then becomes
+// Cap × tanh(x / Cap), but one that is not finite stays so.
 type Temper struct {
 	Logits             Buffer // F32 [any, Width]
 	Width, First, Rows int
 	Scale              Scale
+	Cap                float32 // 0 or positive
 }

@@ -15,10 +15,10 @@ type Matrix interface {
 type MatrixShape struct {
 	In, Out int
 	// Type is that of the weights, or of the scales of an int4 matrix. A back end whose activations are F16 rounds F32
-	// and BF16 to F16. An int4 matrix's is never FP8.
+	// and BF16 to F16. An int4 matrix's is never FP8 or FP4, and only a Stack has FP4.
 	Type DType
 	// Group is the number of consecutive inputs that share a scale. For int4 it is 32, 64, a multiple of 128, or In;
-	// for FP8, FP8Group or In. It is 0 for a dense matrix.
+	// for FP8, FP8Group or In; for FP4, FP4Group. It is 0 for a dense matrix.
 	Group int
 	// Reordered says that an int4 matrix has a HostMatrix.Order.
 	Reordered bool
@@ -40,11 +40,14 @@ type MatrixShape struct {
 // FP8Group is the one Group of an FP8 matrix besides In.
 const FP8Group = 128
 
-// Quantised reports whether the weights are int4 or FP8, and so have scales.
+// FP4Group is the Group of every FP4 matrix.
+const FP4Group = 32
+
+// Quantised reports whether the weights are int4, FP8 or FP4, and so have scales.
 func (s MatrixShape) Quantised() bool { return s.Group != 0 }
 
-// Int4 reports whether the weights have four bits.
-func (s MatrixShape) Int4() bool { return s.Quantised() && s.Type != FP8 }
+// Int4 reports whether the weights are integers of four bits.
+func (s MatrixShape) Int4() bool { return s.Quantised() && s.Type != FP8 && s.Type != FP4 }
 
 // HostBytes is the length of each of a HostMatrix's slices.
 func (s MatrixShape) HostBytes() (weights, zeros, scales int) {
@@ -52,8 +55,11 @@ func (s MatrixShape) HostBytes() (weights, zeros, scales int) {
 		return s.In * s.Out * s.Type.Size(), 0, 0
 	}
 	groups := s.In / s.Group * s.Out
-	if s.Int4() {
+	switch {
+	case s.Int4():
 		return s.In * s.Out / 2, groups / 2, groups * s.Type.Size()
+	case s.Type == FP4:
+		return s.In * s.Out / 2, 0, groups
 	}
 	return s.In * s.Out, 0, groups * F32.Size()
 }
@@ -63,6 +69,10 @@ func (s MatrixShape) Check() error {
 	switch {
 	case s.In <= 0 || s.Out <= 0 || s.In%32 != 0:
 		return fmt.Errorf("a matrix of %d inputs and %d outputs: inputs must be a multiple of 32", s.In, s.Out)
+	case s.Type == FP4 && (s.Group != FP4Group || s.Reordered || s.FP8Inputs):
+		return fmt.Errorf("an MXFP4 matrix has groups of %d, in order, and wide inputs", FP4Group)
+	case s.Type == FP4:
+		return nil
 	case s.Type.Size() == 0 || s.Type == FP8 && !s.Quantised():
 		return fmt.Errorf("a matrix of type %v: it must be f32, f16 or bf16, or FP8 with scales", s.Type)
 	case !s.Int4() && s.Reordered:
@@ -97,11 +107,14 @@ func (s MatrixShape) format() string {
 //
 // An FP8 weight is value × scale. A back end whose activations are F16 rounds 256 × scale to F16, and then the weight.
 // No weight is rounded in FP8 arithmetic: see MatrixShape.FP8Inputs.
+//
+// An FP4 weight is value × 2^(scale − 127), as in MXFP4, and may count as 0 below 2⁻¹⁰⁰. A back end whose activations
+// are F16 rounds it to F16.
 type HostMatrix struct {
 	MatrixShape
-	Weights []byte // dense and FP8: Type [Out, In]; int4: uint32 [In, Out/8]
+	Weights []byte // dense and FP8: Type [Out, In]; int4: uint32 [In, Out/8]; FP4: [Out, In], low nibble first
 	Zeros   []byte // int4: uint32 [In/Group, Out/8]
-	Scales  []byte // int4: Type [In/Group, Out]; FP8: F32 [In/Group, Out]
+	Scales  []byte // int4: Type [In/Group, Out]; FP8: F32 [In/Group, Out]; FP4: uint8 [Out, In/Group]
 	// Order is set if Reordered: input i of the weights takes activation Order[i]. It lets a group be any inputs.
 	Order []int32
 }
@@ -125,6 +138,14 @@ func (m HostMatrix) Check() error {
 
 // JoinedShape checks the arguments of NewMatrix and returns the shape of its result.
 func JoinedShape(parts ...HostMatrix) (MatrixShape, error) {
+	shape, err := join(parts)
+	if shape.Type == FP4 {
+		return MatrixShape{}, errors.New("only experts can have MXFP4 weights")
+	}
+	return shape, err
+}
+
+func join(parts []HostMatrix) (MatrixShape, error) {
 	if len(parts) == 0 {
 		return MatrixShape{}, errors.New("a matrix needs at least one part")
 	}

@@ -4,12 +4,14 @@ import "fmt"
 
 // These operations move rows between models, for drafters that are fed from the target's residual stream.
 
-// Project computes Out = In × Weight, which starts a residual stream.
+// Project computes Out = Norm(In × Weight), which starts a residual stream or is a Sandwich.Beside.
 type Project struct {
-	Rows   int
-	In     Buffer // activation [Rows, Weight.In]
-	Weight Matrix // Out is a multiple of 32
-	Out    Buffer // F32 [Rows, Weight.Out]; not In
+	Rows    int
+	In      Buffer // activation [Rows, Weight.In]
+	Weight  Matrix // Out is a multiple of 32
+	Norm    Norm   // with no Weight it changes nothing; no Bias, not Centred
+	Partial bool   // as in ProjectResidual
+	Out     Buffer // F32 [Rows, Weight.Out]; not In
 }
 
 // Place writes Norm(Residual) to Width of the columns of Out, from Column on, and leaves the others as they are. A

@@ -128,9 +128,16 @@ func (a *arguments) norm(field string, n device.Norm, width int) norm {
 	return norm{weight: weight, bias: bias, epsilon: n.Epsilon, centred: n.Centred}
 }
 
-func (a *arguments) cache(c device.Cache, layer int) cacheLayer {
-	arena := a.bytes("Cache.Arena", c.Arena)
+// plainNorm is a norm that may be left out, and has no more than a weight.
+func (a *arguments) plainNorm(field string, n device.Norm, width int) norm {
+	a.require(n.Bias == nil && !n.Centred, "%s has no Bias and is not Centred", field)
+	return norm{weight: a.optional(field+".Weight", n.Weight, width), epsilon: n.Epsilon}
+}
+
+func (a *arguments) cache(c device.Cache, layer int, sliding bool) cacheLayer {
+	own := cacheLayer{Cache: c.Kind(sliding), arena: a.bytes("Cache.Arena", c.Arena), layer: layer}
 	a.keep(c.Check())
-	a.within("Layer", layer, c.Layers-1)
-	return cacheLayer{Cache: c, arena: arena, layer: layer}
+	a.within("Layer", layer, own.Layers-1)
+	own.slides = sliding && c.Paging().Slides()
+	return own
 }

@@ -46,23 +46,26 @@ type attention struct {
 	group        int // query heads for each key head
 	window       int // positions that a lane sees at most
 	outScale     float32
+	sinks        []float32
 	queries, out []float32
 }
 
 func (d *backend) Attend(op device.Attend) {
 	a := d.operation()
-	width := op.Cache.QueryHeads * op.Cache.HeadSize
+	cache := a.cache(op.Cache, op.Layer, op.Sliding)
+	width := cache.QueryHeads * cache.HeadSize
 	at := &attention{
 		device:   d,
-		cache:    a.cache(op.Cache, op.Layer),
-		group:    op.Cache.QueryHeads / max(op.Cache.KVHeads, 1),
-		window:   min(cmp.Or(op.Cache.Window, math.MaxInt), math.MaxInt32),
+		cache:    cache,
+		group:    cache.QueryHeads / max(cache.KVHeads, 1),
+		window:   min(cmp.Or(cache.Window, math.MaxInt), math.MaxInt32),
 		outScale: op.OutScale.Factor() * readScale(op.Cache.Values),
+		sinks:    a.optional("Sinks", op.Sinks, cache.QueryHeads),
 		queries:  a.floats("Queries", op.Queries, op.Rows, width),
 		out:      a.floats("Out", op.Out, op.Rows, width),
 	}
 	a.distinct("Queries and Out", op.Queries, op.Out)
-	d.submit(a, step{name: "Attend", rows: op.Rows, cache: &at.cache.Cache, run: func() error {
+	d.submit(a, step{name: "Attend", rows: op.Rows, cache: &op.Cache, run: func() error {
 		at.run()
 		d.poisonPadding(at.out)
 		return nil
@@ -137,8 +140,12 @@ func (a *attention) seeing(b laneBlock, start int) (first, end int) {
 	return max(laneAt(start), 0), min(laneAt(start+spanTokens-1+a.window), b.lanes)
 }
 
+func (a *attention) queryHead(b laneBlock, lane int) int {
+	return b.head*a.group + (b.first+lane)%a.group
+}
+
 // of returns a lane's part of the queries or of the output.
 func (a *attention) of(heads []float32, b laneBlock, lane int) []float32 {
-	row, head := b.row+(b.first+lane)/a.group, b.head*a.group+(b.first+lane)%a.group
+	row, head := b.row+(b.first+lane)/a.group, a.queryHead(b, lane)
 	return heads[(row*a.cache.QueryHeads+head)*a.cache.HeadSize:][:a.cache.HeadSize]
 }

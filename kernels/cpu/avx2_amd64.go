@@ -20,7 +20,13 @@ func denseFP8AVX2(sums []float32, x []float32, weights []byte, rows int, stride 
 func int4AVX2(sums []float32, x []float32, strip []byte, rows int, groups int, group int)
 
 //go:noescape
+func fp4AVX2(sums []float32, x []float32, strip []byte, rows int, groups int, group int)
+
+//go:noescape
 func dequantiseAVX2(to []float32, header []byte, quads []byte)
+
+//go:noescape
+func widenFP4AVX2(to []float32, header []byte, quads []byte)
 
 //go:noescape
 func scoreF16AVX2(scores []float32, queries []float32, arena []byte, tiles []int, rows int, size int)

@@ -4831,6 +4831,345 @@ DATA fromTopByte<>+24(SB)/4, $0x33800000
 DATA fromTopByte<>+28(SB)/4, $0x33800000
 GLOBL fromTopByte<>(SB), RODATA|NOPTR, $32
 
+// func fp4AVX2(sums []float32, x []float32, strip []byte, rows int, groups int, group int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·fp4AVX2(SB), NOSPLIT, $288-96
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	CMPQ rows+72(FP), $+2
+	JNE  fewer1
+
+	// rows = 2
+	MOVQ    sums_base+0(FP), CX
+	MOVQ    strip_base+48(FP), DX
+	MOVQ    groups+80(FP), BX
+	MOVQ    group+88(FP), SI
+	SHLQ    $0x02, SI
+	IMULQ   BX, SI
+	VMOVUPS (CX), Y0
+	VMOVUPS 64(CX), Y1
+	VMOVUPS 32(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 192(CX), Y5
+	VMOVUPS 160(CX), Y6
+	VMOVUPS 224(CX), Y7
+	MOVQ    x_base+24(FP), DI
+
+loop2:
+	PREFETCHT0 2048(DX)
+	VPMOVZXBD  (DX), Y8
+	VPSLLD     $0x17, Y8, Y8
+	VMULPS     halfFromTopByte<>+0(SB), Y8, Y8
+	VMOVUPS    Y8, 32(AX)
+	VPMOVZXBD  16(DX), Y8
+	VPSLLD     $0x17, Y8, Y8
+	VMULPS     halfFromTopByte<>+0(SB), Y8, Y8
+	VMOVUPS    Y8, 96(AX)
+	VPMOVZXBD  8(DX), Y8
+	VPSLLD     $0x17, Y8, Y8
+	VMULPS     halfFromTopByte<>+0(SB), Y8, Y8
+	VMOVUPS    Y8, 160(AX)
+	VPMOVZXBD  24(DX), Y8
+	VPSLLD     $0x17, Y8, Y8
+	VMULPS     halfFromTopByte<>+0(SB), Y8, Y8
+	VMOVUPS    Y8, 224(AX)
+	ADDQ       $+32, DX
+	MOVQ       group+88(FP), R8
+
+loop3:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y8
+	VPAND        lowNibbles<>+0(SB), Y8, Y8
+	VMOVUPS      doubledFP4<>+0(SB), Y9
+	VPSHUFB      Y8, Y9, Y8
+	VMOVUPS      (DX), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        lowNibbles<>+0(SB), Y9, Y9
+	VMOVUPS      doubledFP4<>+0(SB), Y10
+	VPSHUFB      Y9, Y10, Y9
+	VPSLLD       $0x18, Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       32(AX), Y10, Y10
+	VPSLLD       $0x18, Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(AX), Y11, Y11
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPSHUFB      secondBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       32(AX), Y10, Y10
+	VPSHUFB      secondBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(AX), Y11, Y11
+	VBROADCASTSS 4(DI), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 4(DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPSHUFB      thirdBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       32(AX), Y10, Y10
+	VPSHUFB      thirdBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       96(AX), Y11, Y11
+	VBROADCASTSS 8(DI), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 8(DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPAND        topBytes<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(AX), Y8, Y8
+	VPAND        topBytes<>+0(SB), Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       96(AX), Y9, Y9
+	VBROADCASTSS 12(DI), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 12(DI)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VMOVUPS      32(DX), Y8
+	VPAND        lowNibbles<>+0(SB), Y8, Y8
+	VMOVUPS      doubledFP4<>+0(SB), Y9
+	VPSHUFB      Y8, Y9, Y8
+	VMOVUPS      32(DX), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        lowNibbles<>+0(SB), Y9, Y9
+	VMOVUPS      doubledFP4<>+0(SB), Y10
+	VPSHUFB      Y9, Y10, Y9
+	VPSLLD       $0x18, Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       160(AX), Y10, Y10
+	VPSLLD       $0x18, Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       224(AX), Y11, Y11
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPSHUFB      secondBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       160(AX), Y10, Y10
+	VPSHUFB      secondBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       224(AX), Y11, Y11
+	VBROADCASTSS 4(DI), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 4(DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPSHUFB      thirdBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       160(AX), Y10, Y10
+	VPSHUFB      thirdBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       224(AX), Y11, Y11
+	VBROADCASTSS 8(DI), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 8(DI)(SI*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPAND        topBytes<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       160(AX), Y8, Y8
+	VPAND        topBytes<>+0(SB), Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       224(AX), Y9, Y9
+	VBROADCASTSS 12(DI), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 12(DI)(SI*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $+16, DI
+	ADDQ         $+64, DX
+	SUBQ         $+4, R8
+	JG           loop3
+	SUBQ         $+1, BX
+	JG           loop2
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 64(CX)
+	VMOVUPS      Y2, 32(CX)
+	VMOVUPS      Y3, 96(CX)
+	VMOVUPS      Y4, 128(CX)
+	VMOVUPS      Y5, 192(CX)
+	VMOVUPS      Y6, 160(CX)
+	VMOVUPS      Y7, 224(CX)
+	VZEROUPPER
+	RET
+
+fewer1:
+	// rows = 1
+	MOVQ    sums_base+0(FP), AX
+	MOVQ    strip_base+48(FP), CX
+	MOVQ    groups+80(FP), DX
+	MOVQ    group+88(FP), BX
+	SHLQ    $0x02, BX
+	IMULQ   DX, BX
+	VMOVUPS (AX), Y4
+	VMOVUPS 64(AX), Y5
+	VMOVUPS 32(AX), Y6
+	VMOVUPS 96(AX), Y7
+	MOVQ    x_base+24(FP), BX
+
+loop5:
+	PREFETCHT0 2048(CX)
+	VPMOVZXBD  (CX), Y0
+	VPSLLD     $0x17, Y0, Y0
+	VMULPS     halfFromTopByte<>+0(SB), Y0, Y0
+	VMOVUPS    Y0, Y0
+	VPMOVZXBD  16(CX), Y1
+	VPSLLD     $0x17, Y1, Y1
+	VMULPS     halfFromTopByte<>+0(SB), Y1, Y1
+	VMOVUPS    Y1, Y1
+	VPMOVZXBD  8(CX), Y2
+	VPSLLD     $0x17, Y2, Y2
+	VMULPS     halfFromTopByte<>+0(SB), Y2, Y2
+	VMOVUPS    Y2, Y2
+	VPMOVZXBD  24(CX), Y3
+	VPSLLD     $0x17, Y3, Y3
+	VMULPS     halfFromTopByte<>+0(SB), Y3, Y3
+	VMOVUPS    Y3, Y3
+	ADDQ       $+32, CX
+	MOVQ       group+88(FP), SI
+
+loop6:
+	PREFETCHT0   2048(CX)
+	VMOVUPS      (CX), Y8
+	VPAND        lowNibbles<>+0(SB), Y8, Y8
+	VMOVUPS      doubledFP4<>+0(SB), Y9
+	VPSHUFB      Y8, Y9, Y8
+	VMOVUPS      (CX), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        lowNibbles<>+0(SB), Y9, Y9
+	VMOVUPS      doubledFP4<>+0(SB), Y10
+	VPSHUFB      Y9, Y10, Y9
+	VPSLLD       $0x18, Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y0, Y10, Y10
+	VPSLLD       $0x18, Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y1, Y11, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPSHUFB      secondBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y0, Y10, Y10
+	VPSHUFB      secondBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y1, Y11, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPSHUFB      thirdBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y0, Y10, Y10
+	VPSHUFB      thirdBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y1, Y11, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPAND        topBytes<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y8
+	VPAND        topBytes<>+0(SB), Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y1, Y9, Y9
+	VBROADCASTSS 12(BX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VMOVUPS      32(CX), Y8
+	VPAND        lowNibbles<>+0(SB), Y8, Y8
+	VMOVUPS      doubledFP4<>+0(SB), Y9
+	VPSHUFB      Y8, Y9, Y8
+	VMOVUPS      32(CX), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        lowNibbles<>+0(SB), Y9, Y9
+	VMOVUPS      doubledFP4<>+0(SB), Y10
+	VPSHUFB      Y9, Y10, Y9
+	VPSLLD       $0x18, Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y2, Y10, Y10
+	VPSLLD       $0x18, Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y3, Y11, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPSHUFB      secondBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y2, Y10, Y10
+	VPSHUFB      secondBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y3, Y11, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPSHUFB      thirdBytes<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y2, Y10, Y10
+	VPSHUFB      thirdBytes<>+0(SB), Y9, Y11
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y3, Y11, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPAND        topBytes<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y2, Y8, Y8
+	VPAND        topBytes<>+0(SB), Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y3, Y9, Y9
+	VBROADCASTSS 12(BX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $+16, BX
+	ADDQ         $+64, CX
+	SUBQ         $+4, SI
+	JG           loop6
+	SUBQ         $+1, DX
+	JG           loop5
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      Y5, 64(AX)
+	VMOVUPS      Y6, 32(AX)
+	VMOVUPS      Y7, 96(AX)
+	VZEROUPPER
+	RET
+
+DATA halfFromTopByte<>+0(SB)/4, $0x33000000
+DATA halfFromTopByte<>+4(SB)/4, $0x33000000
+DATA halfFromTopByte<>+8(SB)/4, $0x33000000
+DATA halfFromTopByte<>+12(SB)/4, $0x33000000
+DATA halfFromTopByte<>+16(SB)/4, $0x33000000
+DATA halfFromTopByte<>+20(SB)/4, $0x33000000
+DATA halfFromTopByte<>+24(SB)/4, $0x33000000
+DATA halfFromTopByte<>+28(SB)/4, $0x33000000
+GLOBL halfFromTopByte<>(SB), RODATA|NOPTR, $32
+
+DATA doubledFP4<>+0(SB)/4, $0x03020100
+DATA doubledFP4<>+4(SB)/4, $0x0c080604
+DATA doubledFP4<>+8(SB)/4, $0xfdfeff00
+DATA doubledFP4<>+12(SB)/4, $0xf4f8fafc
+DATA doubledFP4<>+16(SB)/4, $0x03020100
+DATA doubledFP4<>+20(SB)/4, $0x0c080604
+DATA doubledFP4<>+24(SB)/4, $0xfdfeff00
+DATA doubledFP4<>+28(SB)/4, $0xf4f8fafc
+GLOBL doubledFP4<>(SB), RODATA|NOPTR, $32
+
 // func dequantiseAVX2(to []float32, header []byte, quads []byte)
 // Requires: AVX, AVX2, MMX+
 TEXT ·dequantiseAVX2(SB), NOSPLIT, $288-72
@@ -4950,6 +5289,123 @@ loop1:
 	ADDQ       $+512, AX
 	ADDQ       $+64, CX
 	SUBQ       $+128, BX
+	JG         loop1
+	VZEROUPPER
+	RET
+
+// func widenFP4AVX2(to []float32, header []byte, quads []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·widenFP4AVX2(SB), NOSPLIT, $288-72
+	MOVQ      to_base+0(FP), AX
+	MOVQ      quads_base+48(FP), CX
+	LEAQ      31(SP), DX
+	ANDQ      $-32, DX
+	MOVQ      header_base+24(FP), DX
+	VPMOVZXBD (DX), Y0
+	VPSLLD    $0x17, Y0, Y0
+	VMULPS    halfFromTopByte<>+0(SB), Y0, Y0
+	VMOVUPS   Y0, Y0
+	VPMOVZXBD 16(DX), Y1
+	VPSLLD    $0x17, Y1, Y1
+	VMULPS    halfFromTopByte<>+0(SB), Y1, Y1
+	VMOVUPS   Y1, Y1
+	VPMOVZXBD 8(DX), Y2
+	VPSLLD    $0x17, Y2, Y2
+	VMULPS    halfFromTopByte<>+0(SB), Y2, Y2
+	VMOVUPS   Y2, Y2
+	VPMOVZXBD 24(DX), Y3
+	VPSLLD    $0x17, Y3, Y3
+	VMULPS    halfFromTopByte<>+0(SB), Y3, Y3
+	VMOVUPS   Y3, Y3
+	MOVQ      to_len+8(FP), DX
+
+loop1:
+	PREFETCHT0 2048(CX)
+	VMOVUPS    (CX), Y4
+	VPAND      lowNibbles<>+0(SB), Y4, Y4
+	VMOVUPS    doubledFP4<>+0(SB), Y5
+	VPSHUFB    Y4, Y5, Y4
+	VMOVUPS    (CX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VPAND      lowNibbles<>+0(SB), Y5, Y5
+	VMOVUPS    doubledFP4<>+0(SB), Y6
+	VPSHUFB    Y5, Y6, Y5
+	VPSLLD     $0x18, Y4, Y6
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     Y0, Y6, Y6
+	VPSLLD     $0x18, Y5, Y7
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     Y1, Y7, Y7
+	VMOVUPS    Y6, (AX)
+	VMOVUPS    Y7, 64(AX)
+	VPSHUFB    secondBytes<>+0(SB), Y4, Y6
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     Y0, Y6, Y6
+	VPSHUFB    secondBytes<>+0(SB), Y5, Y7
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     Y1, Y7, Y7
+	VMOVUPS    Y6, 128(AX)
+	VMOVUPS    Y7, 192(AX)
+	VPSHUFB    thirdBytes<>+0(SB), Y4, Y6
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     Y0, Y6, Y6
+	VPSHUFB    thirdBytes<>+0(SB), Y5, Y7
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     Y1, Y7, Y7
+	VMOVUPS    Y6, 256(AX)
+	VMOVUPS    Y7, 320(AX)
+	VPAND      topBytes<>+0(SB), Y4, Y4
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     Y0, Y4, Y4
+	VPAND      topBytes<>+0(SB), Y5, Y5
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     Y1, Y5, Y5
+	VMOVUPS    Y4, 384(AX)
+	VMOVUPS    Y5, 448(AX)
+	VMOVUPS    32(CX), Y4
+	VPAND      lowNibbles<>+0(SB), Y4, Y4
+	VMOVUPS    doubledFP4<>+0(SB), Y5
+	VPSHUFB    Y4, Y5, Y4
+	VMOVUPS    32(CX), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VPAND      lowNibbles<>+0(SB), Y5, Y5
+	VMOVUPS    doubledFP4<>+0(SB), Y6
+	VPSHUFB    Y5, Y6, Y5
+	VPSLLD     $0x18, Y4, Y6
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     Y2, Y6, Y6
+	VPSLLD     $0x18, Y5, Y7
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     Y3, Y7, Y7
+	VMOVUPS    Y6, 32(AX)
+	VMOVUPS    Y7, 96(AX)
+	VPSHUFB    secondBytes<>+0(SB), Y4, Y6
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     Y2, Y6, Y6
+	VPSHUFB    secondBytes<>+0(SB), Y5, Y7
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     Y3, Y7, Y7
+	VMOVUPS    Y6, 160(AX)
+	VMOVUPS    Y7, 224(AX)
+	VPSHUFB    thirdBytes<>+0(SB), Y4, Y6
+	VCVTDQ2PS  Y6, Y6
+	VMULPS     Y2, Y6, Y6
+	VPSHUFB    thirdBytes<>+0(SB), Y5, Y7
+	VCVTDQ2PS  Y7, Y7
+	VMULPS     Y3, Y7, Y7
+	VMOVUPS    Y6, 288(AX)
+	VMOVUPS    Y7, 352(AX)
+	VPAND      topBytes<>+0(SB), Y4, Y4
+	VCVTDQ2PS  Y4, Y4
+	VMULPS     Y2, Y4, Y4
+	VPAND      topBytes<>+0(SB), Y5, Y5
+	VCVTDQ2PS  Y5, Y5
+	VMULPS     Y3, Y5, Y5
+	VMOVUPS    Y4, 416(AX)
+	VMOVUPS    Y5, 480(AX)
+	ADDQ       $+512, AX
+	ADDQ       $+64, CX
+	SUBQ       $+128, DX
 	JG         loop1
 	VZEROUPPER
 	RET

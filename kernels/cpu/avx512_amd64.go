@@ -20,7 +20,13 @@ func denseFP8AVX512(sums []float32, x []float32, weights []byte, rows int, strid
 func int4AVX512(sums []float32, x []float32, strip []byte, rows int, groups int, group int)
 
 //go:noescape
+func fp4AVX512(sums []float32, x []float32, strip []byte, rows int, groups int, group int)
+
+//go:noescape
 func dequantiseAVX512(to []float32, header []byte, quads []byte)
+
+//go:noescape
+func widenFP4AVX512(to []float32, header []byte, quads []byte)
 
 //go:noescape
 func scoreF16AVX512(scores []float32, queries []float32, arena []byte, tiles []int, rows int, size int)

@@ -22,7 +22,7 @@ type batch struct {
 
 type liveRow struct {
 	position, slot int
-	blocks         []int32
+	sequence       *device.Sequence
 }
 
 // step is a Layers call whose arguments are checked and frozen.
@@ -61,11 +61,27 @@ func (b *batch) set(from device.Batch) {
 		first := len(b.blocks)
 		b.blocks = append(b.blocks, s.Blocks[:b.cache.BlocksFor(s.Start+s.Count)]...)
 		s.Blocks = b.blocks[first:]
+		if b.cache.Paging().Slides() {
+			s.Sliding = b.padded(b.cache.Seen(s))
+		}
 		b.sequences = append(b.sequences, s)
-		for i := range s.Count {
-			b.live = append(b.live, liveRow{position: s.Start + i, slot: s.Slot + i, blocks: s.Blocks})
+	}
+	for i, s := range b.sequences {
+		for n := range s.Count {
+			b.live = append(b.live, liveRow{position: s.Start + n, slot: s.Slot + n, sequence: &b.sequences[i]})
 		}
 	}
+}
+
+// padded copies a table, with its first block in place of those that it has dropped. Attention may fetch and score the
+// tiles before a window, and never uses them.
+func (b *batch) padded(t device.Table) device.Table {
+	first := len(b.blocks)
+	for range t.Dropped {
+		b.blocks = append(b.blocks, t.Blocks[0])
+	}
+	b.blocks = append(b.blocks, t.Blocks...)
+	return device.Table{Blocks: b.blocks[first:]}
 }
 
 // submit records a step or runs it.

@@ -20,6 +20,9 @@ type kernels struct {
 	int4Rows int
 	// dequantise fills to [depth, 32] from consecutive quads and the header of their group.
 	dequantise func(to []float32, header, quads []byte)
+	// fp4 and widenFP4 are the same two for FP4 weights.
+	fp4      func(sums, x []float32, strip []byte, rows, groups, group int)
+	widenFP4 func(to []float32, header, quads []byte)
 
 	// score and mix are indexed by the type of the keys and of the values.
 	score [device.FP8 + 1]scoreKernel

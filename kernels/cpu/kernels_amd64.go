@@ -19,6 +19,8 @@ var avx2 = kernels{
 	int4:       int4AVX2,
 	int4Rows:   2,
 	dequantise: dequantiseAVX2,
+	fp4:        fp4AVX2,
+	widenFP4:   widenFP4AVX2,
 	score:      [...]scoreKernel{device.F16: scoreF16AVX2, device.FP8: scoreFP8AVX2},
 	mix:        [...]mixKernel{device.F16: mixF16AVX2, device.FP8: mixFP8AVX2},
 	peak:       peakAVX2,
@@ -39,6 +41,7 @@ var avx512 = func() kernels {
 		device.BF16: denseBF16AVX512, device.FP8: denseFP8AVX512,
 	}
 	k.int4, k.int4Rows, k.dequantise = int4AVX512, tileRows, dequantiseAVX512
+	k.fp4, k.widenFP4 = fp4AVX512, widenFP4AVX512
 	k.score = [...]scoreKernel{device.F16: scoreF16AVX512, device.FP8: scoreFP8AVX512}
 	k.mix = [...]mixKernel{device.F16: mixF16AVX512, device.FP8: mixFP8AVX512}
 	return k

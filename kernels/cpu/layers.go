@@ -58,8 +58,11 @@ func (d *backend) ProjectGated(op device.ProjectGated) {
 	width := m.Out / 2
 	in, out := a.floats("In", op.In, op.Rows, m.In), a.floats("Out", op.Out, op.Rows, width)
 	a.distinct("In and Out", op.In, op.Out)
+	a.keep(op.Gate.Check())
 
-	finish := func(_ *threadScratch, p patch) { d.kernels.gate(out[p.row*width+p.column/2:], p.sums, width) }
+	finish := func(_ *threadScratch, p patch) {
+		d.kernels.applyGate(out[p.row*width+p.column/2:], p.sums, width, op.Gate)
+	}
 	d.submit(a, step{name: "ProjectGated", rows: op.Rows, run: func() error {
 		d.project(in, len(d.batch.live), m, stripWidth, finish)
 		d.poisonPadding(out)

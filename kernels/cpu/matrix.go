@@ -12,6 +12,7 @@ import (
 //	dense:  [In][32], with BF16 in the order of pairedColumn
 //	int4:   for each group: 32 F32 scales, one quad of zeros, Group/4 quads of weights
 //	FP8:    for each group: 32 F32 scales, [Group][32]
+//	FP4:    for each group: 32 exponents, 8 quads of weights
 //
 // A quad is one cache line with the nibbles of 4 inputs: see quadPlace. A quad of zeros repeats them for each input.
 // A gated strip has 16 outputs of the gate, then the same 16 of up.
@@ -52,6 +53,9 @@ func stripBytes(s device.MatrixShape) int {
 	if s.Int4() {
 		return s.In / s.Group * groupBytes(s.Group)
 	}
+	if s.Type == device.FP4 {
+		return s.In / s.Group * fp4GroupBytes
+	}
 	if s.Quantised() {
 		return s.In / s.Group * fp8GroupBytes(s.Group)
 	}
@@ -79,6 +83,10 @@ func (d *backend) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
 	if err != nil {
 		return nil, err
 	}
+	return d.packJoined(shape, parts)
+}
+
+func (d *backend) packJoined(shape device.MatrixShape, parts []device.HostMatrix) (device.Matrix, error) {
 	return d.pack(&matrix{MatrixShape: shape}, func(output int) (*device.HostMatrix, int) {
 		part := 0
 		for ; output >= parts[part].Out; part++ {
@@ -96,6 +104,10 @@ func (d *backend) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, err
 	if err != nil {
 		return nil, err
 	}
+	return d.packGated(shape, gate, up)
+}
+
+func (d *backend) packGated(shape device.MatrixShape, gate, up device.HostMatrix) (device.Matrix, error) {
 	halves := [...]*device.HostMatrix{&gate, &up}
 	return d.pack(&matrix{MatrixShape: shape, gated: true}, func(output int) (*device.HostMatrix, int) {
 		return halves[output/halfWidth%2], output/stripWidth*halfWidth + output%halfWidth
@@ -120,6 +132,9 @@ func (d *backend) pack(m *matrix, source func(output int) (*device.HostMatrix, i
 			case m.Int4():
 				packInt4(m.strip(strip), column, part, output)
 				column += vectorSize
+			case m.Type == device.FP4:
+				packFP4(m.strip(strip), column, part, output)
+				column++
 			case m.Quantised():
 				packFP8(m.strip(strip), column, part, output)
 				column++

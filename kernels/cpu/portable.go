@@ -11,6 +11,7 @@ var portable = kernels{
 	name:       "portable",
 	dense:      [...]denseKernel{device.F32: denseGo, device.FP8: nil},
 	dequantise: dequantiseGo,
+	widenFP4:   widenFP4Go,
 	score:      [...]scoreKernel{device.F16: scoreGo(device.F16), device.FP8: scoreGo(device.FP8)},
 	mix:        [...]mixKernel{device.F16: mixGo(device.F16), device.FP8: mixGo(device.FP8)},
 	peak:       peakGo,
@@ -84,15 +85,23 @@ func dequantiseGo(to []float32, header, quads []byte) {
 	}
 }
 
+// widenedFloats are a tile of heads 128 wide. Wider ones go in pieces, so that no call clears a larger frame.
+const widenedFloats = 128 * device.TileTokens
+
 func scoreGo(t device.DType) scoreKernel {
 	return func(scores, queries []float32, arena []byte, tiles []int, rows, size int) {
-		var keys [maxHeadSize * device.TileTokens]float32
+		var keys [widenedFloats]float32
 		for i, tile := range tiles {
-			widen(keys[:size*device.TileTokens], arena[tile:], t)
-			for row := range rows {
-				sums := scores[row*spanTokens+i*device.TileTokens:][:device.TileTokens]
-				clear(sums)
-				addProduct(sums, queries[row*size:][:size], keys[:])
+			for first := 0; first < size; first += len(keys) / device.TileTokens {
+				depth := min(len(keys)/device.TileTokens, size-first)
+				widen(keys[:depth*device.TileTokens], arena[tile+first*device.TileTokens*t.Size():], t)
+				for row := range rows {
+					sums := scores[row*spanTokens+i*device.TileTokens:][:device.TileTokens]
+					if first == 0 {
+						clear(sums)
+					}
+					addProduct(sums, queries[row*size+first:][:depth], keys[:])
+				}
 			}
 		}
 	}
@@ -100,10 +109,10 @@ func scoreGo(t device.DType) scoreKernel {
 
 func mixGo(t device.DType) mixKernel {
 	return func(sums, weights []float32, arena []byte, tiles []int, rows, size, tokens int) {
-		var values [device.TileTokens * maxHeadSize]float32
-		for first := 0; first < tokens; first += device.TileTokens {
-			count := min(device.TileTokens, tokens-first)
-			widen(values[:count*size], arena[tiles[first/device.TileTokens]:], t)
+		var values [widenedFloats]float32
+		for first, step := 0, min(device.TileTokens, len(values)/size); first < tokens; first += step {
+			count, tile := min(step, tokens-first), arena[tiles[first/device.TileTokens]:]
+			widen(values[:count*size], tile[first%device.TileTokens*size*t.Size():], t)
 			for row := range rows {
 				addProduct(sums[row*size:][:size], weights[row*spanTokens+first:][:count], values[:])
 			}

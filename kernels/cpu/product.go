@@ -67,12 +67,18 @@ func (k *kernels) addStrip(sums, x []float32, rows int, m *matrix, strip []byte,
 		k.int4(sums, x, strip, rows, m.In/m.Group, m.Group)
 		return
 	}
+	if m.Type == device.FP4 && rows <= k.int4Rows {
+		k.fp4(sums, x, strip, rows, m.In/m.Group, m.Group)
+		return
+	}
 	for first := 0; first < m.In; first += chunkDepth {
 		depth := min(chunkDepth, m.In-first)
 		kernel, weights := k.dense[device.F32], device.Bytes(expanded)
 		switch at := first * stripWidth * m.Type.Size(); {
 		case m.Int4():
 			k.expand(expanded[:depth*stripWidth], strip, first, m.Group)
+		case m.Type == device.FP4:
+			k.expandFP4(expanded[:depth*stripWidth], strip, first)
 		case k.dense[m.Type] == nil:
 			widen(expanded[:depth*stripWidth], strip[at:], m.Type)
 		default:

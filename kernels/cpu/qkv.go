@@ -14,15 +14,15 @@ type qkv struct {
 	heads                            int // of a patch, which is whole strips
 	queryHeads                       int
 	bias, queries                    []float32
-	queryNorm, keyNorm               norm
+	queryNorm, keyNorm, valueNorm    norm
 	queryScale, keyScale, valueScale float32
 }
 
 func (d *backend) ProjectQKV(op device.ProjectQKV) {
 	a := d.operation()
 	m := a.projection(op.Weight, false)
-	q := &qkv{device: d, cache: a.cache(op.Cache, op.Layer), queryHeads: op.QueryHeads()}
-	size, heads := op.Cache.HeadSize, q.queryHeads+2*op.Cache.KVHeads
+	q := &qkv{device: d, cache: a.cache(op.Cache, op.Layer, op.Sliding), queryHeads: op.QueryHeads()}
+	size, heads := q.cache.HeadSize, q.queryHeads+2*q.cache.KVHeads
 	a.require(m.Out == heads*size, "Weight has %d outputs, not %d heads of %d", m.Out, heads, size)
 	in := a.floats("In", op.In, op.Rows, m.In)
 	frequencies := a.floats("Frequencies", op.Frequencies, 1, size/2)
@@ -39,12 +39,12 @@ func (d *backend) ProjectQKV(op device.ProjectQKV) {
 	for _, n := range [...]device.Norm{op.QueryNorm, op.KeyNorm} {
 		a.require(n.Bias == nil && !n.Centred, "the norm of a head has no Bias and is not Centred")
 	}
-	q.heads = 1
+	q.valueNorm, q.heads = a.plainNorm("ValueNorm", op.ValueNorm, size), 1
 	if size%stripWidth != 0 {
 		q.heads = 2
 	}
 
-	d.submit(a, step{name: "ProjectQKV", rows: op.Rows, cache: &q.cache.Cache, run: func() error {
+	d.submit(a, step{name: "ProjectQKV", rows: op.Rows, cache: &op.Cache, run: func() error {
 		d.prepareRotations(frequencies)
 		d.project(in, len(d.batch.live), m, q.heads*size, q.finish)
 		d.poisonPadding(q.queries)
@@ -97,6 +97,7 @@ func (q *qkv) place(x []float32, head, row int) {
 		k.scale(x, x, q.keyScale)
 		c.storeKey(k, live, head-q.queryHeads, x)
 	default:
+		k.normalise(x, x, q.valueNorm)
 		k.scale(x, x, q.valueScale)
 		c.storeValue(k, live, head-q.queryHeads-c.KVHeads, x)
 	}

@@ -12,6 +12,18 @@ type blockEnd struct {
 	partial       bool
 	// productOnly is set on the ranks whose stream and bias would count twice in the sum.
 	productOnly bool
+
+	// The products, times scale, are added to sums. That is the stream itself unless there is a sandwich.
+	sums     []float32
+	scale    float32
+	sandwich *sandwich
+}
+
+// sandwich is a checked device.Sandwich, with its operation's Scale.
+type sandwich struct {
+	norm, joint   norm
+	beside        []float32
+	scale, stream float32
 }
 
 func (a *arguments) blockEnd(rows, width int, n device.Norm, partial bool, residual, out device.Buffer) *blockEnd {
@@ -22,21 +34,48 @@ func (a *arguments) blockEnd(rows, width int, n device.Norm, partial bool, resid
 	return e
 }
 
-func (e *blockEnd) begin() {
-	if e.productOnly {
-		clear(e.residual)
+// direct says where the products go. A sandwich gathers them in room.
+func (e *blockEnd) direct(a *arguments, rows int, scale device.Scale, s device.Sandwich, room []float32) {
+	e.sums, e.scale = e.residual, scale.Factor()
+	if a.keep(s.Check()); s.Norm.Weight == nil {
+		return
 	}
+	e.sums, e.scale, e.sandwich = room, 1, &sandwich{
+		norm: a.plainNorm("Sandwich.Norm", s.Norm, e.width), joint: a.plainNorm("Sandwich.Joint", s.Joint, e.width),
+		scale: scale.Factor(), stream: s.Stream.Factor(),
+	}
+	if s.Beside != nil {
+		e.sandwich.beside = a.floats("Sandwich.Beside", s.Beside, rows, e.width)
+	}
+}
+
+func (e *blockEnd) begin() {
+	if e.productOnly || e.sandwich != nil {
+		clear(e.sums[:len(e.residual)])
+	}
+}
+
+// add takes one strip of a row's products.
+func (e *blockEnd) add(row, column int, products []float32, weight float32) {
+	e.kernels.blend(e.sums[row*e.width+column:][:stripWidth], products, 1, e.scale*weight)
 }
 
 func (e *blockEnd) finish() error {
 	rows := len(e.batch.live)
 	if e.partial {
-		if err := e.sumOverRanks(e.residual[:rows*e.width]); err != nil {
+		if err := e.sumOverRanks(e.sums[:rows*e.width]); err != nil {
 			return err
 		}
 	}
 	e.pool.run(rows, 2*rows*e.width, func(_, row int) {
 		x, normed := e.residual[row*e.width:][:e.width], e.out[row*e.width:]
+		if s := e.sandwich; s != nil {
+			sum := e.sums[row*e.width:][:e.width]
+			e.kernels.normalise(sum, sum, s.norm)
+			e.kernels.addBias(sum, s.beside, row*e.width)
+			e.kernels.normalise(sum, sum, s.joint)
+			e.kernels.blend(x, sum, s.stream, s.stream*s.scale)
+		}
 		if e.kernels.normalise(normed, x, e.norm); e.normsResidual {
 			copy(x, normed)
 		}
@@ -48,9 +87,10 @@ func (e *blockEnd) finish() error {
 func (d *backend) ProjectResidual(op device.ProjectResidual) {
 	a := d.operation()
 	m := a.wholeStrips(op.Weight)
-	width, scale := m.Out, op.Scale.Factor()
+	width := m.Out
 	in, bias := a.floats("In", op.In, op.Rows, m.In), a.optional("Bias", op.Bias, width)
 	end := a.blockEnd(op.Rows, width, op.Norm, op.Partial, op.Residual, op.Out)
+	end.direct(a, op.Rows, op.Scale, op.Sandwich, end.out)
 	a.distinct("In and Out", op.In, op.Out)
 	a.distinct("In and Residual", op.In, op.Residual)
 	if end.normsResidual = op.NormsResidual; end.productOnly {
@@ -60,7 +100,7 @@ func (d *backend) ProjectResidual(op device.ProjectResidual) {
 	add := func(_ *threadScratch, p patch) {
 		for row := range p.rows {
 			d.kernels.addBias(p.at(0, row), bias, p.column)
-			d.kernels.blend(end.residual[(p.row+row)*width+p.column:][:stripWidth], p.at(0, row), 1, scale)
+			end.add(p.row+row, p.column, p.at(0, row), 1)
 		}
 	}
 	d.submit(a, step{name: "ProjectResidual", rows: op.Rows, run: func() error {

@@ -11,13 +11,21 @@ func (d *backend) Route(op device.Route) {
 	m := a.wideInputs(a.matrix("Weight", op.Weight, false))
 	a.keep(d.limits.CheckRoutes(op.Active, m.Out))
 	in, routes := a.floats("In", op.In, op.Rows, m.In), a.routes(op.Routes, op.Rows, op.Active)
+	bias, gains := a.optional("Bias", op.Bias, m.Out), a.optional("Gains", op.Gains, m.Out)
 	a.distinct("In and Routes", op.In, op.Routes)
 
 	d.submit(a, step{name: "Route", rows: op.Rows, run: func() error {
 		rows, scores := len(d.batch.live), d.scratch.experts.scores
 		d.projectTo(scores, in, rows, m)
 		d.pool.run(rows, rows*m.Out*op.Active, func(_, row int) {
-			choose(routes[row*op.Active:][:op.Active], scores[row*m.Out:][:m.Out], op.Normalised)
+			chosen, own := routes[row*op.Active:][:op.Active], scores[row*m.Out:][:m.Out]
+			for expert, b := range bias {
+				own[expert] += b
+			}
+			choose(chosen, own, op.Normalised)
+			for i := 0; gains != nil && i < len(chosen); i++ {
+				chosen[i].Weight *= gains[chosen[i].Expert]
+			}
 		})
 		fill(routes[rows*op.Active:], device.Choice{Expert: device.Invalid, Weight: nan})
 		return nil

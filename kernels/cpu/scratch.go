@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	maxHeadSize = 128
-	// maxPatchWidth is two heads of 80, the fewest that fill whole strips.
-	maxPatchWidth = 160
+	maxHeadSize = 512
+	// maxPatchWidth is the widest head. Those of 80 go in pairs, to fill whole strips.
+	maxPatchWidth = maxHeadSize
 )
 
 // scratch is the working memory of all operations.

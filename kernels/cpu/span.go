@@ -23,11 +23,11 @@ func (a *attention) attendSpan(t *threadScratch, to partial, b laneBlock, span i
 	start, last := b.start+span*spanTokens, a.seen(b, b.lanes-1).to-1
 	tiles := min(spanTiles, (last-start)/device.TileTokens+1)
 	for i := range tiles {
-		t.tiles[i] = a.cache.tile(b.sequence.Blocks, b.head, start+i*device.TileTokens)
+		t.tiles[i] = a.cache.tile(b.sequence, b.head, start+i*device.TileTokens)
 		t.tiles[tiles+i] = t.tiles[i] + a.cache.keyBytes()
 	}
 	for i := range tilesAhead + 1 {
-		t.tiles[2*tiles+i] = a.cache.tile(b.sequence.Blocks, b.head, min(start+(tiles+i)*device.TileTokens, last))
+		t.tiles[2*tiles+i] = a.cache.tile(b.sequence, b.head, min(start+(tiles+i)*device.TileTokens, last))
 	}
 
 	size := a.cache.HeadSize
@@ -112,7 +112,11 @@ func (a *attention) merge(total, span partial, b laneBlock, index int) {
 			a.device.kernels.blend(sums, values, kept, added)
 		}
 		if seen.to <= start+spanTokens {
-			a.device.kernels.scale(a.of(a.out, b, lane), sums, a.outScale/total.masses[lane])
+			mass := total.masses[lane]
+			if a.sinks != nil { // If this overflows, the sink rightly leaves nothing.
+				mass += exp32(a.sinks[a.queryHead(b, lane)] - total.peaks[lane]*a.scoreScale())
+			}
+			a.device.kernels.scale(a.of(a.out, b, lane), sums, a.outScale/mass)
 		}
 	}
 }

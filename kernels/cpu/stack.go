@@ -32,16 +32,16 @@ func (d *backend) SetExpert(s device.Stack, expert int, parts ...device.HostMatr
 	if !ok || own.owner != d {
 		return errors.New("cpu: SetExpert: the stack is not of this device")
 	}
-	err := own.CheckExpert(expert, parts...)
+	err := errors.Join(d.outsideRecord("SetExpert"), own.CheckExpert(expert, parts...))
 	var m device.Matrix
 	switch {
 	case err != nil:
 	case own.experts[expert] != nil:
 		err = fmt.Errorf("cpu: SetExpert: expert %d was set before", expert)
 	case own.Gated:
-		m, err = d.NewGatedMatrix(parts[0], parts[1])
+		m, err = d.packGated(own.MatrixShape, parts[0], parts[1])
 	default:
-		m, err = d.NewMatrix(parts...)
+		m, err = d.packJoined(own.MatrixShape, parts)
 	}
 	if err == nil {
 		own.experts[expert] = m.(*matrix)

@@ -11,9 +11,23 @@ func (d *backend) Project(op device.Project) {
 	m := a.wholeStrips(op.Weight)
 	in, out := a.floats("In", op.In, op.Rows, m.In), a.floats("Out", op.Out, op.Rows, m.Out)
 	a.distinct("In and Out", op.In, op.Out)
+	n := a.plainNorm("Norm", op.Norm, m.Out)
+	if op.Partial {
+		a.partial()
+	}
 
 	d.submit(a, step{name: "Project", rows: op.Rows, run: func() error {
-		d.projectTo(out, in, len(d.batch.live), m)
+		rows := len(d.batch.live)
+		if d.projectTo(out, in, rows, m); op.Partial {
+			if err := d.sumOverRanks(out[:rows*m.Out]); err != nil {
+				return err
+			}
+		}
+		if n.weight != nil {
+			d.pool.run(rows, 2*rows*m.Out, func(_, row int) {
+				d.kernels.normalise(out[row*m.Out:], out[row*m.Out:][:m.Out], n)
+			})
+		}
 		d.poisonPadding(out)
 		return nil
 	}})

@@ -13,15 +13,24 @@ func (d *backend) Temper(op device.Temper) {
 	a := d.operation()
 	a.within("Rows, under Limits.LogitRows,", op.Rows, d.limits.LogitRows)
 	a.within("First", op.First, math.MaxInt32)
+	a.require(op.Cap >= 0, "Cap must not be negative")
 	logits := a.floats("Logits", op.Logits, op.First+op.Rows, op.Width)
 	if !d.accept("Temper", a.err) {
 		return
 	}
-	scale := op.Scale.Factor()
-	d.pool.run(op.Rows, op.Rows*op.Width, func(_, i int) {
-		row := logits[(op.First+i)*op.Width:][:op.Width]
-		for id := range row {
-			row[id] *= scale
+	// One row of tanh is worth sharing among threads.
+	const piece, tanhCost = 4096, 200
+	logits, scale, limit, cost := logits[op.First*op.Width:], op.Scale.Factor(), float64(op.Cap), op.Rows*op.Width
+	if limit > 0 {
+		cost *= tanhCost
+	}
+	d.pool.run(ceilDiv(len(logits), piece), cost, func(_, i int) {
+		own := logits[i*piece : min((i+1)*piece, len(logits))]
+		for id := range own {
+			own[id] *= scale
+			if x := float64(own[id]); limit > 0 && !math.IsInf(x, 0) {
+				own[id] = float32(limit * math.Tanh(x/limit))
+			}
 		}
 	})
 }

@@ -19,6 +19,8 @@ func int4Rows() int {
 
 // unpacker turns quads into weights. Its slices are indexed like stripColumns.
 type unpacker struct {
+	// fp4 weights have no zeros, and their scales are exponents.
+	fp4        bool
 	lowNibbles operand.Op
 	toTop      [quadDepth]operand.Op // for each input
 	// scales and zeros, which has one in each byte, are those of the current group.
@@ -26,13 +28,13 @@ type unpacker struct {
 }
 
 // newUnpacker leaves registers for the sums of some rows.
-func newUnpacker(frame operand.Mem, rows int) *unpacker {
+func newUnpacker(frame operand.Mem, rows int, fp4 bool) *unpacker {
 	const cleared = 0x808080 // the three lower bytes of a shuffle's word
 	shuffle := func(name string, input uint32) operand.Op {
 		first := input<<24 | cleared
 		return held(constant(name, first, first+4<<24, first+8<<24, first+12<<24))
 	}
-	u := &unpacker{lowNibbles: held(constant("lowNibbles", 0x0f0f0f0f))}
+	u := &unpacker{fp4: fp4, lowNibbles: held(constant("lowNibbles", 0x0f0f0f0f))}
 	u.toTop = [...]operand.Op{
 		operand.U8(24), shuffle("secondBytes", 1), shuffle("thirdBytes", 2), held(constant("topBytes", 0xff000000)),
 	}
@@ -59,8 +61,23 @@ func groupFrame() operand.Mem {
 	return frame
 }
 
+func (u *unpacker) headerBytes() int {
+	if u.fp4 {
+		return stripWidth
+	}
+	return headerBytes
+}
+
 func (u *unpacker) startGroup(header operand.Mem) {
 	for i, column := range stripColumns() {
+		if u.fp4 {
+			scales := vector()
+			asm.VPMOVZXBD(header.Offset(column), scales)
+			asm.VPSLLD(operand.U8(23), scales, scales)
+			asm.VMULPS(floatConstant("halfFromTopByte", 0x1p-25), scales, scales)
+			asm.VMOVUPS(scales, u.scales[i])
+			continue
+		}
 		scales := load(header.Offset(column * floatBytes))
 		asm.VMULPS(floatConstant("fromTopByte", 0x1p-24), scales, scales)
 		asm.VMOVUPS(scales, u.scales[i])
@@ -85,7 +102,12 @@ func (u *unpacker) unpack(quad operand.Mem, use func(input, first int, weights v
 		var levels, weights vectorPair
 		for i := range levels {
 			levels[i] = u.nibbles(quad, columns[first+i])
-			asm.VPSUBB(u.zeros[first+i], levels[i], levels[i])
+			if u.fp4 {
+				doubled := constant("doubledFP4", 0x03020100, 0x0c080604, 0xfdfeff00, 0xf4f8fafc) // by nibble
+				asm.VPSHUFB(levels[i], load(doubled), levels[i])
+			} else {
+				asm.VPSUBB(u.zeros[first+i], levels[i], levels[i])
+			}
 		}
 		for input := range quadDepth {
 			for i := range levels {
@@ -112,18 +134,18 @@ func (u *unpacker) topByte(words reg.VecVirtual, input int) reg.VecVirtual {
 	return to
 }
 
-func int4() {
-	function("int4", "func(sums, x []float32, strip []byte, rows, groups, group int)")
+func fourBits(name string, fp4 bool) {
+	function(name, "func(sums, x []float32, strip []byte, rows, groups, group int)")
 	frame := groupFrame()
 	byRows(int4Rows(), func(rows int) {
-		sums, strip, u := fixedStride(pointer("sums"), stripWidth), pointer("strip"), newUnpacker(frame, rows)
+		sums, strip, u := fixedStride(pointer("sums"), stripWidth), pointer("strip"), newUnpacker(frame, rows, fp4)
 		groups, stride := integer("groups"), inBytes("group")
 		asm.IMULQ(groups, stride)
 		t, x := loadTile(sums, rows, stripColumns()), newStrided(pointer("x"), stride, rows)
 		countDown(groups, 1, func() {
-			prefetch(strip.Offset(int4Ahead), headerBytes)
+			prefetch(strip.Offset(int4Ahead), u.headerBytes())
 			u.startGroup(strip)
-			advance(strip, headerBytes)
+			advance(strip, u.headerBytes())
 			countDown(integer("group"), quadDepth, func() {
 				prefetch(strip.Offset(int4Ahead), quadBytes)
 				u.unpack(strip, func(input, first int, weights vectorPair) { t.addPair(x.at, input, first, weights) })
@@ -135,9 +157,9 @@ func int4() {
 	})
 }
 
-func dequantise() {
-	function("dequantise", "func(to []float32, header, quads []byte)")
-	to, quads, u := pointer("to"), pointer("quads"), newUnpacker(groupFrame(), 0)
+func dequantise(name string, fp4 bool) {
+	function(name, "func(to []float32, header, quads []byte)")
+	to, quads, u := pointer("to"), pointer("quads"), newUnpacker(groupFrame(), 0, fp4)
 	u.startGroup(pointer("header"))
 	countDown(length("to"), quadDepth*stripWidth, func() {
 		prefetch(quads.Offset(int4Ahead), quadBytes)

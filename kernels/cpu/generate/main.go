@@ -41,8 +41,10 @@ func main() {
 	for _, f := range []format{f32, f16, bf16, fp8} {
 		dense(f)
 	}
-	int4()
-	dequantise()
+	fourBits("int4", false)
+	fourBits("fp4", true)
+	dequantise("dequantise", false)
+	dequantise("widenFP4", true)
 	for _, f := range []format{f16, fp8} {
 		score(f)
 		mix(f)
