@@ -23,6 +23,9 @@ func (o Options) checkPrecision() error {
 
 // quantised applies --quantization to the target, and refuses FP8 activations unless its weights then suit them.
 func (o Options) quantised(c model.Config) (model.Config, error) {
+	if o.Quantization == "fp8" && c.MXFP4 {
+		return c, errors.New("its experts are MXFP4, and --quantization fp8 is for 16 bits: leave it out")
+	}
 	if o.Quantization == "fp8" && c.Int4 != nil {
 		return c, errors.New("its weights have 4 bits, and --quantization fp8 is for 16: leave it out, or for FP8 " +
 			"arithmetic give --activation-dtype fp8")

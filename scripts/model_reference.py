@@ -3,9 +3,12 @@
 import argparse
 import hashlib
 import json
+import multiprocessing
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import tiny_models
 import torch
@@ -15,6 +18,7 @@ from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 TOP = 8
 HEADS = ("eagle3", "dflash")  # shapes that are no models
+TAPPED = ("gemma", "gpt-oss")  # the others' taps are checked by drafter_reference.py
 TINY_TOKENS = 160
 TINY_POSITIONS = [0, 1, 5, 15, 16, 17, 40, 63, 64, 65, 100, 127, 128, 157, 158, 159]
 
@@ -35,6 +39,7 @@ def digest(folder: Path) -> str:
     """SHA-256 over every tensor's name, type, shape and bytes, in the order of the names."""
     types = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
     types |= {torch.int16: "I16", torch.int32: "I32", torch.int64: "I64", torch.float8_e4m3fn: "F8_E4M3"}
+    types |= {torch.uint8: "U8"}
     total = hashlib.sha256()
     for name, tensor in sorted(read_tensors(folder).items()):
         total.update(f"{name} {types[tensor.dtype]} [{' '.join(map(str, tensor.shape))}]\n".encode())
@@ -48,7 +53,8 @@ def tiny(config: Path) -> dict[str, Any]:
         reference = Reference(folder, tiny_models.write(config, folder))
         tokens = (tiny_models.draw("tokens", 16, TINY_TOKENS) % reference.model.config.vocab_size).int().tolist()
         cases = [reference.case(tokens, TINY_POSITIONS, cache, TOP) for cache in CACHES]
-        return {"kind": "tiny", "checkpoint": config.stem, "digest": digest(folder), "cases": cases}
+        expected = {"kind": "tiny", "checkpoint": config.stem, "digest": digest(folder), "cases": cases}
+        return expected | ({"streams": reference.streams(tokens, TOP)} if config.stem.startswith(TAPPED) else {})
 
 
 def real() -> dict[str, Any]:
@@ -92,9 +98,11 @@ def quality() -> dict[str, Any]:
 
 
 def frequencies(folder: Path) -> list[float]:
+    """Where each kind of layer has its own, those of the full layers come first."""
     model = empty_model(folder)
-    angles: list[float] = type(model.model.rotary_emb)(model.config).inv_freq.tolist()
-    return angles
+    tables = dict(type(model.model.rotary_emb)(model.config).named_buffers())
+    names = ("inv_freq", "full_attention_inv_freq", "sliding_attention_inv_freq")
+    return [angle for name in names if name in tables for angle in tables[name].tolist()]
 
 
 def rope(settings: dict[str, Any]) -> dict[str, Any]:
@@ -108,7 +116,11 @@ def main() -> None:
     parser.add_argument("tiny", nargs="*", help="only these tiny models, and no real one")
     names = parser.parse_args().tiny
     shapes = sorted(shape for shape in (TESTDATA / "shapes").iterdir() if not shape.name.endswith(HEADS))
-    lines = [f'"{shape.name}": {json.dumps(frequencies(shape))}' for shape in shapes]
+    # PyTorch's vectorised power is sometimes a bit off, and it chooses its kernels once in a process.
+    scalar = mock.patch.dict(os.environ, ATEN_CPU_CAPABILITY="default")
+    with scalar, multiprocessing.get_context("spawn").Pool(1) as pool:
+        tables = pool.map(frequencies, shapes)
+    lines = [f'"{shape.name}": {json.dumps(table)}' for shape, table in zip(shapes, tables, strict=True)]
     (TESTDATA / "frequencies.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (TESTDATA / "ropes.json").write_text("[\n" + ",\n".join(json.dumps(rope(r)) for r in ROPES) + "\n]\n")
     (TESTDATA / "quality.json").write_text(json.dumps(quality(), indent=2) + "\n")

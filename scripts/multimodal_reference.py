@@ -14,6 +14,8 @@ VISION = {"hidden_size": 16, "intermediate_size": 16, "patch_size": 2}
 ROPE = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20], "mrope_interleaved": True}
 # For each model_type: a tiny model, the changes that make its text_config, and the rest of its vision_config.
 FAMILIES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
+    "gemma3": ("gemma3", {}, {"num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}),
+    "gemma4": ("gemma4-moe", {}, {"num_hidden_layers": 1, "position_embedding_size": 4}),
     "mistral3": ("mistral", {}, {"model_type": "pixtral", "num_hidden_layers": 1, "num_attention_heads": 1}),
     "qwen3_vl": (
         "qwen3",
@@ -30,8 +32,9 @@ def expected(family: str, folder: Path) -> dict[str, Any]:
     plain = read_tensors(folder / "plain")
     text = json.loads(path.read_text()) | changes
     del text["architectures"]
+    tied = text.get("tie_word_embeddings", True)
     config = transformers.AutoConfig.for_model(
-        family, text_config=text, vision_config=VISION | vision, tie_word_embeddings=text["tie_word_embeddings"]
+        family, text_config=text, vision_config=VISION | vision, tie_word_embeddings=tied
     )
     model = VisionModel.from_config(config, dtype=text["dtype"])
     if (head := plain.pop("lm_head.weight", None)) is not None:

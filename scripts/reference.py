@@ -10,7 +10,9 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 from transformers.masking_utils import causal_mask_function, sliding_window_causal_mask_function
+from transformers.models.gpt_oss.modeling_gpt_oss import eager_attention_forward as attend_with_sinks
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -73,6 +75,9 @@ class Reference:
         for module in [name.removesuffix(".qweight") for name in tensors if name.endswith(".qweight")]:
             packed = [tensors.pop(f"{module}.{part}") for part in ("qweight", "qzeros", "scales")]
             tensors[f"{module}.weight"] = awq_packing.unpack(*packed)
+        for name in [name.removesuffix("_blocks") for name in tensors if name.endswith("_blocks")]:
+            blocks, exponents = tensors.pop(f"{name}_blocks"), tensors.pop(f"{name}_scales")
+            tensors[name] = convert_moe_packed_tensors(blocks, exponents, dtype=torch.float32)
         self.model = _filled_model(folder, tensors, attn_implementation=attention)
         for name, value in scales.items():
             module, _, scale = name.rpartition(".")
@@ -100,17 +105,21 @@ class Reference:
         if self.half_activations:
             query = query.half().float()
         positions = torch.arange(query.shape[2], device=query.device)
-        window = options.get("sliding_window")
+        window, scale = options.get("sliding_window"), options["scaling"]
         rule: Any = sliding_window_causal_mask_function(window) if window else causal_mask_function
         parts = []
         for first in range(0, len(positions), ROWS_AT_ONCE):
             end = first + ROWS_AT_ONCE
             visible = rule(0, 0, positions[first:end, None], positions[None, :end])
-            parts.append(
-                torch.nn.functional.scaled_dot_product_attention(
-                    query[:, :, first:end], key[:, :, :end], value[:, :, :end], visible, scale=options["scaling"]
+            queries, keys, values = query[:, :, first:end], key[:, :, :end], value[:, :, :end]
+            if "s_aux" in options:  # that function repeats the heads itself
+                mask = torch.where(visible, 0, -torch.inf)
+                out = attend_with_sinks(module, queries, keys[:, ::sharing], values[:, ::sharing], mask, scale)[0]
+                parts.append(out.transpose(1, 2))
+            else:
+                parts.append(
+                    torch.nn.functional.scaled_dot_product_attention(queries, keys, values, visible, scale=scale)
                 )
-            )
         return torch.cat(parts, 2).transpose(1, 2), None
 
     def logits(self, tokens: Sequence[int], positions: Sequence[int], cache: str) -> list[torch.Tensor]:
@@ -119,6 +128,13 @@ class Reference:
         with torch.inference_mode():
             ids, kept = torch.tensor([tokens], device=DEVICE), torch.tensor(list(positions), device=DEVICE)
             return list(self.model(ids, use_cache=False, logits_to_keep=kept).logits[0])
+
+    def streams(self, tokens: Sequence[int], count: int) -> list[list[float]]:
+        """The first values of the last token's residual stream, as it enters each layer."""
+        self.cache = CACHES[0]
+        with torch.inference_mode():
+            output = self.model(torch.tensor([tokens], device=DEVICE), use_cache=False, output_hidden_states=True)
+        return [[round(x, 5) for x in state[0, -1, :count].tolist()] for state in output.hidden_states[:-1]]
 
     def case(self, tokens: Sequence[int], positions: Sequence[int], cache: str, top: int) -> dict[str, Any]:
         """What the Go tests compare with: the largest logits after each of the positions."""

@@ -22,7 +22,7 @@ CONFIGS = TESTDATA.parent / "internal" / "model" / "modeltest" / "configs"
 PRECISION = {torch.float32: 20, torch.float16: 10, torch.bfloat16: 7}
 GAINS = {"q_proj": 1, "k_proj": 1, "o_proj": 1, "out_proj": 1, "gate_proj": 1, "fc1": 1, "w1": 1, "input_linear": 1}
 ROUTERS = ("gate", "layer")
-GAINS |= dict.fromkeys(ROUTERS, 2)
+GAINS |= dict.fromkeys((*ROUTERS, "router", "proj"), 2) | {"gate_up_proj": 1}
 FADING = ("o_proj", "out_proj", "down_proj", "fc2", "w2", "output_linear")
 PACKERS = {"awq": awq_packing.tensors, "gptq": int4_packing.gptq, "compressed-tensors": int4_packing.compressed}
 
@@ -70,6 +70,42 @@ def _values(name: str, like: torch.Tensor, head_size: int) -> torch.Tensor:
     if kind == "weight" and "embed" not in module and module != "lm_head":
         return values * math.ldexp(1, _exponent(module, like.shape[-1]))
     return values
+
+
+def _gemma_values(name: str, like: torch.Tensor, family: str) -> torch.Tensor | None:
+    """The tensors that Gemma has otherwise. Norms after blocks do the fading, and Gemma 3 adds 1 to all norms."""
+    near_one, offset, layer = 0.5 + draw(name, 6, *like.shape) / 64, int(family == "gemma3_text"), _layer(name)
+    module = name.removesuffix(".weight").rpartition(".")[2]
+    if layer is None:
+        return signed(name, like) / 8 if like.ndim == 2 else 4 * signed(name, like) - offset
+    if like.ndim == 3:
+        return signed(name, like) * math.ldexp(1, _exponent(name, like.shape[-1]))
+    if like.ndim == 2:
+        return None
+    exponents = {"scale": 3, "k_norm": -3 if family == "gemma4_text" else 0}
+    exponents |= dict.fromkeys(("post_attention_layernorm", "post_feedforward_layernorm"), -min(layer, 2))
+    return near_one * math.ldexp(1, exponents.get(module, 0)) - offset
+
+
+def _gpt_oss_values(name: str, like: torch.Tensor) -> torch.Tensor | None:
+    if name.endswith("sinks"):
+        return 8 * signed(name, like)
+    if name.endswith("_bias"):
+        return signed(name, like) / 4
+    return signed(name, like) * math.ldexp(1, _exponent(name, like.shape[1])) if like.ndim == 3 else None
+
+
+def _family_values(name: str, like: torch.Tensor, family: str, head_size: int) -> torch.Tensor:
+    own = _gemma_values(name, like, family) if family.startswith("gemma") else None
+    own = _gpt_oss_values(name, like) if family == "gpt_oss" else own
+    return (_values(name, like, head_size) if own is None else own).to(like.dtype)
+
+
+def _mxfp4(name: str, experts: int, inputs: int, outputs: int) -> dict[str, torch.Tensor]:
+    """Any codes and exponents are valid, so these are drawn and not packed."""
+    blocks = draw(f"{name}_blocks", 8, experts, outputs, inputs // 32, 16)
+    scales = 123 + _exponent(name, inputs) + draw(f"{name}_scales", 2, *blocks.shape[:-1])
+    return {f"{name}_blocks": blocks.to(torch.uint8), f"{name}_scales": scales.to(torch.uint8)}
 
 
 def _grid(settings: dict[str, Any]) -> tuple[int, bool, bool]:
@@ -139,9 +175,13 @@ def _is_packed(name: str, settings: dict[str, Any]) -> bool:
     return _layer(name) is not None and not any(part in name for part in dense)
 
 
-def _rewrite(folder: Path, settings: dict[str, Any], head_size: int) -> dict[str, torch.Tensor]:
+def _rewrite(folder: Path, settings: dict[str, Any], family: str, head_size: int) -> dict[str, torch.Tensor]:
     """As write, in place, for a model whose files have other tensors than its modules."""
-    tensors = {name: _values(name, like, head_size).to(like.dtype) for name, like in read_tensors(folder).items()}
+    tensors = {name: _family_values(name, like, family, head_size) for name, like in read_tensors(folder).items()}
+    if settings.get("quant_method") == "mxfp4":
+        for name in [name for name, tensor in tensors.items() if tensor.ndim == 3]:
+            tensors |= _mxfp4(name, *tensors.pop(name).shape)
+        settings = {}
     unpacked = {}
     for name in [name.removesuffix(".weight") for name, tensor in tensors.items() if tensor.ndim == 2]:
         if settings and _is_packed(name, settings):
@@ -159,9 +199,9 @@ def write(config_path: Path, folder: Path) -> dict[str, torch.Tensor]:
     model = CausalModel.from_config(config, dtype=config.dtype)
     head_size = model.get_decoder().layers[0].self_attn.head_dim
     settings = json.loads(config_path.read_text()).get("quantization_config") or {}
-    if hasattr(config, "num_experts_per_tok"):
+    if hasattr(config, "num_experts_per_tok") or config.model_type.startswith("gemma"):
         model.save_pretrained(folder)
-        return _rewrite(folder, settings, head_size)
+        return _rewrite(folder, settings, config.model_type, head_size)
 
     for name, parameter in model.named_parameters():
         parameter.data.copy_(_values(name, parameter, head_size))

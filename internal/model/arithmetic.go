@@ -17,6 +17,9 @@ func (c Config) On(info device.Info, askedForFP8 bool) Config {
 
 // CheckFP8Inputs refuses a model in which asking for them would change nothing.
 func (c Config) CheckFP8Inputs() error {
+	if c.MXFP4 {
+		return errors.New("--activation-dtype fp8 is not supported with MXFP4 weights: leave it out")
+	}
 	if !c.Quantised() {
 		return errors.New("--activation-dtype fp8 needs 4-bit or FP8 weights, and these are not quantised: use " +
 			"such a checkpoint, serve this one with --quantization fp8, or leave the flag out")

@@ -33,16 +33,25 @@ type Config struct {
 	Context int
 	// Window, if not 0, is how many of them a token attends to.
 	Window int
+	// Sliding is set if there are layers with a window and layers without. The other fields are then the latter's.
+	Sliding Sliding
 
 	Experts     Experts
 	Multipliers Multipliers
+	Gate        device.Gate
+	// LogitCap, if not 0, is where tanh flattens the logits.
+	LogitCap float32
 
-	NormEpsilon float32
-	Rope        Rope
-	QKVBias     bool // the query, key and value projections have biases
-	HeadNorm    bool // each query and key head is normed before it is rotated
-	Tied        bool // the embedding table is also the head, unless the files turn out to have another
-	NormsAfter  bool // norms follow their blocks, as in opt-350m
+	NormEpsilon  float32
+	Rope         Rope
+	QKVBias      bool // the query, key and value projections have biases
+	OutputBias   bool // so has attention's output projection
+	Sinks        bool // each query head has a learnt score that takes attention from the keys
+	ValueNorm    bool // each value head is normed, without weights
+	KeysAsValues bool // the key projection also makes the values
+	HeadNorm     bool // each query and key head is normed before it is rotated
+	Tied         bool // the embedding table is also the head, unless the files turn out to have another
+	NormsAfter   bool // norms follow their blocks, as in opt-350m
 	// TableWidth, if not 0, is the width of a stored table and head that projections connect to Hidden.
 	TableWidth int
 
@@ -51,6 +60,8 @@ type Config struct {
 	// Int4 or FP8 is set if the layers' matrices are stored so.
 	Int4 *Int4
 	FP8  *FP8
+	// MXFP4 is set if the experts are.
+	MXFP4 bool
 	// These are not in the folder: the caller may set them, before it asks for sizes. WideKeys keeps the keys of an FP8
 	// cache in F16, and FP8Inputs asks for FP8 arithmetic in the layers' quantised matrices.
 	Quantize  Quantize
@@ -99,6 +110,12 @@ var families = map[string]family{
 	"mixtral":    {"MixtralForCausalLM", readMixtral},
 	"qwen3_moe":  {"Qwen3MoeForCausalLM", readQwen3MoE},
 
+	"gemma3_text": {"Gemma3ForCausalLM", readGemma3},
+	"gemma4_text": {"Gemma4ForCausalLM", readGemma4},
+	"gpt_oss":     {"GptOssForCausalLM", readGPTOSS},
+
+	"gemma3":   {"Gemma3ForConditionalGeneration", readGemma3},
+	"gemma4":   {"Gemma4ForConditionalGeneration", readGemma4},
 	"mistral3": {"Mistral3ForConditionalGeneration", mistral.read},
 	"qwen3_vl": {
 		"Qwen3VLForConditionalGeneration",
@@ -115,8 +132,13 @@ type architecture interface {
 }
 
 func (c Config) architecture() architecture {
-	if c.Family == "opt" {
+	switch c.Family {
+	case "opt":
 		return opt{}
+	case "gemma3", "gemma3_text":
+		return gemma{normOffset: 1}
+	case "gemma4", "gemma4_text":
+		return gemma{scalesStream: true}
 	}
 	return llama{}
 }
@@ -126,6 +148,7 @@ func (c Config) inventory() inventory {
 		return c.sharedInventory()
 	}
 	v := c.architecture().inventory(c)
+	v.addKinds(c)
 	v.multimodal = textTypes[c.Family] != ""
 	for i := range v.matrices {
 		if m := &v.matrices[i]; !m.parts[0].vocabulary && !m.exact {
@@ -171,7 +194,9 @@ func (o Overrides) ReadConfig(dir string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	c.Int4, c.FP8 = stored.int4, stored.fp8
+	if c.Int4, c.FP8, c.MXFP4 = stored.int4, stored.fp8, stored.mxfp4; c.MXFP4 && !c.Experts.names.woven {
+		return Config{}, fmt.Errorf("%s: %w", path, refuseQuantisation(`outside gpt-oss, quant_method "mxfp4"`))
+	}
 	if err := c.inventory().check(); err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -223,13 +248,14 @@ func (f commonFields) config(text []byte) (Config, error) {
 	if len(f.Architectures) > 0 && !slices.ContainsFunc(f.Architectures, isClass) {
 		return Config{}, fmt.Errorf("architectures %q are not supported: use a %s", f.Architectures, family.class)
 	}
-	if setting, found := foreignInConfig.find(text); found {
+	if setting, found := foreignFor(f.ModelType).find(text); found {
 		return Config{}, unsupported(setting)
 	}
 	c, err := family.read(text)
 	if err != nil {
 		return Config{}, err
 	}
+	c = c.withDistinctKinds()
 	c.Family = f.ModelType
 	if err := c.CacheShape(device.F16).Check(); err != nil {
 		return Config{}, fmt.Errorf("head_dim, num_attention_heads and num_key_value_heads give %w", err)

@@ -61,6 +61,7 @@ const (
 	packedScales
 	fp8Weights
 	fp8Scales
+	fp4Scales
 )
 
 const (
@@ -72,6 +73,8 @@ const (
 	nibbleDeviation = 4.637
 	// fp8Deviation puts the largest of normal weights near FP8's largest value, as a quantiser does.
 	fp8Deviation = 100
+	// fp4Deviation is that of the sixteen values.
+	fp4Deviation = 2.926
 )
 
 func (r *Random) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
@@ -109,6 +112,9 @@ func (r *Random) draw(shape device.MatrixShape, damping int) device.HostMatrix {
 		m.Weights = r.window(poolKey{content: packedWeights}, weights)
 		m.Zeros = r.window(poolKey{content: packedZeros}, zeros)
 		m.Scales = r.window(poolKey{packedScales, m.Type, inputs}, scales)
+	case m.Type == device.FP4:
+		m.Weights = r.window(poolKey{content: packedWeights}, weights)
+		m.Scales = r.window(poolKey{content: fp4Scales, inputs: inputs}, scales)
 	case m.Quantised():
 		m.Weights = r.window(poolKey{content: fp8Weights}, weights)
 		m.Scales = r.window(poolKey{fp8Scales, device.F32, inputs}, scales)
@@ -159,6 +165,8 @@ func (r *Random) word(key poolKey) uint32 {
 			word = word<<8 | uint32(device.ToFP8(fp8Deviation*float32(r.random.NormFloat64())))
 		}
 		return word
+	case key.content == fp4Scales: // the nearest power of two
+		return 0x01010101 * uint32(127-math.Round(math.Log2(fp4Deviation*math.Sqrt(float64(key.inputs)))))
 	case key.element == device.F32:
 		return math.Float32bits(r.value(key))
 	case key.element == device.BF16:
@@ -193,8 +201,8 @@ func (r *Random) vector(part vectorPart, shard checkpoint.Shard) ([]float32, err
 	}
 	values := make([]float32, size)
 	for i := range values {
-		values[i] = r.nearOne()
-		if strings.HasSuffix(part.tensor, ".bias") {
+		values[i] = r.nearOne() - part.offset
+		if strings.HasSuffix(part.tensor, "bias") {
 			values[i] *= r.sign() / 8
 		}
 	}

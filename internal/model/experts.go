@@ -17,6 +17,8 @@ type Experts struct {
 	Count, Active, Width int
 	// Normalised makes the weights of those add up to 1.
 	Normalised bool
+	// Biased gives the router and every product a bias. Beside keeps the dense MLP too, and has a gain for each expert.
+	Biased, Beside bool
 	// denseLayers have a plain MLP.
 	denseLayers []int
 	names       expertNames
@@ -27,8 +29,10 @@ type expertNames struct {
 	router string
 	// In these %d stands for the expert.
 	gate, up, down string
-	// These are set where one tensor holds all experts: [experts, gate then up, hidden] and [experts, hidden, width].
+	// These name the tensors that hold all experts, if there are such: [experts, gate then up, hidden] and
+	// [experts, hidden, width], unless they have a weave.
 	allUp, allDown string
+	woven          bool
 }
 
 // mostExperts is far above any real model, and bounds the work of checking one.
@@ -52,12 +56,20 @@ func (f expertFields) experts(defaultCount, width int, names expertNames) (Exper
 func (e Experts) in(layer int) bool { return e.Count > 0 && !slices.Contains(e.denseLayers, layer) }
 
 // ActiveWidth is the most outputs of gates that a token passes through in one layer.
-func (c Config) ActiveWidth() int { return max(c.Intermediate, c.Experts.Active*c.Experts.Width) }
+func (c Config) ActiveWidth() int {
+	if c.Experts.Beside {
+		return c.Intermediate + c.Experts.Active*c.Experts.Width
+	}
+	return max(c.Intermediate, c.Experts.Active*c.Experts.Width)
+}
 
 // mixture is a layer's experts on the device.
 type mixture struct {
-	router   device.Matrix
-	up, down device.Stack
+	router                              device.Matrix
+	up, down                            device.Stack
+	routerBias, gains, upBias, downBias device.Buffer
+	// These make the inputs of the router and of the experts, where those differ from the dense MLP's.
+	routerNorm, norm device.Norm
 }
 
 func (v *inventory) addExperts(c Config, into *mixture, prefix string) {
@@ -65,18 +77,30 @@ func (v *inventory) addExperts(c Config, into *mixture, prefix string) {
 	// A wrong choice costs more than any other rounding, and a router is small.
 	v.addMatrix(&into.router, false, c.linear(prefix+names.router, c.Hidden, e.Count, replicated).likelyDense(c))
 	v.matrices[len(v.matrices)-1].exact = true
+	if e.Biased {
+		v.addBias(&into.routerBias)
+		v.addVector(&into.upBias,
+			vectorPart{tensor: prefix + names.allUp + "_bias", split: byOutputs, rows: e.Count, size: 2 * e.Width})
+		v.addVector(&into.downBias, vectorPart{tensor: prefix + names.allDown + "_bias", rows: e.Count, size: c.Hidden})
+	}
 
 	part := func(pattern string, in, out int, s split) matrixPart {
 		p := c.linear(prefix+fmt.Sprintf(pattern, 0), in, out, s)
 		if p.pattern = prefix + pattern; names.allUp != "" {
-			return p.likelyDense(c) // quantisers know only tensors of two axes
+			p = p.likelyDense(c) // quantisers know only tensors of two axes
+		}
+		if c.MXFP4 {
+			p.Type, p.Group = device.FP4, device.FP4Group
 		}
 		return p
 	}
 	add := func(into *device.Stack, all string, parts ...matrixPart) {
 		s := &stack{into: into, count: e.Count}
 		if all != "" {
-			s.module = prefix + all
+			s.tensor = prefix + all
+		}
+		for i := 0; names.woven && i < len(parts); i++ {
+			parts[i].weave = weave{first: i, step: len(parts)}
 		}
 		v.matrices = append(v.matrices,
 			matrixParameter{stack: s, parts: parts, gated: len(parts) == 2, quantize: c.Quantize.Layers})
@@ -86,15 +110,22 @@ func (v *inventory) addExperts(c Config, into *mixture, prefix string) {
 	add(&into.down, names.allDown, part(names.down, e.Width, c.Hidden, byInputs))
 }
 
-// mix takes the normed rows through layer i's experts, and norms the stream for the next layer.
-func (m *Model) mix(rows, i int) {
-	e, l := m.config.Experts, m.layers[i].experts
+// route chooses layer i's experts for the normed rows.
+func (m *Model) route(rows, i int) {
+	e, l := m.config.Experts, &m.layers[i].experts
 	m.dev.Route(device.Route{
-		Rows: rows, In: m.normed, Weight: l.router, Active: e.Active, Normalised: e.Normalised, Routes: m.routes,
+		Rows: rows, In: m.normed, Weight: l.router, Bias: l.routerBias, Gains: l.gains,
+		Active: e.Active, Normalised: e.Normalised, Routes: m.routes,
 	})
+}
+
+// mix takes the normed rows through those, and norms the stream for the next layer.
+func (m *Model) mix(rows, i int, sandwich device.Sandwich) {
+	c, l := &m.config, &m.layers[i].experts
 	m.dev.MixExperts(device.MixExperts{
-		Rows: rows, In: m.normed, Routes: m.routes, Active: e.Active, Up: l.up, Down: l.down,
-		Scale: m.config.Multipliers.Block, Partial: m.config.split(),
+		Rows: rows, In: m.normed, Routes: m.routes, Active: c.Experts.Active,
+		Up: l.up, UpBias: l.upBias, Gate: c.Gate, Down: l.down, DownBias: l.downBias,
+		Scale: c.Multipliers.Block, Sandwich: sandwich, Partial: c.split(),
 		Residual: m.residual, Norm: m.norms[i+1], Out: m.normed,
 	})
 }

@@ -37,6 +37,15 @@ var (
 	}
 )
 
+// foreignFor is foreignInConfig without what a family reads for itself.
+func foreignFor(modelType string) foreign {
+	own := maps.Clone(foreignInConfig)
+	if modelType == "gemma4" || modelType == "gemma4_text" {
+		delete(own, "per_layer_config")
+	}
+	return own
+}
+
 // find names the first of the settings that a JSON object has in effect, with its value if that is short.
 func (f foreign) find(text []byte) (setting string, found bool) {
 	const longestShown = 40

@@ -126,7 +126,7 @@ func (q quantisation) withModelOpt(path string, found bool) (quantisation, error
 		return q, fmt.Errorf("%s: %w", path, err)
 	case !found:
 		return own, nil
-	case own.fp8 == nil && q.fp8 == nil && q.int4 == nil:
+	case own.fp8 == nil && q == (quantisation{}):
 		return q, nil
 	case own.fp8 == nil || q.fp8 == nil ||
 		own.fp8.BlockOutputs != q.fp8.BlockOutputs || own.fp8.BlockInputs != q.fp8.BlockInputs:

@@ -17,7 +17,7 @@ var graniteNames = expertNames{
 	gate:   "block_sparse_moe.input_linear.%d.gate",
 	up:     "block_sparse_moe.input_linear.%d.up",
 	down:   "block_sparse_moe.output_linear.%d",
-	allUp:  "block_sparse_moe.input_linear", allDown: "block_sparse_moe.output_linear",
+	allUp:  "block_sparse_moe.input_linear.weight", allDown: "block_sparse_moe.output_linear.weight",
 }
 
 type graniteFile struct {

@@ -8,7 +8,7 @@ import (
 	"hunch/internal/device"
 )
 
-// llama is the architecture of Llama, Mistral, Qwen and Granite.
+// llama is the architecture of Llama, Mistral, Qwen, Granite and gpt-oss.
 //
 //	table ─┬─ norm ─ attention ─ + ─┬─ norm ─ SiLU(gate) × up ─ down ─ + ─ … ─ norm ─ head
 //	       └─────────────────────┘  └──────────────────────────────────┘
@@ -27,12 +27,13 @@ func (llama) pass(m *Model, rows int) {
 	for i, l := range m.layers {
 		m.attend(rows, i)
 		m.dev.ProjectResidual(device.ProjectResidual{
-			Rows: rows, In: m.attended, Weight: l.output, Scale: times.Block, Partial: m.config.split(),
-			Residual: m.residual, Norm: l.mlpNorm, Out: m.normed,
+			Rows: rows, In: m.attended, Weight: l.output, Bias: l.outputBias, Scale: times.Block,
+			Partial: m.config.split(), Residual: m.residual, Norm: l.mlpNorm, Out: m.normed,
 		})
 
 		if l.experts.router != nil {
-			m.mix(rows, i)
+			m.route(rows, i)
+			m.mix(rows, i, device.Sandwich{})
 			continue
 		}
 		m.dev.ProjectGated(device.ProjectGated{Rows: rows, In: m.normed, Weight: l.up, Out: m.inner})
@@ -52,12 +53,15 @@ func (llama) inventory(c Config) inventory {
 		attention := prefix + "self_attn."
 
 		v.addNorm(&w.norms[i], prefix+"input_layernorm", c.Hidden, c.NormEpsilon)
-		v.addAttention(c, l, attention)
+		v.addAttention(c.ofLayer(i), l, attention)
 		if c.HeadNorm {
 			v.addNorm(&l.queryNorm, attention+"q_norm", c.HeadSize, c.NormEpsilon)
 			v.addNorm(&l.keyNorm, attention+"k_norm", c.HeadSize, c.NormEpsilon)
 		}
 		v.addMatrix(&l.output, quantize, c.linear(attention+"o_proj", c.QueryHeads*c.HeadSize, c.Hidden, byInputs))
+		if c.OutputBias {
+			v.addBias(&l.outputBias)
+		}
 
 		v.addNorm(&l.mlpNorm, prefix+"post_attention_layernorm", c.Hidden, c.NormEpsilon)
 		if c.Experts.in(i) {

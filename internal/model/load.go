@@ -65,9 +65,6 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	if m.group = ranks; m.head == nil {
 		m.head = m.table
 	}
-	if m.frequencies, err = upload(dev, c.Rope.Frequencies(c.HeadSize)); err != nil {
-		return nil, fmt.Errorf("allocating the rope's frequencies: %w", err)
-	}
 	for _, b := range m.buffers(c, dev.Info(), opts.MaxRows) {
 		if *b.into, err = dev.Alloc(b.bytes); err != nil {
 			return nil, fmt.Errorf("allocating activations for %d rows: %w", opts.MaxRows, err)
@@ -115,6 +112,11 @@ func (v inventory) load(ctx context.Context, dev device.Device, source Source, p
 			return fmt.Errorf("loading %s: %w", vector.parts[0].tensor, err)
 		}
 	}
+	for _, c := range v.constants {
+		if *c.into, err = upload(dev, c.values); err != nil {
+			return fmt.Errorf("allocating the constants of attention: %w", err)
+		}
+	}
 	return nil
 }
 
@@ -160,7 +162,9 @@ func (l loader) vector(v vectorParameter) (device.Buffer, error) {
 		if err != nil {
 			return nil, err
 		}
-		joined = append(joined, values...)
+		for _, value := range values {
+			joined = append(joined, part.factor.Factor()*value+part.offset)
+		}
 	}
 	return upload(l.dev, joined)
 }

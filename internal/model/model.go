@@ -20,7 +20,6 @@ type Model struct {
 
 	weights
 	activations
-	frequencies device.Buffer
 
 	cache     device.Cache
 	tokens    device.Buffer
@@ -66,30 +65,6 @@ func (m *Model) Forward(sequences []device.Sequence) {
 	m.passes.run(sequences)
 }
 
-// attend takes the normed rows through layer i's attention, up to the output projection.
-func (m *Model) attend(rows, i int) {
-	m.tap(rows, i)
-	l, rope := m.layers[i], m.config.Rope.Amplitude.Factor()
-	// An FP8 cache holds x / scale. The queries make up for the keys' scale, and the result for the values'.
-	keyScale, valueScale := float32(1), float32(1)
-	if m.cache.Keys == device.FP8 {
-		keyScale = l.keyScale.Factor()
-	}
-	if m.cache.Values == device.FP8 {
-		valueScale = l.valueScale.Factor()
-	}
-	m.dev.ProjectQKV(device.ProjectQKV{
-		Rows: rows, In: m.normed, Weight: l.qkv, Bias: l.qkvBias,
-		QueryNorm: l.queryNorm, KeyNorm: l.keyNorm, Frequencies: m.frequencies,
-		QueryScale: device.Scale(rope * keyScale * m.config.Multipliers.Scores.Factor()),
-		KeyScale:   device.Scale(rope / keyScale), ValueScale: device.Scale(1 / valueScale),
-		Cache: m.cache, Layer: i, Queries: m.queries,
-	})
-	m.dev.Attend(device.Attend{
-		Rows: rows, Queries: m.queries, Cache: m.cache, Layer: i, OutScale: device.Scale(valueScale), Out: m.attended,
-	})
-}
-
 // Logits enqueues the head for some rows of the latest pass: row first + i of out, which is F32 [any, vocabulary],
 // gets the logits of the token that follows row rows[i].
 func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
@@ -104,12 +79,14 @@ func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
 	if c := m.config; c.Tied && c.TableWidth == 0 && m.head.Shape().Int4() {
 		m.dev.Rescore(device.Rescore{In: m.normed, Rows: rows, Exact: m.table, Out: out, First: first})
 	}
-	if c := m.config; c.Multipliers.Logits.Factor() != 1 && c.share.rank == 0 {
+	if c := m.config; c.tempers() && c.share.rank == 0 {
 		m.dev.Temper(device.Temper{
-			Logits: out, Width: c.Vocabulary, First: first, Rows: len(rows), Scale: c.Multipliers.Logits,
+			Logits: out, Width: c.Vocabulary, First: first, Rows: len(rows), Scale: c.Multipliers.Logits, Cap: c.LogitCap,
 		})
 	}
 }
+
+func (c Config) tempers() bool { return c.Multipliers.Logits.Factor() != 1 || c.LogitCap != 0 }
 
 // Hidden is the latest pass's final hidden states, after the last norm: activation [rows, hidden].
 func (m *Model) Hidden() device.Buffer { return m.normed }

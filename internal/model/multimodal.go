@@ -13,7 +13,9 @@ import (
 // Qwen3-VL's three rotations then all turn by the token's position.
 
 // textTypes has the model_type of the text_config of each multimodal family.
-var textTypes = map[string]string{"mistral3": "mistral", "qwen3_vl": "qwen3_vl_text"}
+var textTypes = map[string]string{
+	"gemma3": "gemma3_text", "gemma4": "gemma4_text", "mistral3": "mistral", "qwen3_vl": "qwen3_vl_text",
+}
 
 // outerKeys are what config.json says of the whole checkpoint. They win over those of text_config.
 var outerKeys = slices.AppendSeq([]string{
@@ -70,5 +72,5 @@ func spellings(name string) []string {
 // forImages reports whether a multimodal checkpoint's tensor is outside the language model.
 func forImages(tensor string) bool {
 	module, _, _ := strings.Cut(strings.TrimPrefix(tensor, "model."), ".")
-	return slices.Contains([]string{"visual", "vision_tower", "multi_modal_projector"}, module)
+	return slices.Contains([]string{"visual", "vision_tower", "multi_modal_projector", "embed_vision"}, module)
 }

@@ -47,6 +47,14 @@ func isSet(value json.RawMessage) bool { return value != nil && string(value) !=
 func oneSpelling(fields jsonObject) jsonObject {
 	spelled := jsonObject{}
 	maps.Copy(spelled, fields)
+	// A rotation for each kind of layer has no older key. Its reader lets the older ones win.
+	var byKind ropesByKind
+	if json.Unmarshal(fields["rope_parameters"], &byKind) == nil && byKind != (ropesByKind{}) {
+		delete(spelled, "rope_parameters")
+		spelled = oneSpelling(spelled)
+		spelled["rope_parameters"] = fields["rope_parameters"]
+		return spelled
+	}
 	if isSet(fields["dtype"]) {
 		spelled["torch_dtype"] = fields["dtype"]
 	}

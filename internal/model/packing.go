@@ -47,6 +47,9 @@ func (p Packing) names() packedNames {
 
 // tensors lists a module's weights, and then its zeros and scales, its scales or its projection.
 func (p matrixPart) tensors() []storedTensor {
+	if p.weave.step > 0 {
+		return p.wovenTensors()
+	}
 	if p.projection != nil {
 		return []storedTensor{{p.module + ".weight", anyFloat, []int{p.Out, p.projection.width}}, p.projection.stored()}
 	}

@@ -51,8 +51,10 @@ func (p *passes) rehearse(blocks int, forward func([]device.Sequence)) {
 	if info.GraphCallBytes == 0 {
 		return
 	}
-	table := device.FirstBlocks(blocks)
+	paging := p.cache.Paging()
+	length := min(p.maxRows, paging.Longest(blocks, p.maxRows))
+	solo := paging.Solo(length, p.maxRows)
 	for _, rows := range append(Buckets(info, p.maxRows), p.maxRows) {
-		forward([]device.Sequence{{Count: min(rows, blocks*p.cache.BlockTokens), Blocks: table}})
+		forward([]device.Sequence{solo(0, min(rows, length))})
 	}
 }

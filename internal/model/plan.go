@@ -47,6 +47,9 @@ func (c Config) Footprint(dev device.Device, maxRows int) Footprint {
 	if c.split() {
 		callsPerLayer += 4 // each of two sums is collected and then reduced
 	}
+	if c.Experts.Beside {
+		callsPerLayer *= 2 // for the dense MLP and its sum, and the inputs of the router and of the experts
+	}
 	return Footprint{
 		Limits: c.Limits(info, maxRows), Weights: c.WeightBytes(dev), Activations: c.ActivationBytes(info, maxRows),
 		GraphCalls: len(Buckets(info, maxRows)) * (1 + callsPerLayer*c.Layers), Refusal: c.CheckDevice(info),
@@ -61,6 +64,12 @@ func (c Config) CacheShape(cacheType device.DType) device.CacheShape {
 	shape := device.CacheShape{
 		Layers: c.Layers, QueryHeads: c.QueryHeads, KVHeads: c.KVHeads, HeadSize: c.HeadSize, Window: c.Window,
 		Keys: cacheType, Values: cacheType,
+	}
+	if s := c.Sliding; c.Mixed() {
+		shape.Layers -= len(s.Layers)
+		shape.Sliding = device.SlidingShape{
+			Layers: len(s.Layers), KVHeads: s.KVHeads, HeadSize: s.HeadSize, Window: s.Window,
+		}
 	}
 	if c.QKVBias || c.WideKeys {
 		shape.Keys = device.F16
@@ -78,10 +87,12 @@ func (c Config) FP8KeysCostQuality(cacheType device.DType) bool {
 // the caller's batches, and are left 0.
 func (c Config) Limits(info device.Info, maxRows int) device.Limits {
 	limits := c.inventory().limits()
-	limits.Rows, limits.QueryWidth = Bucket(maxRows, info.GraphRows), c.QueryHeads*c.HeadSize
+	limits.Rows, limits.QueryWidth = Bucket(maxRows, info.GraphRows), c.queryWidth()
 	limits.ActiveExperts = c.Experts.Active
 	return limits
 }
+
+func (c Config) queryWidth() int { return c.CacheShape(device.F16).QueryWidth() }
 
 func (v inventory) limits() (l device.Limits) {
 	for _, m := range v.matrices {
@@ -105,14 +116,15 @@ func (v inventory) limits() (l device.Limits) {
 }
 
 // WeightBytes is the device memory that Load takes for parameters.
-func (c Config) WeightBytes(dev device.Device) int64 {
-	return c.inventory().bytes(dev) + int64(c.HeadSize/2*device.F32.Size()) // with the rope's frequencies
-}
+func (c Config) WeightBytes(dev device.Device) int64 { return c.inventory().bytes(dev) }
 
 func (v inventory) bytes(dev device.Device) int64 {
 	total := v.matrixBytes(dev)
 	for _, vector := range v.vectors {
 		total += vector.bytes()
+	}
+	for _, c := range v.constants {
+		total += int64(len(c.values) * device.F32.Size())
 	}
 	return total
 }
@@ -141,6 +153,7 @@ type activations struct {
 	queries, attended device.Buffer // [rows, query heads, head size]
 	inner             device.Buffer // [rows, intermediate]
 	routes            device.Buffer // Choice [rows, active experts]
+	beside            device.Buffer // F32 [rows, hidden]
 }
 
 type sizedBuffer struct {
@@ -154,10 +167,13 @@ func (a *activations) buffers(c Config, info device.Info, maxRows int) []sizedBu
 	all := []sizedBuffer{
 		{&a.residual, size(c.Hidden, device.F32)},
 		{&a.normed, size(c.Hidden, info.Activation)},
-		{&a.queries, size(c.QueryHeads*c.HeadSize, info.Activation)},
-		{&a.attended, size(c.QueryHeads*c.HeadSize, info.Activation)},
+		{&a.queries, size(c.queryWidth(), info.Activation)},
+		{&a.attended, size(c.queryWidth(), info.Activation)},
 		{&a.inner, size(c.Intermediate, info.Activation)},
 		{&a.routes, rows * int64(c.Experts.Active*device.ChoiceBytes)},
+	}
+	if c.Experts.Beside {
+		all = append(all, sizedBuffer{&a.beside, size(c.Hidden, device.F32)})
 	}
 	return slices.DeleteFunc(all, func(b sizedBuffer) bool { return b.bytes == 0 })
 }

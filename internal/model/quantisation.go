@@ -63,8 +63,9 @@ func substrings(parts []string) (patterns []*regexp.Regexp) {
 
 // quantisation is how a checkpoint stores its matrices. At most one field is set.
 type quantisation struct {
-	int4 *Int4
-	fp8  *FP8
+	int4  *Int4
+	fp8   *FP8
+	mxfp4 bool
 }
 
 // readQuantisation returns the settings that config.json gives, else those of a quantiser's own file.
@@ -125,6 +126,8 @@ func parseQuantisation(text []byte, defaultMethod string) (q quantisation, err e
 		file = &compressedFile{}
 	case "fp8":
 		file = &fp8File{}
+	case "mxfp4":
+		file = &mxfp4File{}
 	case modelOptMethod:
 		file = &modelOptFile{}
 	default:
@@ -141,6 +144,11 @@ func parseQuantisation(text []byte, defaultMethod string) (q quantisation, err e
 	}
 	return q, err
 }
+
+// mxfp4File has no settings: the format applies to all experts and to nothing else, which the tensors must bear out.
+type mxfp4File struct{}
+
+func (mxfp4File) read() (quantisation, error) { return quantisation{mxfp4: true}, nil }
 
 func refuseQuantisation(setting string, values ...any) error {
 	return fmt.Errorf("%s is not supported: use an unquantised checkpoint, one with FP8 weights, or one with 4-bit "+

@@ -50,7 +50,11 @@ func TestFrequenciesEqualTransformers(t *testing.T) {
 	}
 	for name, want := range shapes {
 		c := must(ReadConfig(testdata + "shapes/" + name))(t)
-		if got := c.Rope.Frequencies(c.HeadSize); !slices.EqualFunc(got, want, sameAngle) {
+		got := c.Rope.Frequencies(c.HeadSize)
+		if s := c.Sliding; c.Mixed() && s.Rope != c.Rope {
+			got = append(got, s.Rope.Frequencies(s.HeadSize)...)
+		}
+		if !slices.EqualFunc(got, want, sameAngle) {
 			t.Errorf("%s:\ngot  %v\nwant %v", name, got, want)
 		}
 	}

@@ -10,13 +10,15 @@ import (
 // Rope is the rotary position embedding. The zero value does not rotate.
 type Rope struct {
 	Theta float64
-	// Scaling is "", "linear", "llama3" or "yarn". Linear slows every pair by Factor. The others slow those that turn
-	// fewer than LowTurns times over OriginalContext positions, keep those that turn more than HighTurns times, and
-	// blend in between: Llama 3 by the turns, and YaRN by the pair's index.
+	// Scaling is "", "linear", "proportional", "llama3" or "yarn". The first two slow every pair by Factor. The others
+	// slow those that turn fewer than LowTurns times over OriginalContext positions, keep those that turn more than
+	// HighTurns times, and blend in between: Llama 3 by the turns, and YaRN by the pair's index.
 	Scaling             string
 	Factor              float64
 	LowTurns, HighTurns float64
 	OriginalContext     int
+	// Fraction is the share of the pairs that turn at all, if the scaling is proportional.
+	Fraction float64
 	// ExactBlend keeps YaRN from widening its blend to whole indices.
 	ExactBlend bool
 	// Amplitude multiplies queries and keys. With it YaRN sharpens attention over more positions.
@@ -30,10 +32,10 @@ func (r Rope) Frequencies(headSize int) []float32 {
 	if r.Theta == 0 {
 		return frequencies
 	}
-	for i := range frequencies {
+	for i := range int(cmp.Or(r.Fraction, 1) * float64(headSize) / 2) {
 		period := float32(math.Pow(r.Theta, float64(float32(2*i)/float32(headSize))))
 		switch frequencies[i] = 1 / period; r.Scaling {
-		case "linear":
+		case "linear", "proportional":
 			frequencies[i] /= float32(r.Factor)
 		case "llama3":
 			frequencies[i] = r.llama3(frequencies[i])

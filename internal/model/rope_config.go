@@ -51,23 +51,26 @@ func (f *ropeFile) UnmarshalJSON(text []byte) error {
 
 func (f ropeFields) rope(context int, defaultTheta float64) (Rope, error) {
 	file, parameters := cmp.Or(f.Scaling, f.Parameters), f.Parameters
-	if file.foreign != "" {
-		return Rope{}, unsupported("the rotary embedding's " + file.foreign)
+	if setting := cmp.Or(file.foreign, parameters.foreign); setting != "" {
+		return Rope{}, unsupported("the rotary embedding's " + setting)
 	}
-	if fraction := cmp.Or(file.Fraction, parameters.Fraction, f.Fraction, 1); fraction != 1 {
+	kind := cmp.Or(file.Type, file.OldType, "default")
+	fraction := cmp.Or(file.Fraction, parameters.Fraction, f.Fraction, 1)
+	if fraction != 1 && (kind != "proportional" || fraction < 0 || fraction > 1) {
 		return Rope{}, unsupported(fmt.Sprintf("partial_rotary_factor %g", fraction))
 	}
 	r := Rope{Theta: cmp.Or(file.Theta, f.Theta, parameters.Theta, defaultTheta)}
 	if r.Theta < 1 {
 		return Rope{}, fmt.Errorf("rope_theta is %g: it must be at least 1", r.Theta)
 	}
-	kind := cmp.Or(file.Type, file.OldType, "default")
 	if kind == "default" {
 		return r, nil
 	}
 	r.Scaling, r.Factor, r.OriginalContext = kind, file.Factor, cmp.Or(f.OriginalContext, file.OriginalContext, context)
 	switch kind {
 	case "linear":
+	case "proportional":
+		r.Factor, r.Fraction = cmp.Or(r.Factor, 1), fraction
 	case "llama3":
 		r.LowTurns, r.HighTurns = file.LowTurns, file.HighTurns
 		if r.LowTurns <= 0 || r.HighTurns <= r.LowTurns {
@@ -82,8 +85,8 @@ func (f ropeFields) rope(context int, defaultTheta float64) (Rope, error) {
 				"and attn_factor, and a positive beta_slow that is at most beta_fast")
 		}
 	default:
-		return Rope{}, fmt.Errorf("rope_type %q is not supported: use a checkpoint with llama3, yarn or linear "+
-			"scaling, or none", kind)
+		return Rope{}, fmt.Errorf("rope_type %q is not supported: use a checkpoint with llama3, yarn, linear or "+
+			"proportional scaling, or none", kind)
 	}
 	if r.Factor < 1 || r.OriginalContext <= 0 {
 		return Rope{}, fmt.Errorf("rope_type %s needs a factor of at least 1 and a positive "+

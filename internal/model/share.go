@@ -12,7 +12,7 @@ import (
 type share struct {
 	rank, ranks int
 	// These are the whole model's.
-	queryHeads, kvHeads, intermediate, expertWidth int
+	queryHeads, kvHeads, slidingKVHeads, intermediate, expertWidth int
 	// slicedHead gives a tied model a head of its own, which ranks can divide.
 	slicedHead bool
 }
@@ -51,6 +51,9 @@ func (c Config) divide(rank, ranks int) (Config, error) {
 		return c, fmt.Errorf("%d ranks do not divide the model's %d attention heads", ranks, c.QueryHeads)
 	case c.KVHeads%ranks != 0 && ranks%c.KVHeads != 0:
 		return c, fmt.Errorf("%d ranks neither divide nor repeat the model's %d key heads", ranks, c.KVHeads)
+	case c.Sliding.KVHeads%ranks != 0 && ranks%c.Sliding.KVHeads != 0:
+		return c, fmt.Errorf("%d ranks neither divide nor repeat the %d key heads of the model's sliding layers",
+			ranks, c.Sliding.KVHeads)
 	case c.Intermediate%(columnStep*ranks) != 0:
 		return c, fmt.Errorf("%d ranks do not divide the MLP's width of %d into multiples of %d",
 			ranks, c.Intermediate, columnStep)
@@ -59,10 +62,10 @@ func (c Config) divide(rank, ranks int) (Config, error) {
 			ranks, c.Experts.Width, columnStep)
 	}
 	c.share = share{
-		rank: rank, ranks: ranks, queryHeads: c.QueryHeads, kvHeads: c.KVHeads,
+		rank: rank, ranks: ranks, queryHeads: c.QueryHeads, kvHeads: c.KVHeads, slidingKVHeads: c.Sliding.KVHeads,
 		intermediate: c.Intermediate, expertWidth: c.Experts.Width,
 	}
-	c.Experts.Width /= ranks
+	c.Experts.Width, c.Sliding.KVHeads = c.Experts.Width/ranks, (c.Sliding.KVHeads+ranks-1)/ranks
 	c.QueryHeads, c.KVHeads, c.Intermediate = c.QueryHeads/ranks, max(c.KVHeads/ranks, 1), c.Intermediate/ranks
 	for _, m := range c.inventory().matrices {
 		for _, part := range m.parts {
@@ -81,7 +84,7 @@ func (c Config) split() bool { return c.share.ranks > 1 }
 func (c Config) whole() Config {
 	if s := c.share; c.split() {
 		c.QueryHeads, c.KVHeads, c.Intermediate, c.share = s.queryHeads, s.kvHeads, s.intermediate, share{}
-		c.Experts.Width = s.expertWidth
+		c.Experts.Width, c.Sliding.KVHeads = s.expertWidth, s.slidingKVHeads
 	}
 	return c
 }
@@ -93,24 +96,20 @@ func (c Config) sharedInventory() inventory {
 	v := whole.inventory()
 
 	// Where key heads are fewer than ranks, neighbours hold copies of one.
-	keyShards := min(s.kvHeads, s.ranks)
-	shard := func(ofKeys bool) checkpoint.Shard {
-		if ofKeys {
-			return checkpoint.Shard{Rank: s.rank * keyShards / s.ranks, Size: keyShards}
-		}
-		return checkpoint.Shard{Rank: s.rank, Size: s.ranks}
+	shard := func(keyHeads int) checkpoint.Shard {
+		size := min(cmp.Or(keyHeads, s.ranks), s.ranks)
+		return checkpoint.Shard{Rank: s.rank * size / s.ranks, Size: size}
 	}
-	// Only attention's inputs come in three parts: queries, keys and values.
 	for _, m := range v.matrices {
 		for i := range m.parts {
 			part := &m.parts[i]
-			part.shard = shard(len(m.parts) == 3 && i > 0)
+			part.shard = shard(part.keyHeads)
 			part.padded = m.into == &v.weights.head && !part.Quantised()
 		}
 	}
 	for _, vector := range v.vectors {
 		for i := range vector.parts {
-			vector.parts[i].shard = shard(len(vector.parts) == 3 && i > 0)
+			vector.parts[i].shard = shard(vector.parts[i].keyHeads)
 		}
 	}
 	return v

@@ -13,8 +13,8 @@ import (
 type stack struct {
 	into  *device.Stack
 	count int
-	// module is set if its tensors hold all the experts.
-	module string
+	// tensor is set if one holds all the experts.
+	tensor string
 	// stored has each expert's parts, once a checkpoint has settled their formats.
 	stored [][]matrixPart
 }

@@ -121,6 +121,8 @@ func (r *storedReader) matrix(part matrixPart, shard checkpoint.Shard) ([]device
 	}
 	m := device.HostMatrix{MatrixShape: part.MatrixShape, Weights: stored[0].Data, Order: part.order}
 	switch {
+	case part.weave.step > 0:
+		m = part.unweave(stored)
 	case part.Int4():
 		m.Zeros, m.Scales = stored[1].Data, stored[2].Data
 		m = part.packing.repack(m, &r.room)
@@ -152,6 +154,11 @@ func (p matrixPart) slice(m device.HostMatrix, shard checkpoint.Shard) (_ device
 		*data, err = part.Data, errors.Join(err, failure)
 	}
 	m.MatrixShape = p.share(shard)
+	if p.Type == device.FP4 {
+		cut(&m.Weights, false, p.Out, p.In/p.Group)
+		cut(&m.Scales, false, p.Out, p.In/p.Group)
+		return m, err
+	}
 	if p.Int4() {
 		cut(&m.Weights, true, p.In, p.Out/wordNibbles)
 	} else {
@@ -173,7 +180,7 @@ func (r *storedReader) vector(part vectorPart, shard checkpoint.Shard) ([]float3
 	}
 	t := stored[0]
 	if part.split == byOutputs {
-		if t, err = t.Slice(0, shard); err != nil {
+		if t, err = t.Slice(len(t.Shape)-1, shard); err != nil {
 			return nil, err
 		}
 	}

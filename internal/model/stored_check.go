@@ -41,6 +41,11 @@ func (r *storedReader) check(v inventory) error {
 			return err
 		}
 	}
+	for _, factor := range v.factors {
+		if err := r.readFactor(factor); err != nil {
+			return err
+		}
+	}
 	for _, name := range v.spare {
 		r.expected[name] = true
 	}
@@ -162,6 +167,20 @@ func (r *storedReader) readScale(scale scaleParameter) error {
 	}
 	r.expected[t.Name] = true
 	r.allowZeros(scale.name + "_zero_point")
+	return nil
+}
+
+func (r *storedReader) readFactor(factor factorParameter) error {
+	t, err := r.expect(storedTensor{factor.tensor, anyFloat, []int{1}})
+	if err != nil {
+		return err
+	}
+	value := floats(t)[0]
+	if size := max(value, -value); !(size > 0 && size <= math.MaxFloat32) {
+		return fmt.Errorf("%s: tensor %s is %g: it must be finite and not 0, so download the file again",
+			t.Path(), t.Name, value)
+	}
+	*factor.into = device.Scale(value)
 	return nil
 }
 

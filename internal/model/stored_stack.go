@@ -8,10 +8,14 @@ import (
 
 // checkStack is checkMatrix for every expert.
 func (r *storedReader) checkStack(m matrixParameter) error {
-	if m.stack.module != "" {
-		if err := r.unstack(m); err != nil {
-			return err
-		}
+	var err error
+	if m.parts[0].weave.step > 0 {
+		err = r.unstackWoven(m)
+	} else if m.stack.tensor != "" {
+		err = r.unstack(m)
+	}
+	if err != nil {
+		return err
 	}
 	for i := range m.stack.count {
 		expert := m.expert(i)
@@ -30,7 +34,7 @@ func (r *storedReader) checkStack(m matrixParameter) error {
 
 // unstack cuts the tensor that holds all experts into views, named as if each expert had tensors of its own.
 func (r *storedReader) unstack(m matrixParameter) error {
-	name, count, parts := m.stack.module+".weight", m.stack.count, len(m.parts)
+	name, count, parts := m.stack.tensor, m.stack.count, len(m.parts)
 	if t, _ := r.find(name); t.Type == fp8Element {
 		return fmt.Errorf("%s: tensor %s has all of a layer's experts in FP8: use the 16-bit checkpoint with "+
 			"--quantization fp8", t.Path(), t.Name)

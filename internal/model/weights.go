@@ -15,6 +15,8 @@ type weights struct {
 	layers      []layer
 	// norms[i] comes before layer i, and the last one before the head.
 	norms []device.Norm
+	// A model with one kind of layer has only full, even if that has a window.
+	full, sliding layerKind
 }
 
 type layer struct {
@@ -22,7 +24,9 @@ type layer struct {
 	qkvBias, outputBias, upBias, downBias device.Buffer
 	queryNorm, keyNorm, mlpNorm           device.Norm
 	keyScale, valueScale                  device.Scale // of an FP8 cache
-	experts                               mixture      // in place of up and down
+	experts                               mixture      // in place of up and down, or beside them
+	sinks                                 device.Buffer
+	after                                 afterNorms
 }
 
 // split is how tensor parallelism divides a module among ranks.
@@ -48,6 +52,9 @@ type matrixPart struct {
 	// shard is a rank's part, or zero for all. Where padded is set, the parts are made equal with zeros.
 	shard  checkpoint.Shard
 	padded bool
+	// keyHeads is set if the outputs are so many heads of keys or values, which ranks may have to repeat.
+	keyHeads int
+	weave    weave
 
 	// packedGroup is the Group to use if a module that was expected dense turns out to be int4. With 0 it must not.
 	packedGroup int
@@ -68,6 +75,10 @@ type vectorPart struct {
 	// rows is 0 unless it is a table, which is stored after skippedRows that nothing reads.
 	rows, skippedRows int
 	shard             checkpoint.Shard // a rank's part, or zero for all
+	keyHeads          int              // as in matrixPart
+	// The device gets factor × stored + offset.
+	factor device.Scale
+	offset float32
 }
 
 func (p vectorPart) elements() int { return max(p.rows, 1) * p.size }
@@ -106,17 +117,31 @@ type scaleParameter struct {
 	heads int
 }
 
+// factorParameter is a number that a checkpoint must have.
+type factorParameter struct {
+	into   *device.Scale
+	tensor string
+}
+
+// constant is an F32 buffer that follows from the configuration.
+type constant struct {
+	into   *device.Buffer
+	values []float32
+}
+
 // inventory lists every parameter of a model once, for sizing, checking and loading alike.
 type inventory struct {
 	weights *weights // where the parameters point
 	// body begins the names of all tensors but the head's.
 	body string
 	// aliases maps a module to the one whose weights it shares. A file may have either of them, or both.
-	aliases  map[string]string
-	tiedBy   string // the field of config.json that makes them share
-	matrices []matrixParameter
-	vectors  []vectorParameter
-	scales   []scaleParameter
+	aliases   map[string]string
+	tiedBy    string // the field of config.json that makes them share
+	matrices  []matrixParameter
+	vectors   []vectorParameter
+	scales    []scaleParameter
+	factors   []factorParameter
+	constants []constant
 	// spare names tensors that the files may have beside those.
 	spare []string
 	// multimodal says that the files have other spellings, and tensors for images.
@@ -136,7 +161,7 @@ func (v *inventory) addMatrix(into *device.Matrix, quantize bool, parts ...matri
 func (v *inventory) addBias(into *device.Buffer) {
 	bias := vectorParameter{into: into}
 	for _, p := range v.matrices[len(v.matrices)-1].parts {
-		part := vectorPart{tensor: p.module + ".bias", size: p.Out}
+		part := vectorPart{tensor: p.module + ".bias", size: p.Out, keyHeads: p.keyHeads}
 		if p.split == byOutputs {
 			part.split = byOutputs
 		}
@@ -180,21 +205,6 @@ func (v *inventory) addVocabulary(c Config, tableModule string, in, out *project
 	}
 }
 
-// addAttention adds a layer's query, key and value projections, with the scales of its cache.
-func (v *inventory) addAttention(c Config, l *layer, prefix string) {
-	queries, keys := c.QueryHeads*c.HeadSize, c.KVHeads*c.HeadSize
-	v.addMatrix(&l.qkv, c.Quantize.Layers,
-		c.linear(prefix+"q_proj", c.Hidden, queries, byOutputs),
-		c.linear(prefix+"k_proj", c.Hidden, keys, byOutputs),
-		c.linear(prefix+"v_proj", c.Hidden, keys, byOutputs))
-	if c.QKVBias {
-		v.addBias(&l.qkvBias)
-	}
-	v.scales = append(v.scales,
-		scaleParameter{&l.keyScale, prefix + "k", c.KVHeads}, scaleParameter{&l.valueScale, prefix + "v", c.KVHeads},
-		scaleParameter{new(device.Scale), prefix + "q", c.QueryHeads}) // unused: queries are never rounded to FP8
-}
-
 // addGatedMLP adds a layer's gate, up and down projections.
 func (v *inventory) addGatedMLP(c Config, l *layer, prefix string) {
 	v.addMatrix(&l.up, c.Quantize.Layers,
@@ -231,7 +241,7 @@ type LayerShapes struct {
 }
 
 // LayerShapes describes the last layer, since it is the first ones that a checkpoint may leave unquantised. It is
-// for models without experts.
+// for models without experts, whose layers are alike.
 func (c Config) LayerShapes() LayerShapes {
 	all := c.inventory().matrices
 	last := all[len(all)-4:]
@@ -290,7 +300,7 @@ func (m matrixParameter) shape() device.MatrixShape {
 		shape.Out += part.own().Out
 	}
 	shape = m.converted(shape)
-	shape.FP8Inputs = m.fp8Inputs && shape.Quantised()
+	shape.FP8Inputs = m.fp8Inputs && shape.Quantised() && shape.Type != device.FP4
 	return shape
 }
 

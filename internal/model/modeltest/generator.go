@@ -34,6 +34,11 @@ type shape struct {
 	ExpertWidth  int   `json:"moe_intermediate_size"`
 	DenseLayers  []int `json:"mlp_only_layers"`
 
+	// Gemma 4's
+	FullHeadSize int  `json:"global_head_dim"`
+	FullKVHeads  int  `json:"num_global_key_value_heads"`
+	KeysAsValues bool `json:"attention_k_eq_v"`
+
 	// OPT's
 	Context     int  `json:"max_position_embeddings"`
 	Inner       int  `json:"ffn_dim"`
@@ -52,8 +57,12 @@ func (g generator) tensors() map[string]Tensor {
 	g.made = map[string]Tensor{}
 	g.Type = map[string]string{"float32": "F32", "float16": "F16", "bfloat16": "BF16"}[cmp.Or(g.Type, g.TorchType)]
 	g.HeadSize = cmp.Or(g.HeadSize, g.Hidden/g.QueryHeads)
-	if g.Family == "opt" {
+	switch g.Family {
+	case "opt":
 		g.opt()
+		return g.made
+	case "gemma3_text", "gemma4_text":
+		g.gemma()
 		return g.made
 	}
 
@@ -126,6 +135,10 @@ func (g generator) layer(i int) {
 		g.cacheScale(attention, "v")
 	}
 	switch g.Family {
+	case "gpt_oss":
+		g.uniform(attention+"sinks", 3, g.QueryHeads)
+		g.uniform(attention+"o_proj.bias", -2, g.Hidden)
+		fallthrough
 	case "qwen2":
 		g.uniform(attention+"q_proj.bias", 0, queries)
 		g.keyBias(attention+"k_proj.bias", keys)
@@ -169,9 +182,14 @@ func (g generator) uniform(name string, exponent int, dims ...int) {
 	g.floats(name, dims, func(i int) float64 { return math.Ldexp(value(i), exponent) })
 }
 
-func (g generator) norm(name string, size int) {
+func (g generator) norm(name string, size int) { g.scaledNorm(name, size, 0, 0) }
+
+// scaledNorm has values near 2^exponent, less an offset.
+func (g generator) scaledNorm(name string, size, exponent int, offset float64) {
 	draw := g.stream(name)
-	g.floats(name, []int{size}, func(i int) float64 { return 0.5 + float64(draw(i, 6))/64 })
+	g.floats(name, []int{size}, func(i int) float64 {
+		return math.Ldexp(0.5+float64(draw(i, 6))/64, exponent) - offset
+	})
 }
 
 // keyBias reaches 256 on the four pairs of each head that rotate slowest, which e4m3 keys would not survive.

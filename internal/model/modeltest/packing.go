@@ -41,7 +41,7 @@ func (p packing) packsHead() bool { return p.Head || p.Ignore != nil && len(p.Ig
 
 func (p packing) packs(module string) bool {
 	names := func(part string) bool { return strings.Contains(module, part) }
-	return p.Method != "" && !slices.ContainsFunc(slices.Concat(p.Dense, p.Ignore), names)
+	return p.Method != "" && p.Method != "mxfp4" && !slices.ContainsFunc(slices.Concat(p.Dense, p.Ignore), names)
 }
 
 // quantised is a module before it is packed, by input k, output n and group g.

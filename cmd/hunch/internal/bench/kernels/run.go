@@ -10,6 +10,7 @@ import (
 
 	"hunch/cmd/hunch/internal/bench/result"
 	"hunch/internal/device"
+	"hunch/internal/device"
 	"hunch/internal/hub"
 	"hunch/internal/model"
 	"hunch/kernels"
@@ -40,6 +41,10 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	}
 	if config.Experts.Count > 0 {
 		return fmt.Errorf("%s is a mixture of experts, and this times the kernels of dense layers: name a dense "+
+			"model, or use hunch bench offline", b.Model)
+	}
+	if config.Mixed() || config.Gate != (device.Gate{}) {
+		return fmt.Errorf("%s has sliding layers or another gate, and this times layers like Llama's: name such a "+
 			"model, or use hunch bench offline", b.Model)
 	}
 	dev, err := kernels.Open(kernels.Options{Device: b.Device, Portable: b.Portable, Invariant: b.Invariant})

@@ -8,10 +8,11 @@ import (
 	"hunch/internal/model/modeltest"
 )
 
-func TestRunRefusesAMixtureOfExperts(t *testing.T) {
-	b := Benchmark{Model: modeltest.Write(t, "mixtral", modeltest.Options{Layers: 1}), Device: "cpu"}
-	err := b.Run(t.Context(), io.Discard, io.Discard)
-	if err == nil || !strings.Contains(err.Error(), "mixture of experts") {
-		t.Errorf("the error is %v", err)
+func TestRunRefusesOtherLayers(t *testing.T) {
+	for name, want := range map[string]string{"mixtral": "mixture of experts", "gemma3": "sliding layers"} {
+		b := Benchmark{Model: modeltest.Write(t, name, modeltest.Options{Layers: 1}), Device: "cpu"}
+		if err := b.Run(t.Context(), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: the error is %v", name, err)
+		}
 	}
 }
