@@ -70,9 +70,10 @@ func (r resources) bind(dev device.Device, plan *memory.Plan) error {
 		States: r.target.Hidden(), Lent: r.target.Lend(),
 	}
 	cache.CacheShape, cache.BlockTokens = plan.Target.CacheShape(plan.Cache), plan.Block.Tokens
+	cache.SlidingBlockTokens = plan.Block.SlidingTokens
 	if observer, ok := r.drafter.(proposer.Observer); ok {
 		r.target.Tap(observer.Taps())
-		binding.Cache.BlockTokens, binding.Cache.Offset = cache.BlockTokens, int64(cache.BlockTokens)*cache.TokenBytes()
+		binding.Cache.BlockTokens, binding.Cache.Offset = cache.BlockTokens, cache.Kind(false).UsedBytes()
 	}
 	if err := r.target.Bind(cache, r.slots.Buffer); err != nil {
 		return err

@@ -25,12 +25,12 @@ func (l *loop) calibrate(plan *memory.Plan) (*governor.Governor, error) {
 }
 
 func (l *loop) calibrateTarget(plan *memory.Plan) (*governor.Curve, error) {
-	blocks := device.FirstBlocks(plan.ScratchBlocks())
-	positions := min(len(blocks)*plan.Block.Tokens, plan.Target.Context)
+	positions := min(plan.Holds(plan.ScratchBlocks()), plan.Target.Context)
+	solo := plan.Block.Solo(positions, plan.MaxNumBatchedTokens)
 	bench := newBench(l.device.Info(), plan.MaxNumBatchedTokens, positions, true)
 	return l.fit(bench, func(context, rows int) {
 		l.scorer.Begin()
-		l.scorer.Add(device.Sequence{Start: context, Count: rows, Blocks: blocks}, min(rows, l.scorer.LogitRows()))
+		l.scorer.Add(solo(context, rows), min(rows, l.scorer.LogitRows()))
 		l.scorer.Score()
 	})
 }

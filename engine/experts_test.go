@@ -62,6 +62,7 @@ func TestThePlanForExpertsIsWhatTheStartTakes(t *testing.T) {
 func TestAGPURefusesByNameWhatItHasNoKernelsFor(t *testing.T) {
 	for name, want := range map[string]string{
 		"qwen3-moe": `"qwen3_moe"`, "mixtral": "mixtures of experts", "granite": "scaled embeddings",
+		"gemma3": "heads over 128 wide", "gemma4": "soft-capped logits", "gpt-oss": "MXFP4",
 	} {
 		dir := modeltest.Write(t, name, modeltest.Options{Layers: 1})
 		roles := map[string]Options{"--model": {Model: dir}, "--speculative-model": tiny(t).drafting(dir, 2)}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"hunch/engine/internal/memory"
-	"hunch/internal/device"
 	"hunch/kernels"
 )
 
@@ -21,11 +20,14 @@ type Plan struct {
 	// Each other rank has as many Weights, and these. They are 0 with one rank.
 	OtherWorking, OtherCache int64
 
-	// The cache holds CacheTokens of the model's, in NumBlocks that it shares with a draft model.
+	// The cache holds CacheTokens of the model's, in NumBlocks that it shares with a draft model. With sliding layers
+	// that is as one sequence, and several short ones hold fewer.
 	CacheTokens, NumBlocks int
 	MaxModelLen            int
 	// FullSequences of MaxModelLen tokens fit in the cache, and FullDraftingSequences with a draft model's tokens too.
 	FullSequences, FullDraftingSequences int
+	// Each takes SequenceCache, and would take SlidingSaves more if sliding layers kept what has left their window.
+	SequenceCache, SlidingSaves int64
 }
 
 // PlanOptions configure [PlanMemory].
@@ -71,10 +73,11 @@ func planOn(ctx context.Context, o Options, planOptions PlanOptions, on backend)
 	return Plan{
 		Device: dev.Info().Name, Total: p.Total, Allowed: p.Allowance,
 		Weights: p.Weights, DraftWeights: p.DraftWeights, Working: p.Working + p.Graphs,
-		Cache: p.CacheBytes(), CacheTokens: p.Blocks * p.Block.Tokens, NumBlocks: p.Blocks,
+		Cache: p.CacheBytes(), CacheTokens: p.Holds(p.Blocks), NumBlocks: p.Blocks,
 		OtherWorking: otherWorking, OtherCache: otherCache,
-		MaxModelLen: p.Context, FullSequences: p.Blocks / device.BlocksFor(p.Context, p.Block.Tokens),
-		FullDraftingSequences: p.Blocks / p.Block.For(p.Context),
+		MaxModelLen: p.Context, FullSequences: p.FullSequences(0),
+		FullDraftingSequences: p.FullSequences(p.Block.ForDraft(p.Context)),
+		SequenceCache:         int64(p.Resident()) * p.Block.Bytes, SlidingSaves: p.SlidingSaves(),
 	}, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"hunch/internal/device"
+	"hunch/internal/model"
 	"hunch/internal/model/modeltest"
 )
 
@@ -221,6 +222,10 @@ func trySettings(t *testing.T, base Options, cases int, more ...string) {
 		modeltest.Write(t, "qwen2", modeltest.Options{Layers: 5}), // a poor draft, whose tokens are the larger
 	}
 	proposers = append(proposers, more...)
+	kinds := 1
+	if must(model.ReadConfig(base.Model))(t).Mixed() {
+		kinds = 2
+	}
 	settings := rapid.Custom(func(t *rapid.T) Options {
 		o := base.drafting("", rapid.IntRange(1, 8).Draw(t, "length"))
 		o.Speculation.Policy = rapid.SampledFrom([]string{"fixed", "adaptive"}).Draw(t, "policy")
@@ -228,7 +233,7 @@ func trySettings(t *testing.T, base Options, cases int, more ...string) {
 		o.NoPrefixCaching = rapid.IntRange(0, 3).Draw(t, "prefix caching") == 0
 		o.MaxNumSeqs = rapid.IntRange(1, 6).Draw(t, "sequences")
 		o.BlockSize = 16 * rapid.IntRange(1, 3).Draw(t, "tiles")
-		o.NumBlocks = device.BlocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
+		o.NumBlocks = kinds*device.BlocksFor(80, o.BlockSize) + rapid.IntRange(0, 20).Draw(t, "spare blocks")
 		return o
 	})
 	var preemptions, accepted, hits uint64

@@ -70,7 +70,7 @@ func (e *Engine) newLoop(dev device.Device, r resources, plan *memory.Plan) *loo
 		stepTimeout: cmp.Or(o.StepTimeout, dev.Info().Patience),
 		scheduler: schedule.New(schedule.Config{
 			Sequences: plan.Sequences(), TokenBudget: o.MaxNumBatchedTokens, Drafts: plan.Drafts, ScoredRows: spareRows,
-			Blocks: plan.Blocks, BlockTokens: plan.Block.Tokens, DraftBlockTokens: plan.Block.DraftTokens,
+			Blocks: plan.Blocks, Paging: plan.Block.Paging, DraftBlockTokens: plan.Block.DraftTokens,
 			Drafter: plan.Needs, DraftContext: cmp.Or(s.MaxModelLen, plan.Context),
 		}),
 		scorer: scorer.New(dev, r.target, r.slots, r.logits, r.ranks),
@@ -165,7 +165,7 @@ func (e *Engine) logReady(plan *memory.Plan, took time.Duration) {
 	}
 	event := log.Info().Int("max_model_len", info.MaxModelLen).Str("kv_cache_dtype", info.KVCacheDType).
 		Str("activation_dtype", info.ActivationDType).Stringer("cache", memory.Size(plan.CacheBytes())).
-		Int("cache_tokens", plan.Blocks*plan.Block.Tokens).Stringer("working_memory", memory.Size(plan.Working))
+		Int("cache_tokens", plan.Holds(plan.Blocks)).Stringer("working_memory", memory.Size(plan.Working))
 	if info.SpeculativeModel != "" {
 		event = event.Str("speculative_model", info.SpeculativeModel).Int("speculative_tokens", info.SpeculativeTokens).
 			Str("speculative_policy", info.SpeculativePolicy)

@@ -10,15 +10,15 @@ import (
 
 // Read takes a text through an otherwise idle cache, and hands over the logits after every token but the last.
 func (s *Scorer) Read(ctx context.Context, text []int32, take func(Rows) error) error {
-	width, blocks := s.logits.Width, device.FirstBlocks(s.model.Cache().BlocksFor(len(text)))
+	width, solo := s.logits.Width, s.model.Cache().Paging().Solo(len(text), s.LogitRows())
 	host := make([]float32, s.LogitRows()*width)
 	for start := 0; start < len(text)-1; start += s.LogitRows() {
 		count := min(s.LogitRows(), len(text)-1-start)
 		s.slots.Reset()
 		s.Begin()
-		s.Add(device.Sequence{
-			Start: start, Count: count, Slot: s.slots.Put(tokens.Text{Prompt: text}, start, count), Blocks: blocks,
-		}, count)
+		sequence := solo(start, count)
+		sequence.Slot = s.slots.Put(tokens.Text{Prompt: text}, start, count)
+		s.Add(sequence, count)
 		s.slots.Upload()
 		s.Score()
 		rows := Rows{

@@ -65,6 +65,10 @@ func describePlan(p engine.Plan, o engine.Options) string {
 	if p.FullDraftingSequences != p.FullSequences {
 		fmt.Fprintf(&text, ", or %d with the draft's cache", p.FullDraftingSequences)
 	}
+	if p.SlidingSaves > 0 {
+		fmt.Fprintf(&text, "\nEach takes %.2f GiB, and would take %.2f GiB if sliding layers kept all tokens",
+			float64(p.SequenceCache)/(1<<30), float64(p.SequenceCache+p.SlidingSaves)/(1<<30))
+	}
 	return text.String() + "\n"
 }
 

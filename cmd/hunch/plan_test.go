@@ -15,6 +15,12 @@ func TestDryRunNeedsNoWeights(t *testing.T) {
 		"--block-size=32", "--num-gpu-blocks-override=96",
 	}, "Weights", "Draft weights", "0.33 GiB  3072 tokens in 96 blocks", "1024 tokens: 3, or 2 with the draft's")
 	expectOutput(t, []string{shape, "--dry-run", "--gpu-memory", "40GiB"}, "40.00 GiB  an absent GPU", "2.21 GiB")
+	// A block has 32 tokens of 18 layers, in 1,152 + 4 KiB. Each kind would need 1,024, and the window needs 5.
+	sliding := modeltest.Write(t, "gpt-oss", modeltest.Options{Layers: 1, Context: 32768, Config: map[string]any{
+		"num_hidden_layers": 36, "num_attention_heads": 8, "num_key_value_heads": 8, "sliding_window": 128,
+	}})
+	expectOutput(t, []string{sliding, "--dry-run", "--device=cpu", "--max-model-len=32K"},
+		"Each takes 1.13 GiB, and would take 2.26 GiB if sliding layers kept all tokens")
 
 	for want, flags := range map[string]string{
 		"add --dry-run":         "--gpu-memory 40GiB",

@@ -81,6 +81,14 @@ func (c Cache) Kind(sliding bool) Cache {
 	return c
 }
 
+// UsedBytes is the most that the model takes of a block.
+func (c Cache) UsedBytes() int64 {
+	if c.SlidingBlockTokens > 0 {
+		return max(c.Kind(false).UsedBytes(), c.Kind(true).UsedBytes())
+	}
+	return int64(c.BlockTokens) * c.TokenBytes()
+}
+
 // QueryWidth is the most elements of one row's queries.
 func (s CacheShape) QueryWidth() int { return s.QueryHeads * max(s.HeadSize, s.Sliding.HeadSize) }
 
@@ -127,7 +135,7 @@ func (c Cache) Check() error {
 		return cmp.Or(c.Kind(false).Check(), c.Kind(true).Check())
 	}
 	if c.Arena == nil || c.BlockTokens <= 0 || c.BlockTokens%TileTokens != 0 || c.BlockBytes%BlockAlignment != 0 ||
-		c.Offset < 0 || c.Offset%BlockAlignment != 0 || c.Offset+int64(c.BlockTokens)*c.TokenBytes() > c.BlockBytes {
+		c.Offset < 0 || c.Offset%BlockAlignment != 0 || c.Offset+c.UsedBytes() > c.BlockBytes {
 		return fmt.Errorf("cache blocks of %d bytes cannot hold %d tokens of %d bytes",
 			c.BlockBytes-c.Offset, c.BlockTokens, c.TokenBytes())
 	}

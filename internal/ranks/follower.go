@@ -171,9 +171,8 @@ func (f *follower) bind() (err error) {
 		return err
 	}
 	config := f.model.Config()
-	cache := device.Cache{
-		CacheShape: config.CacheShape(c.Type), BlockBytes: c.BlockBytes(config), BlockTokens: c.BlockTokens,
-	}
+	cache := c.of(config)
+	cache.BlockBytes = c.BlockBytes(config)
 	if cache.Arena, err = f.device.Alloc(int64(c.Blocks) * cache.BlockBytes); err != nil {
 		return fmt.Errorf("allocating the cache: %w", err)
 	}

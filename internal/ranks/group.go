@@ -178,13 +178,22 @@ func (g *Group) Loaded() ([]Memory, error) {
 
 // Cache is the arena of every follower. Blocks have the same numbers on all ranks, but only rank 0's hold a draft too.
 type Cache struct {
-	Type                device.DType
-	Blocks, BlockTokens int
+	Type   device.DType
+	Blocks int
+	// These are as in device.Cache.
+	BlockTokens, SlidingBlockTokens int
 }
 
 // BlockBytes is the size of a follower's block, for any rank's share of the model.
 func (c Cache) BlockBytes(share model.Config) int64 {
-	return device.BlockBytesFor(int64(c.BlockTokens) * share.CacheShape(c.Type).TokenBytes())
+	return device.BlockBytesFor(c.of(share).UsedBytes())
+}
+
+// of lacks the arena and the size of its blocks.
+func (c Cache) of(share model.Config) device.Cache {
+	return device.Cache{
+		CacheShape: share.CacheShape(c.Type), BlockTokens: c.BlockTokens, SlidingBlockTokens: c.SlidingBlockTokens,
+	}
 }
 
 // Bind has the followers allocate their caches and record their graphs.

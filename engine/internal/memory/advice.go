@@ -30,10 +30,10 @@ func (p *Plan) refusal(taken int64, needed, fit int) error {
 	cache := int64(needed) * p.Block.Bytes
 	available := fmt.Sprintf("%v of memory are free", Size(p.free))
 	remedy := "use a smaller or int4 model, or lower --max-num-seqs or --max-num-batched-tokens"
-	if fit > 0 {
-		remedy = fmt.Sprintf("lower --max-model-len to %d, or --max-num-seqs, or use an fp8 cache", fit*p.Block.Tokens)
+	if p.Holds(fit) > 0 {
+		remedy = fmt.Sprintf("lower --max-model-len to %d, or --max-num-seqs, or use an fp8 cache", p.Holds(fit))
 	}
-	if fit > 0 && p.NumBlocks > fit {
+	if p.Holds(fit) > 0 && p.NumBlocks > fit {
 		remedy = fmt.Sprintf("lower --num-gpu-blocks-override to %d", fit)
 	}
 	switch {
@@ -47,7 +47,7 @@ func (p *Plan) refusal(taken int64, needed, fit int) error {
 	}
 	sizes := fmt.Sprintf("the model does not fit: it needs %v (weights %v, draft weights %v, working memory %v, "+
 		"cache for %d tokens %v), and %s", Size(taken+p.Graphs+cache), Size(p.Weights), Size(p.DraftWeights),
-		Size(taken+p.Graphs-p.Weights-p.DraftWeights), needed*p.Block.Tokens, Size(cache), available)
+		Size(taken+p.Graphs-p.Weights-p.DraftWeights), p.Holds(needed), Size(cache), available)
 	return &fitError{sizes, remedy}
 }
 

@@ -10,7 +10,9 @@ import (
 
 // FollowerCache is the arena of each rank but the first. It has as many blocks, without the drafter's part of them.
 func (p *Plan) FollowerCache() ranks.Cache {
-	return ranks.Cache{Type: p.Cache, Blocks: p.Blocks, BlockTokens: p.Block.Tokens}
+	return ranks.Cache{
+		Type: p.Cache, Blocks: p.Blocks, BlockTokens: p.Block.Tokens, SlidingBlockTokens: p.Block.SlidingTokens,
+	}
 }
 
 // FollowerBytes estimates what each of those ranks takes beside its weights.

@@ -119,7 +119,8 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 	}
 	logitRows := min(max(sequences+p.Drafts, MinLogitRows), rows)
 	p.Weights = p.add(job.Target.Footprint(dev, rows), job.Target.Vocabulary, logitRows)
-	tokenBytes, draftTokenBytes := job.Target.CacheShape(job.Cache).TokenBytes(), int64(0)
+	shape := job.Target.CacheShape(job.Cache)
+	token := tokenBytes{full: shape.Kind(false).TokenBytes(), sliding: shape.Kind(true).TokenBytes()}
 	if job.Drafter != nil {
 		p.Needs = new(job.Drafter.Needs(dev, job.DrafterSettings()))
 		if p.Needs.Refusal != nil {
@@ -127,16 +128,17 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 		}
 		p.DraftLogitRows = min(p.Drafts, sequences*cmp.Or(p.Needs.Longest, job.DraftTokens))
 		p.DraftWeights = p.add(p.Needs.Footprint, p.Needs.Vocabulary, p.DraftLogitRows)
-		tokenBytes, draftTokenBytes = tokenBytes+p.Needs.ObservedBytes, p.Needs.TokenBytes
+		token.full, token.draft = token.full+p.Needs.ObservedBytes, p.Needs.TokenBytes
 	}
-	p.Block = layBlocks(tokenBytes, draftTokenBytes, job.BlockSize)
+	p.Block = layBlocks(token, shape.Sliding.Window, job.BlockSize)
 
 	// Sequences share blocks, so a batch's tables can name more than the arena has.
-	p.Limits.Blocks, p.Limits.LogitRows = sequences*p.Block.For(p.Context), logitRows
+	each := p.blocksFor(p.Context) + p.Block.ForDraft(p.Context)
+	p.Limits.Blocks, p.Limits.LogitRows = sequences*each, logitRows
 	if p.Needs != nil && p.Needs.RowTables {
-		p.Limits.Blocks += p.DraftLogitRows * p.Block.For(p.Context)
+		p.Limits.Blocks += p.DraftLogitRows * each
 	}
-	p.usefulBlocks = sequences * p.Block.For(p.Context)
+	p.usefulBlocks = sequences * each
 	// A pass ranks each of its rows at most once.
 	p.RankBytes = device.RankedBytes * int64(rows*(1+job.MaxLogprobs))
 	p.Working += dev.ScratchBytes(p.Limits) + 4*int64(tokens.SlotsFor(rows)) + p.RankBytes
@@ -168,7 +170,29 @@ func (p *Plan) CacheBytes() int64 { return int64(p.Blocks) * p.Block.Bytes }
 func (p *Plan) ScratchBlocks() int { return min(p.Blocks, p.Limits.Blocks) }
 
 // leastBlocks is the smallest arena that the flags allow.
-func (p *Plan) leastBlocks() int { return max(device.BlocksFor(p.MaxModelLen, p.Block.Tokens), 1) }
+func (p *Plan) leastBlocks() int { return p.blocksFor(max(p.MaxModelLen, 1)) }
+
+// blocksFor is the most blocks that the target takes for one sequence.
+func (p *Plan) blocksFor(tokens int) int { return p.Block.Blocks(tokens, p.MaxNumBatchedTokens) }
+
+// Holds is the longest sequence that fits some blocks.
+func (p *Plan) Holds(blocks int) int { return p.Block.Longest(blocks, p.MaxNumBatchedTokens) }
+
+// Resident is the number of blocks that the target holds for a sequence of the full length, once it has read it.
+func (p *Plan) Resident() int { return p.Block.Blocks(p.Context, 1) }
+
+// FullSequences is the number of those that fit if each takes some blocks more. One at a time may be being read.
+func (p *Plan) FullSequences(more int) int {
+	return (p.Blocks - (p.blocksFor(p.Context) - p.Resident())) / (p.Resident() + more)
+}
+
+// SlidingSaves is the bytes that one would take more, if its sliding layers kept every token.
+func (p *Plan) SlidingSaves() int64 {
+	if !p.Block.Slides() {
+		return 0
+	}
+	return int64(device.BlocksFor(p.Context, p.Block.SlidingTokens)-p.Block.SlidingBlocks(p.Context, 1)) * p.Block.Bytes
+}
 
 // sizeArena sets Blocks and Context from the bytes that are taken before the arena. The arena always holds the longest
 // sequence: a context that was not asked for shrinks to it.
@@ -181,10 +205,10 @@ func (p *Plan) sizeArena(taken int64) error {
 	switch {
 	case p.NumBlocks > 0 && p.NumBlocks < needed:
 		return fmt.Errorf("--num-gpu-blocks-override %d holds %d tokens: raise it to %d, or lower --max-model-len %d",
-			p.NumBlocks, p.NumBlocks*p.Block.Tokens, needed, p.MaxModelLen)
+			p.NumBlocks, p.Holds(p.NumBlocks), needed, p.MaxModelLen)
 	case p.NumBlocks == 0 && p.MaxCacheBytes > 0 && asked < needed:
 		return fmt.Errorf("--kv-cache-memory-bytes %d holds %d tokens: raise it to %d, or lower --max-model-len",
-			p.MaxCacheBytes, asked*p.Block.Tokens, int64(needed)*p.Block.Bytes)
+			p.MaxCacheBytes, p.Holds(asked), int64(needed)*p.Block.Bytes)
 	case fit < max(needed, p.NumBlocks):
 		return p.refusal(taken, max(needed, p.NumBlocks), fit)
 	case p.NumBlocks > 0:
@@ -196,7 +220,7 @@ func (p *Plan) sizeArena(taken int64) error {
 	default:
 		p.Blocks = max(min(int(min(room/2, sharedCacheBytes)/p.Block.Bytes), useful), needed)
 	}
-	p.Context = min(p.Context, p.Blocks*p.Block.Tokens)
+	p.Context = min(p.Context, p.Holds(p.Blocks))
 	return nil
 }
 

@@ -1,12 +1,5 @@
 package schedule
 
-import (
-	"cmp"
-	"slices"
-
-	"hunch/internal/device"
-)
-
 const (
 	// caution is the quantile of its forecast that an output is given room for. Outputs do not all run long at once, so
 	// the sum is far safer than that.
@@ -33,12 +26,11 @@ func (s *Scheduler) admit() bool {
 	if crowded && !s.mayDisplace(seq) {
 		return false
 	}
-	text, reusable := seq.Text(), seq.prompt.computeFrom(seq.length())
-	found, held := seq.target.cached(s.pool, text, reusable)
-	if s.beingComputed(seq, found) {
+	cached := s.findPrefix(seq)
+	if s.beingComputed(seq, cached.tokens/s.config.Paging.Tokens) {
 		return false
 	}
-	if crowded || len(s.running) > 0 && !s.fits(seq, held) {
+	if crowded || len(s.running) > 0 && !s.fits(seq, cached) {
 		if !s.mayDisplace(seq) {
 			return false
 		}
@@ -48,7 +40,7 @@ func (s *Scheduler) admit() bool {
 	s.dequeue(seq)
 	seq.request.running++
 	s.running = append(s.running, seq)
-	seq.target.adopt(s.pool, text, reusable)
+	s.adoptPrefix(seq, cached)
 	return s.grow(seq)
 }
 
@@ -73,7 +65,7 @@ func (s *Scheduler) mayDisplace(seq *Sequence) bool {
 // beingComputed reports whether this step fills the block that seq would compute first, or scores its prompt. Waiting a
 // step for that is cheaper than doing it twice.
 func (s *Scheduler) beingComputed(seq *Sequence, block int) bool {
-	end := (block + 1) * s.config.BlockTokens
+	end := (block + 1) * s.config.Paging.Tokens
 	for _, other := range s.running {
 		switch {
 		case seq.prompt.unscored > 0:
@@ -88,52 +80,6 @@ func (s *Scheduler) beingComputed(seq *Sequence, block int) bool {
 		}
 	}
 	return false
-}
-
-// future is what a sequence is expected to do with the target's blocks.
-type future struct {
-	// It lasts for steps more steps, after this one, and gains a token in each.
-	steps int
-	// It has room for slack more tokens, and holds own blocks alone.
-	slack, own int
-}
-
-// fits reports whether the cache can hold seq beside the running sequences until all have ended, if their outputs are
-// as long as expected. Others hold shared blocks of its text already.
-func (s *Scheduler) fits(seq *Sequence, shared int) bool {
-	size := s.config.BlockTokens
-	blocks := device.BlocksFor(seq.length(), size)
-	room := s.pool.available() + s.pool.lent - (blocks - shared)
-	if s.full = room < 0; s.full {
-		return false
-	}
-	own := future{s.remaining(seq, caution) - 1, blocks*size - seq.length(), blocks - shared}
-	s.futures = append(s.futures[:0], own)
-	for _, other := range s.running {
-		slack := other.target.capacity() - other.length()
-		s.futures = append(s.futures, future{s.remaining(other, caution) - 1, slack, other.ownBlocks(s.pool)})
-	}
-	return peakGrowth(s.futures, size) <= room
-}
-
-// peakGrowth bounds the blocks that some sequences will hold beyond those that they have. It counts on those that end
-// early to free theirs.
-func peakGrowth(futures []future, blockTokens int) (peak int) {
-	slices.SortFunc(futures, func(a, b future) int { return cmp.Compare(b.steps, a.steps) })
-	freed := 0
-	for _, f := range futures {
-		freed += f.own
-	}
-	// Use peaks just before an end. By the end of f, the futures up to it have each grown by f.steps and the rest are
-	// gone.
-	slack, final := 0, 0
-	for i, f := range futures {
-		freed, slack = freed-f.own, slack+f.slack
-		final += device.BlocksFor(max(f.steps-f.slack, 0), blockTokens)
-		grown := ((i+1)*(f.steps+blockTokens-1) - slack) / blockTokens
-		peak = max(peak, min(grown, final)-freed)
-	}
-	return peak
 }
 
 // remaining is a quantile of the number of tokens that an output has still to gain.

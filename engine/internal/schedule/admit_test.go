@@ -12,12 +12,12 @@ import (
 )
 
 func plain(sequences, blocks int) *Scheduler {
-	return New(Config{Sequences: sequences, TokenBudget: 2048, Blocks: blocks, BlockTokens: 16})
+	return New(Config{Sequences: sequences, TokenBudget: 2048, Blocks: blocks, Paging: device.Paging{Tokens: 16}})
 }
 
 func drafting() *Scheduler {
 	return New(Config{
-		Sequences: 8, TokenBudget: 2048, Drafts: 8, Blocks: 64, BlockTokens: 16,
+		Sequences: 8, TokenBudget: 2048, Drafts: 8, Blocks: 64, Paging: device.Paging{Tokens: 16},
 		Drafter: &proposer.Needs{TokenBytes: 1}, DraftBlockTokens: 16, DraftContext: 1000,
 	})
 }
@@ -53,6 +53,9 @@ func (s *Scheduler) step() *Plan {
 func TestOutputsOfKnownLengthAreNeverPreempted(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, options := plain(8, rapid.IntRange(10, 30).Draw(t, "blocks")), RequestOptions{Endless: true}
+		if rapid.Bool().Draw(t, "sliding") {
+			s = windowed(rapid.IntRange(20, 50).Draw(t, "more blocks"), 2048, rapid.IntRange(1, 70).Draw(t, "window"))
+		}
 		for left := 20; left > 0 || !s.Idle(); left-- {
 			if left > 0 {
 				output := 100 - rapid.IntRange(0, 99).Draw(t, "output")
@@ -70,22 +73,23 @@ func TestPeakGrowthBoundsAWalkThroughTheSteps(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		futures := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) future {
 			between := func(high int) int { return rapid.IntRange(0, high).Draw(t, "") }
-			return future{steps: between(40), slack: between(blockTokens - 1), own: between(5)}
+			steps := between(40)
+			return future{steps: steps, full: newHolding(between(blockTokens-1), steps, between(5), blockTokens)}
 		}), 1, 8).Draw(t, "futures")
 		peak := 0
 		for step := range 41 {
 			held := 0
 			for _, f := range futures {
 				if step > f.steps {
-					held -= f.own
+					held -= f.full.own
 				} else {
-					held += device.BlocksFor(max(step-f.slack, 0), blockTokens)
+					held += device.BlocksFor(max(step-f.full.slack, 0), blockTokens)
 				}
 			}
 			peak = max(peak, held)
 		}
 		// Rounding may cost a block for each.
-		if bound := peakGrowth(futures, blockTokens); bound < peak || bound > peak+len(futures) {
+		if bound := peakGrowth(futures, device.Paging{Tokens: blockTokens}); bound < peak || bound > peak+len(futures) {
 			t.Fatalf("the peak is %d, and the bound %d", peak, bound)
 		}
 	})

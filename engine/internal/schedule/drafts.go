@@ -67,7 +67,8 @@ func (s *Scheduler) SpareBlocks() int {
 	}
 	spare := s.pool.available()
 	for _, seq := range s.running {
-		spare -= seq.target.missing(min(seq.length()+soon, seq.limit))
+		length := min(seq.length()+soon, seq.limit)
+		spare -= seq.target.missing(length) + max(s.config.Paging.SlidingBlocks(length, 1)-len(seq.sliding.blocks), 0)
 	}
 	return max(min(spare, s.pool.drafterRoom()), 0)
 }
@@ -132,7 +133,7 @@ func (s *Scheduler) grant(wish Wish) {
 	if cached && w.Drafter.Count > 0 {
 		w.draft.grow(s.pool, length+max(w.Drafts-1, 0))
 	}
-	w.target.grow(s.pool, length+w.Drafts)
+	s.provide(w.Sequence, length+w.Drafts)
 }
 
 func (s *Scheduler) hasBlocks(w *Work, drafts int, inDrafter bool) bool {
@@ -140,5 +141,5 @@ func (s *Scheduler) hasBlocks(w *Work, drafts int, inDrafter bool) bool {
 	if inDrafter {
 		borrowed = w.draft.missing(w.length() + drafts - 1)
 	}
-	return borrowed <= s.pool.drafterRoom() && borrowed+w.target.missing(w.length()+drafts) <= s.pool.available()
+	return borrowed <= s.pool.drafterRoom() && borrowed+s.missing(w.Sequence, w.length()+drafts) <= s.pool.available()
 }

@@ -56,7 +56,10 @@ func (w *Work) ByDrafter() bool { return w.Drafts > 0 && w.Drafter.Count > 0 }
 
 // TargetBatch is the work's part of the target's pass, drafts included, with its ids from a slot on.
 func (w *Work) TargetBatch(slot int) device.Sequence {
-	return device.Sequence{Start: w.Target.Start, Count: w.Target.Count + w.Drafts, Slot: slot, Blocks: w.target.blocks}
+	return device.Sequence{
+		Start: w.Target.Start, Count: w.Target.Count + w.Drafts, Slot: slot, Blocks: w.target.blocks,
+		Sliding: device.Table{Dropped: w.sliding.dropped, Blocks: w.sliding.blocks},
+	}
 }
 
 // DrafterBatch is its part of the drafter's first pass. One that has no blocks of its own gets the target's.

@@ -8,7 +8,7 @@ import (
 	"hunch/internal/tokens"
 )
 
-// prefixKey names a full block by its model, a salt and every token that it depends on. The hash is a cryptographic
+// prefixKey names a full block by its owner, a salt and every token that it depends on. The hash is a cryptographic
 // one, because a collision would give one caller the cache of another.
 type prefixKey [sha256.Size]byte
 
@@ -31,7 +31,7 @@ func (c *pages) key(text tokens.Text, i int) prefixKey {
 		if next > 0 {
 			before = c.key(text, next-1)
 		} else {
-			before = sha256.Sum256(fmt.Append(nil, c.draft, *c.chain.salt))
+			before = sha256.Sum256(fmt.Append(nil, c.owner, *c.chain.salt))
 		}
 		block := make([]int32, c.blockTokens+c.ahead)
 		text.Copy(block, next*c.blockTokens)
@@ -48,10 +48,10 @@ func (c *pages) find(in *pool, text tokens.Text, i, reusable int) (id int32, fou
 	return id, found
 }
 
-// cached counts the leading blocks that c could adopt, and those of them that some sequence holds.
-func (c *pages) cached(in *pool, text tokens.Text, reusable int) (found, held int) {
+// cached counts the consecutive blocks from first on that c could adopt, and those of them that some sequence holds.
+func (c *pages) cached(in *pool, text tokens.Text, first, reusable int) (found, held int) {
 	for ; ; found++ {
-		id, ok := c.find(in, text, found, reusable)
+		id, ok := c.find(in, text, first+found, reusable)
 		if !ok {
 			return found, held
 		}
@@ -75,7 +75,7 @@ func (c *pages) adopt(from *pool, text tokens.Text, reusable int) {
 // extend raises the valid length, and offers the blocks that this fills to other sequences.
 func (c *pages) extend(to *pool, text tokens.Text, valid int) {
 	for i := c.valid / c.blockTokens; c.chain != nil && i < valid/c.blockTokens; i++ {
-		to.name(c.blocks[i], c.key(text, i))
+		to.name(c.blocks[i-c.dropped], c.key(text, i))
 	}
 	c.valid = valid
 }

@@ -57,7 +57,7 @@ type prompt struct {
 	// unscored counts its last tokens whose log-probabilities are still wanted.
 	unscored int
 	// These name the blocks that it fills.
-	targetKeys, draftKeys []prefixKey
+	targetKeys, slidingKeys, draftKeys []prefixKey
 }
 
 // computeFrom is the first position that the prefix cache must not supply: a token is scored by the row before it.
@@ -79,7 +79,8 @@ type Sequence struct {
 	output  []int32
 	limit   int
 
-	target, draft pages
+	// sliding has the same valid length as target.
+	target, sliding, draft pages
 	// state is the row of the target's latest pass that yielded the last token, if hasState is set.
 	state    int32
 	hasState bool

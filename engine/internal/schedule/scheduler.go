@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"slices"
 
+	"hunch/internal/device"
 	"hunch/proposer"
 )
 
@@ -22,8 +23,9 @@ type Config struct {
 	Sequences, TokenBudget, Drafts int
 	// ScoredRows, if set, allows more drafts for as long as they and the sequences are no more than that.
 	ScoredRows int
-	// The arena has Blocks, each of BlockTokens of the target's or DraftBlockTokens of the drafter's.
-	Blocks, BlockTokens, DraftBlockTokens int
+	// The arena has Blocks, each with the target's tokens by its Paging, or DraftBlockTokens of the drafter's.
+	Blocks, DraftBlockTokens int
+	Paging                   device.Paging
 	// Drafter is nil if only copiers draft. No draft of any kind passes DraftContext.
 	Drafter      *proposer.Needs
 	DraftContext int
@@ -87,14 +89,18 @@ func (s *Scheduler) Add(r *Request) {
 	s.arrivals++
 	r.arrival, s.queue, s.waiting = s.arrivals, append(s.queue, r), s.waiting+len(r.waiting)
 	for _, seq := range r.waiting {
-		seq.target = pages{blockTokens: s.config.BlockTokens}
+		seq.target = pages{blockTokens: s.config.Paging.Tokens, owner: target}
+		seq.sliding = pages{blockTokens: s.config.Paging.SlidingTokens, owner: sliding}
 		if d := s.config.Drafter; d != nil && d.ObservedBytes > 0 {
 			seq.target.ahead = 1
 		}
-		seq.draft = pages{blockTokens: s.config.DraftBlockTokens, draft: true}
+		seq.draft = pages{blockTokens: s.config.DraftBlockTokens, owner: drafter}
 		if r.options.Salt != nil {
 			seq.target.chain = &chain{salt: &r.salt, prompt: &seq.prompt.targetKeys}
 			seq.draft.chain = &chain{salt: &r.salt, prompt: &seq.prompt.draftKeys}
+			if s.config.Paging.Slides() {
+				seq.sliding.chain = &chain{salt: &r.salt, prompt: &seq.prompt.slidingKeys}
+			}
 		}
 	}
 }
@@ -106,11 +112,12 @@ func (s *Scheduler) Remove(seq *Sequence) {
 	} else {
 		s.dequeue(seq)
 	}
-	seq.target, seq.draft = pages{}, pages{}
+	seq.target, seq.sliding, seq.draft = pages{}, pages{}, pages{}
 }
 
 func (s *Scheduler) stop(i int) {
 	seq := s.running[i]
+	seq.sliding.trim(s.pool, 0)
 	seq.target.trim(s.pool, 0)
 	seq.draft.trim(s.pool, 0)
 	seq.hasState, seq.backlog = false, 0
@@ -190,7 +197,7 @@ func (s *Scheduler) growRunning() {
 // grow reports whether seq could be given the target's blocks for its text. It takes back the drafter's if need be,
 // those of the newest sequences first.
 func (s *Scheduler) grow(seq *Sequence) bool {
-	needed := seq.target.missing(seq.length())
+	needed := s.missing(seq, seq.length())
 	for i := len(s.running) - 1; i >= 0 && s.pool.targetRoom() < needed; i-- {
 		for draft := &s.running[i].draft; len(draft.blocks) > 0 && s.pool.targetRoom() < needed; {
 			draft.trim(s.pool, draft.capacity()-draft.blockTokens)
@@ -199,7 +206,7 @@ func (s *Scheduler) grow(seq *Sequence) bool {
 	if s.pool.targetRoom() < needed {
 		return false
 	}
-	seq.target.grow(s.pool, seq.length())
+	s.provide(seq, seq.length())
 	return true
 }
 
@@ -215,6 +222,7 @@ func (s *Scheduler) Advance(w *Work, tokens []int32, ended bool) {
 	text, length := w.Text(), w.length()
 	w.target.extend(s.pool, text, min(w.Target.end()+w.Drafts, length-1))
 	w.target.trim(s.pool, length)
+	s.slide(w.Sequence)
 	if w.backlog = 0; w.Drafter.Count > 0 && w.draft.blockTokens > 0 {
 		// The drafter never reads its last draft, and in one pass it reads none.
 		read := max(w.Drafts-1, 0)

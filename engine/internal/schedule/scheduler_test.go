@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"hunch/internal/device"
 	"hunch/proposer"
 )
 
@@ -24,11 +25,15 @@ func TestSchedulerKeepsItsInvariants(t *testing.T) {
 		w := world{T: t, arena: arena{}, scored: map[*prompt]int{}}
 		config := Config{
 			Sequences: w.between(1, 5), TokenBudget: w.between(5, 40), Drafts: w.between(1, 20),
-			Blocks: w.between(8, 30), BlockTokens: 4, DraftContext: 40 - w.between(0, 20),
+			Blocks: w.between(8, 30), Paging: device.Paging{Tokens: 4}, DraftContext: 40 - w.between(0, 20),
 			Drafter: &proposer.Needs{ReadsState: true, Longest: 3},
 		}
 		if w.between(0, 3) < 3 {
 			config.DraftBlockTokens, config.Drafter = w.between(2, 12), &proposer.Needs{TokenBytes: 1}
+		}
+		if p := &config.Paging; w.between(0, 1) == 1 {
+			p.SlidingTokens, p.Window = 1<<w.between(0, 2), w.between(1, 12)
+			config.Blocks += p.SlidingBlocks(32, config.TokenBudget)
 		}
 		w.Scheduler = New(config)
 		// Outputs that were expected to be short lead to preemption.
@@ -106,9 +111,16 @@ func (w world) step() {
 // run has the models read a work. Every draft is 0, and the token after the accepted ones is 1.
 func (w world) run(work *Work) {
 	text := slices.Concat(work.prompt.tokens, work.output, make([]int32, work.Drafts))
-	w.arena.pass(w.T, &work.target, text, work.Target.Count+work.Drafts)
+	w.arena.pass(w.T, &work.target, text, 0, work.Target.Count+work.Drafts)
+	if p := w.config.Paging; p.Slides() {
+		c := &work.sliding
+		if c.valid != work.Target.Start || len(c.blocks) > p.SlidingBlocks(work.limit, w.config.TokenBudget) {
+			w.Fatalf("%+v has the sliding blocks %+v", work, c)
+		}
+		w.arena.pass(w.T, c, text, max(c.valid+1-p.Window, 0), work.Target.Count+work.Drafts)
+	}
 	if work.Drafter.Count > 0 && work.draft.blockTokens > 0 {
-		w.arena.pass(w.T, &work.draft, text, work.Drafter.Count+max(work.Drafts-1, 0))
+		w.arena.pass(w.T, &work.draft, text, 0, work.Drafter.Count+max(work.Drafts-1, 0))
 	}
 	if u := work.Unscored; u.Count > 0 {
 		if u.Start != w.scored[work.prompt] || u.Start < work.Target.Start || u.end() > work.Target.end() {
@@ -151,7 +163,7 @@ func checkPlan(t *rapid.T, s *Scheduler, p *Plan) {
 func checkBlocks(t *rapid.T, s *Scheduler) {
 	references, lent := map[int32]int32{}, map[int32]bool{}
 	for _, seq := range s.running {
-		for i, id := range slices.Concat(seq.draft.blocks, seq.target.blocks) {
+		for i, id := range slices.Concat(seq.draft.blocks, seq.target.blocks, seq.sliding.blocks) {
 			if references[id]++; i < len(seq.draft.blocks) {
 				lent[id] = true
 			}
@@ -179,11 +191,11 @@ func checkBlocks(t *rapid.T, s *Scheduler) {
 // arena notes, for each place of each block, the model and the text that were computed into it.
 type arena map[[2]int]string
 
-// pass reads the valid part of a cache and writes some more tokens.
-func (a arena) pass(t *rapid.T, c *pages, text []int32, count int) {
-	for position := range c.valid + count {
-		place := [2]int{int(c.blocks[position/c.blockTokens]), position % c.blockTokens}
-		if want := fmt.Sprint(c.draft, text[:position+1]); position >= c.valid {
+// pass reads the valid part of a cache from a position on, and writes some more tokens.
+func (a arena) pass(t *rapid.T, c *pages, text []int32, first, count int) {
+	for position := first; position < c.valid+count; position++ {
+		place := [2]int{int(c.blocks[position/c.blockTokens-c.dropped]), position % c.blockTokens}
+		if want := fmt.Sprint(c.owner, text[:position+1]); position >= c.valid {
 			a[place] = want
 		} else if a[place] != want {
 			t.Fatalf("position %d holds %s, not %s", position, a[place], want)

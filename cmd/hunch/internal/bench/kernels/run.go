@@ -10,7 +10,6 @@ import (
 
 	"hunch/cmd/hunch/internal/bench/result"
 	"hunch/internal/device"
-	"hunch/internal/device"
 	"hunch/internal/hub"
 	"hunch/internal/model"
 	"hunch/kernels"
