@@ -129,7 +129,11 @@ func (p *attentionProbe) load(b device.Batch) {
 	}
 	parallel(live*p.QueryHeads, func(i int) {
 		if r, h := i/p.QueryHeads, i%p.QueryHeads; contexts[r] != nil {
-			head := attend(queries[r][h*size:][:size], contexts[r], h/group*size, p.activation)
+			sink := math.Inf(-1)
+			if sinks := p.projection.sinks.values; sinks != nil {
+				sink = sinks[h]
+			}
+			head := attend(queries[r][h*size:][:size], contexts[r], h/group*size, sink, p.activation)
 			for j, v := range head {
 				p.wantOut[r][h*size+j] = v.scaled(p.projection.outScale).as(p.activation)
 			}
@@ -175,8 +179,8 @@ func (p *attentionProbe) aim(context []*entry, position, kvHead int) []float64 {
 	return query
 }
 
-// attend is one head's attention. Its keys and values begin at first in every entry.
-func attend(query []float64, context []*entry, first int, activation device.DType) []bounded {
+// attend is one head's attention. Its keys and values begin at first in every entry. A sink of −Inf is none.
+func attend(query []float64, context []*entry, first int, sink float64, activation device.DType) []bounded {
 	size := len(query)
 	// A back end with F16 activations may round the scaled query, and the weights as shares of the largest.
 	var rounding, floor float64
@@ -210,6 +214,13 @@ func attend(query []float64, context []*entry, first int, activation device.DTyp
 			out[i].bound += slack*math.Abs(v.value) + (weight+slack)*v.bound
 		}
 	}
+	if !math.IsInf(sink, -1) {
+		weight := math.Exp(sink - top)
+		total, totalBound = total+weight, totalBound+weight*math.Expm1(weightError+2*math.Abs(sink)*singleUnit)
+		for i := range out {
+			out[i].bound += underflow * total // all keys may be in that tail
+		}
+	}
 	for i, sum := range out {
 		value := sum.value / total
 		out[i] = bounded{value, (sum.bound + math.Abs(value)*totalBound) / (total - totalBound)}
@@ -220,8 +231,8 @@ func attend(query []float64, context []*entry, first int, activation device.DTyp
 func (p *attentionProbe) enqueue(b device.Batch) {
 	p.project(b)
 	p.dev.Attend(device.Attend{
-		Rows: b.Rows, Queries: p.queries.buffer, Cache: b.Cache, Layer: p.layer,
-		OutScale: p.projection.outScale, Out: p.out.buffer,
+		Rows: b.Rows, Queries: p.queries.buffer, Cache: b.Cache, Layer: p.layer, Sliding: p.projection.op.Sliding,
+		Sinks: p.projection.sinks.buffer, OutScale: p.projection.outScale, Out: p.out.buffer,
 	})
 }
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -12,7 +13,9 @@ import (
 type expertsCase struct {
 	up, down      matrixCase
 	count, active int
-	scale         device.Scale
+	gate          device.Gate
+	// extras has the scale and the sandwich, and its bias stands for those of both products.
+	extras extras
 }
 
 // routing gives a row's experts.
@@ -24,21 +27,30 @@ type routing struct {
 // testExperts has groups of every size from none to all rows, which cross the tiles and blocks of a grouped product.
 func testExperts(s *suite) {
 	f16, bf16 := device.F16, device.BF16
-	counts := pick(s, []int{1, 2, 3, 8, 17, 64, 129, 300, 1100}, []int{1, 8, 130})
 	for _, c := range []expertsCase{
-		{dense(96, 128, bf16).exactly(), dense(64, 96, bf16), 8, 2, 0},
-		{dense(64, 64, f16), dense(32, 64, f16), 5, 1, 0.22},
-		{int4(256, 256, 128, f16).exactly(), int4(128, 256, 128, f16), 6, 3, 0},
-		{int4(96, 192, 32, f16).exactly().reordered(), int4(96, 96, 32, f16).reordered(), 3, 3, 0},
-		{fp8(256, 256, 128).exactly(), fp8(128, 256, 128), 4, 2, 0},
-		{fp8(32, 64, 32).exactly(), fp8(32, 32, 32), limits.Experts, limits.ActiveExperts, 0},
+		{up: dense(96, 128, bf16).exactly(), down: dense(64, 96, bf16), count: 8, active: 2},
+		{up: dense(64, 64, f16), down: dense(32, 64, f16), count: 5, active: 1, extras: extras{scale: 0.22}},
+		{up: int4(256, 256, 128, f16).exactly(), down: int4(128, 256, 128, f16), count: 6, active: 3},
+		{
+			up: int4(96, 192, 32, f16).exactly().reordered(), down: int4(96, 96, 32, f16).reordered(),
+			count: 3, active: 3,
+		},
+		{up: fp8(256, 256, 128).exactly(), down: fp8(128, 256, 128), count: 4, active: 2},
+		{up: fp8(32, 64, 32).exactly(), down: fp8(32, 32, 32), count: limits.Experts, active: limits.ActiveExperts},
 	} {
-		p, cache := s.newExpertsProbe(c, slices.Max(counts)), s.idleCache()
-		for _, p.routing = range p.routings() {
-			s.sweep(p, cache, counts, true)
-		}
+		s.tryExperts(c)
 	}
 	s.tryExpertsInAGraph()
+}
+
+// tryExperts takes 2 of 5 experts, unless the case says otherwise.
+func (s *suite) tryExperts(c expertsCase) {
+	c.count, c.active = cmp.Or(c.count, 5), cmp.Or(c.active, 2)
+	counts := pick(s, []int{1, 2, 3, 8, 17, 64, 129, 300, 1100}, []int{1, 8, 130})
+	p, cache := s.newExpertsProbe(c, slices.Max(counts)), s.idleCache()
+	for _, p.routing = range p.routings() {
+		s.sweep(p, cache, counts, true)
+	}
 }
 
 func (p *expertsProbe) routings() []routing {
@@ -65,7 +77,7 @@ func (p *expertsProbe) routings() []routing {
 // tryExpertsInAGraph replays one recording over batches that wake different experts.
 func (s *suite) tryExpertsInAGraph() {
 	const rows = 24
-	route := s.newRouteProbe(dense(64, 8, device.F16), 2, true, rows)
+	route := s.newRouteProbe(routeCase{router: dense(64, 8, device.F16), active: 2, normalised: true}, rows)
 	mix := s.newExpertsProbe(expertsCase{
 		up: int4(128, 128, 32, device.F16).exactly(), down: int4(64, 128, 32, device.F16), count: 8, active: 2,
 	}, rows)
@@ -88,9 +100,10 @@ type expertsProbe struct {
 	*suite
 	cycle
 	expertsCase
-	routing routing
-	op      device.MixExperts
-	norm    norm
+	routing  routing
+	op       device.MixExperts
+	norm     norm
+	sandwich sandwich
 	// The results replace the inputs, as they do in a model.
 	rows, routes, residual table
 	inputs                 [][]byte
@@ -107,11 +120,19 @@ func (s *suite) newExpertsProbe(c expertsCase, rows int) *expertsProbe {
 	}
 	up, ups := s.newStack(c.up, c.count, true)
 	down, downs := s.newStack(c.down, c.count, false)
+	upBias, downBias := s.newBias(c.count*c.up.Out, c.extras.bias), s.newBias(c.count*hidden, c.extras.bias)
 	for expert := range c.count {
-		p.outputs = append(p.outputs, s.productOfBounded(s.gatedProduct(inputs, ups[expert]), downs[expert]))
+		inner := s.gatedProduct(inputs, ups[expert], c.gate, upBias.part(expert, c.count).values)
+		outputs := s.productOfBounded(inner, downs[expert])
+		for _, output := range outputs {
+			downBias.part(expert, c.count).addTo(output)
+		}
+		p.outputs = append(p.outputs, outputs)
 	}
+	p.sandwich = s.newSandwich(c.extras, hidden, rows)
 	p.op = device.MixExperts{
-		In: p.rows.buffer, Routes: p.routes.buffer, Active: c.active, Up: up, Down: down, Scale: c.scale,
+		In: p.rows.buffer, Routes: p.routes.buffer, Active: c.active, Up: up, Down: down, Scale: c.extras.scale,
+		UpBias: upBias.buffer, DownBias: downBias.buffer, Gate: c.gate, Sandwich: p.sandwich.Sandwich,
 		Norm: p.norm.Norm, Residual: p.residual.buffer, Out: p.rows.buffer,
 	}
 	return p
@@ -166,23 +187,29 @@ func (p *expertsProbe) load(b device.Batch) {
 			choices = append(choices, device.Choice{Expert: int32(expert), Weight: 0.1 + p.random.Float32()})
 		}
 		stream := p.normals(p.up.In, 1, device.F32)
-		sums := p.mix(stream, choices, (p.first+row)%distinctRows)
+		input := (p.first + row) % distinctRows
+		sums := p.mix(stream, choices, p.extras.scale, input)
+		if p.extras.sandwich {
+			alone := p.mix(make([]float64, len(stream)), choices, 0, input)
+			sums = p.sandwich.close(stream, alone, p.extras.scale, input)
+		}
 		routes, before = append(routes, device.Bytes(choices)), append(before, encode(stream, device.F32))
 		p.wantResidual = append(p.wantResidual, sums)
 		p.wantOut = append(p.wantOut, allAs(p.norm.apply(sums), p.activation))
 	}
 	p.rows.fill(b.Rows, deal(p.cycle, p.inputs, b)...)
+	p.sandwich.load(p.cycle, b)
 	p.routes.fill(b.Rows, routes...)
 	p.residual.fill(b.Rows, before...)
 }
 
 // mix adds the experts' outputs for one of the distinct rows to a stream, in any order.
-func (p *expertsProbe) mix(stream []float64, choices []device.Choice, input int) []bounded {
+func (p *expertsProbe) mix(stream []float64, choices []device.Choice, scale device.Scale, input int) []bounded {
 	sums := make([]bounded, len(stream))
 	for i, x := range stream {
 		sum, size := bounded{value: x}, math.Abs(x)
 		for _, c := range choices {
-			term := p.outputs[c.Expert][input][i].times(bounded{value: float64(c.Weight)}).scaled(p.scale)
+			term := p.outputs[c.Expert][input][i].times(bounded{value: float64(c.Weight)}).scaled(scale)
 			sum, size = bounded{sum.value + term.value, sum.bound + term.bound}, size+term.reach()
 		}
 		sums[i] = bounded{sum.value, sum.bound + float64(len(choices))*singleUnit*size}
@@ -196,7 +223,7 @@ func (p *expertsProbe) enqueue(b device.Batch) {
 }
 
 func (p *expertsProbe) verify(name string, b device.Batch) {
-	name = fmt.Sprintf("MixExperts %v, %d of %d, %s, %s", p.up, p.active, p.count, p.routing.name, name)
+	name = fmt.Sprintf("MixExperts %v%v, %d of %d, %s, %s", p.up, p.extras, p.active, p.count, p.routing.name, name)
 	earlier := p.failures
 	if p.residual.expect(name+", Residual", b.Rows, p.wantResidual); p.failures == earlier {
 		p.rows.expect(name+", Out", b.Rows, p.wantOut)

@@ -31,6 +31,9 @@ type faulty struct {
 	mask      func(*faulty, device.Mask)
 	rank      func(*faulty, device.Rank)
 	sample    func(*faulty, device.Sample)
+	temper    func(*faulty, device.Temper)
+	project   func(*faulty, device.Project)
+	expert    func(*device.HostMatrix)
 }
 
 func hooked[Op any](f *faulty, hook func(*faulty, Op), right func(Op), op Op) {
@@ -52,6 +55,13 @@ func (f *faulty) NewMatrix(parts ...device.HostMatrix) (device.Matrix, error) {
 		f.matrix(&parts[i])
 	}
 	return f.Device.NewMatrix(parts...)
+}
+
+func (f *faulty) SetExpert(s device.Stack, expert int, parts ...device.HostMatrix) error {
+	if f.expert != nil {
+		f.expert(&parts[0])
+	}
+	return f.Device.SetExpert(s, expert, parts...)
 }
 
 func (f *faulty) Embed(op device.Embed) {
@@ -86,7 +96,9 @@ func (f *faulty) MixExperts(op device.MixExperts) {
 	f.later(op.Rows, func() { hooked(f, f.mix, f.Device.MixExperts, op) })
 }
 
-func (f *faulty) Project(op device.Project) { f.later(op.Rows, func() { f.Device.Project(op) }) }
+func (f *faulty) Project(op device.Project) {
+	f.later(op.Rows, func() { hooked(f, f.project, f.Device.Project, op) })
+}
 
 func (f *faulty) Place(op device.Place) {
 	f.later(op.Rows, func() { hooked(f, f.place, f.Device.Place, op) })
@@ -97,6 +109,7 @@ func (f *faulty) Head(op device.Head)     { hooked(f, f.head, f.Device.Head, op)
 func (f *faulty) Adjust(op device.Adjust) { hooked(f, f.adjust, f.Device.Adjust, op) }
 func (f *faulty) Mask(op device.Mask)     { hooked(f, f.mask, f.Device.Mask, op) }
 func (f *faulty) Rank(op device.Rank)     { hooked(f, f.rank, f.Device.Rank, op) }
+func (f *faulty) Temper(op device.Temper) { hooked(f, f.temper, f.Device.Temper, op) }
 func (f *faulty) Sample(op device.Sample) { hooked(f, f.sample, f.Device.Sample, op) }
 
 // change replaces element i of an F32 buffer.
@@ -144,11 +157,13 @@ func sampleWith(change func(*device.Draw)) func(*faulty, device.Sample) {
 	}
 }
 
-// Each fault is of a kind that kernels have, and as slight as that kind comes.
-var faults = []struct {
+type fault struct {
 	name, family, message string
 	device                faulty
-}{
+}
+
+// Each fault is of a kind that kernels have, and as slight as that kind comes.
+var faults = []fault{
 	{"slots are ignored", "Embed", "Residual", faulty{setBatch: func(f *faulty, b device.Batch) {
 		b.Sequences[len(b.Sequences)-1].Slot = 0
 		f.Device.SetBatch(b)
@@ -312,7 +327,7 @@ var faults = []struct {
 }
 
 func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
-	for _, fault := range faults {
+	for _, fault := range slices.Concat(faults, faultsOfOptions) {
 		t.Run(fault.name, func(t *testing.T) {
 			wantFailure(t, fault.family, fault.message, func(d *direct) device.Device {
 				f := fault.device

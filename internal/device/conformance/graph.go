@@ -20,13 +20,13 @@ func testGraph(s *suite) {
 		s.newEmbedProbe(dense(96, 101, device.BF16), extras{}, mostRows),
 		attention,
 		s.newResidualProbe(int4(384, 96, 128, device.F16), extras{}, mostRows),
-		s.newGatedProbe(int4(96, 320, 32, device.F16), mostRows),
-		s.newGatedProbe(dense(96, 320, device.F16), mostRows),
+		s.newGatedProbe(int4(96, 320, 32, device.F16), device.Gate{}, mostRows),
+		s.newGatedProbe(dense(96, 320, device.F16), device.Gate{}, mostRows),
 		s.newResidualProbe(dense(160, 96, device.BF16), extras{}, mostRows),
 		s.newEmbedProbe(dense(64, 50, device.F16), layerNorm, mostRows),
 		s.newRectifiedProbe(int4(128, 96, 32, device.F16).reordered(), true, mostRows),
 		s.newResidualProbe(dense(96, 64, device.F16), postNorm, mostRows),
-		s.newProjectProbe(int4(128, 64, 128, device.F16), mostRows),
+		s.newProjectProbe(int4(128, 64, 128, device.F16), false, mostRows),
 		s.newPlaceProbe(device.Place{Width: 64, Column: 64, OutWidth: 128}, true, mostRows),
 	}
 

@@ -120,13 +120,13 @@ func (h *half) ProjectQKV(op device.ProjectQKV) {
 			h.Device.ProjectQKV(op)
 			return
 		}
-		h.through(&op.Queries, op.Rows*op.Cache.QueryHeads*op.Cache.HeadSize, func() { h.Device.ProjectQKV(op) })
+		h.through(&op.Queries, op.Rows*op.Cache.Kind(op.Sliding).QueryWidth(), func() { h.Device.ProjectQKV(op) })
 	})
 }
 
 func (h *half) Attend(op device.Attend) {
 	h.later(op.Rows, func() {
-		op, elements := op, op.Rows*op.Cache.QueryHeads*op.Cache.HeadSize
+		op, elements := op, op.Rows*op.Cache.Kind(op.Sliding).QueryWidth()
 		op.Queries = h.widen(op.Queries, elements)
 		h.through(&op.Out, elements, func() { h.Device.Attend(op) })
 	})

@@ -30,6 +30,14 @@ func testInvariantAttention(s *suite) {
 			s.tryReadings(c.qkvCase, c.tokens)
 		}
 	}
+	// Mixed layers add no arithmetic to that of a window.
+	c := qkvCase{matrix: dense(32, 0, f16), shape: geometry(2, 1, 64, f16, f16)}
+	if c.sinks, c.normedValues = s.has(device.Sinks), s.has(device.ValueNorms); s.has(device.WideHeads) {
+		c.shape.HeadSize = pick(s, 512, 256)
+	}
+	if c.sinks || c.normedValues || s.has(device.WideHeads) {
+		s.tryReadings(c, pick(s, 1100, 100))
+	}
 }
 
 // tryReadings gives each token of a text as part of a prompt, of a draft and alone.
@@ -68,7 +76,8 @@ func (s *suite) tryReadings(c qkvCase, tokens int) {
 			p.op.Rows, p.op.In, p.op.Cache, p.op.Queries = b.Rows, in.buffer, b.Cache, queries.buffer
 			s.dev.ProjectQKV(p.op)
 			s.dev.Attend(device.Attend{
-				Rows: b.Rows, Queries: queries.buffer, Cache: b.Cache, OutScale: p.outScale, Out: out.buffer,
+				Rows: b.Rows, Queries: queries.buffer, Cache: b.Cache, Sinks: p.sinks.buffer,
+				OutScale: p.outScale, Out: out.buffer,
 			})
 			name := fmt.Sprintf("ProjectQKV and Attend %v, %s", a, describe(b))
 			data := s.download(name, out.buffer, 0, len(positions)*out.rowBytes())

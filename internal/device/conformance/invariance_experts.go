@@ -24,20 +24,36 @@ func (s *suite) tryInvariantExperts(cache device.Cache) {
 		In: in.buffer, Routes: routes.buffer, Active: active, Norm: s.newNorm(hidden, 1e-5, extras{}).Norm,
 		Residual: residual.buffer, Out: out.buffer,
 	}
-	for _, c := range []struct{ up, down matrixCase }{
-		{dense(hidden, 2*width, device.F16), dense(width, hidden, device.F16)},
-		{int4(hidden, 2*width, 32, device.F16), int4(width, hidden, 32, device.F16)},
-		{rounded(hidden, 2*width), rounded(width, hidden)},
-	} {
-		mix.Up, _ = s.newStack(c.up, count, true)
-		mix.Down, _ = s.newStack(c.down, count, false)
+	try := func(up, down matrixCase) {
+		mix.Up, _ = s.newStack(up, count, true)
+		mix.Down, _ = s.newStack(down, count, false)
 		s.tryInvariant(rowwise{
-			fmt.Sprint("Route and MixExperts ", c.up), []feed{in, residual}, []table{routes, residual.table, out},
+			fmt.Sprint("Route and MixExperts ", up), []feed{in, residual}, []table{routes, residual.table, out},
 			func(rows int, _ []int32) {
 				route.Rows, mix.Rows = rows, rows
 				s.dev.Route(route)
 				s.dev.MixExperts(mix)
 			},
 		}, cache)
+	}
+	try(dense(hidden, 2*width, device.F16), dense(width, hidden, device.F16))
+	try(int4(hidden, 2*width, 32, device.F16), int4(width, hidden, 32, device.F16))
+	try(rounded(hidden, 2*width), rounded(width, hidden))
+
+	// Then with every option that the device has.
+	if s.has(device.ExpertBiases) {
+		route.Bias, route.Gains = s.newBias(count, true).buffer, s.newBias(count, true).buffer
+		mix.UpBias, mix.DownBias = s.newBias(count*2*width, true).buffer, s.newBias(count*hidden, true).buffer
+	}
+	if s.has(device.Gates) {
+		mix.Gate = gates[1]
+	}
+	if s.has(device.Sandwiches) {
+		mix.Sandwich.Norm = s.anyNorm()
+	}
+	if s.has(device.MXFP4) {
+		try(mxfp4(hidden, 2*width), mxfp4(width, hidden))
+	} else if mix.Needs() != device.Experts {
+		try(dense(hidden, 2*width, device.F16), dense(width, hidden, device.F16))
 	}
 }

@@ -24,7 +24,10 @@ func testInvariantProducts(s *suite) {
 			s.tryInvariantProducts(c, cache)
 		}
 	}
-	if s.dev.Info().Check(device.Experts) == nil {
+	if s.has(device.Gates | device.Sandwiches) {
+		s.tryInvariantSandwich(cache)
+	}
+	if s.has(device.Experts) {
 		s.tryInvariantExperts(cache)
 	}
 }
@@ -54,6 +57,28 @@ func (s *suite) tryInvariantProducts(c matrixCase, cache device.Cache) {
 			s.dev.Head(device.Head{In: in.buffer, Rows: firstBlocks(len(which)), Weight: w, Out: sums.buffer})
 		})
 	}
+}
+
+// tryInvariantSandwich takes each row through an MLP like Gemma's, which also stands beside itself.
+func (s *suite) tryInvariantSandwich(cache device.Cache) {
+	const width = 64
+	hidden := pick(s, 5376, 96)
+	in, residual := s.normalFeed(hidden, s.activation), s.normalFeed(hidden, device.F32)
+	inner, beside, out := s.result(width, s.activation), s.result(hidden, device.F32), s.result(hidden, s.activation)
+	up, down := s.newGatedWeights(dense(hidden, 2*width, device.F16)), s.newWeights(dense(width, hidden, device.F16))
+	n := s.newNorm(hidden, 1e-5, extras{}).Norm
+	s.tryInvariant(rowwise{
+		"a sandwich", []feed{in, residual}, []table{inner, beside, residual.table, out}, func(rows int, _ []int32) {
+			s.dev.ProjectGated(
+				device.ProjectGated{Rows: rows, In: in.buffer, Weight: up.matrix, Gate: gates[0], Out: inner.buffer})
+			s.dev.Project(
+				device.Project{Rows: rows, In: inner.buffer, Weight: down.matrix, Norm: n, Out: beside.buffer})
+			s.dev.ProjectResidual(device.ProjectResidual{
+				Rows: rows, In: inner.buffer, Weight: down.matrix, Norm: n, Residual: residual.buffer, Out: out.buffer,
+				Sandwich: device.Sandwich{Norm: n, Beside: beside.buffer, Joint: n, Stream: 0.37},
+			})
+		},
+	}, cache)
 }
 
 // tokenFeed gives each distinct row its own number as a token.
@@ -160,5 +185,10 @@ func testInvariantLogits(s *suite) {
 		}},
 	} {
 		s.tryInvariant(op, cache)
+	}
+	if s.has(device.CappedLogits) {
+		s.tryInvariant(rowwise{"Temper", []feed{own}, []table{own.table}, func(_ int, which []int32) {
+			s.dev.Temper(device.Temper{Logits: own.buffer, Width: narrow, Rows: len(which), Cap: 1.5})
+		}}, cache)
 	}
 }

@@ -14,12 +14,18 @@ type extras struct {
 	bias                                     bool
 	noNorm, normBias, centred, normsResidual bool
 	scale                                    device.Scale
+	// These are the parts of a device.Sandwich.
+	sandwich, beside bool
+	stream           device.Scale
 }
 
 func (e extras) String() string {
 	var text strings.Builder
 	names := []string{" +bias", " -norm", " +norm bias", " centred", " norming the residual", " scaled"}
-	for i, set := range []bool{e.bias, e.noNorm, e.normBias, e.centred, e.normsResidual, e.scale != 0} {
+	names = append(names, " in a sandwich", " beside another", " scaling the stream")
+	for i, set := range []bool{
+		e.bias, e.noNorm, e.normBias, e.centred, e.normsResidual, e.scale != 0, e.sandwich, e.beside, e.stream != 0,
+	} {
 		if set {
 			text.WriteString(names[i])
 		}
@@ -43,6 +49,12 @@ func (s *suite) newBias(width int, wanted bool) bias {
 		values[i] = round(values[i]+0.25, device.F32)
 	}
 	return bias{s.upload(encode(values, device.F32)), values}
+}
+
+// part is one of some equal parts, on the host.
+func (b bias) part(i, parts int) bias {
+	size := len(b.values) / parts
+	return bias{values: b.values[i*size:][:size]}
 }
 
 // addTo works in place.

@@ -18,6 +18,8 @@ const (
 	halfFloor = 0x1p-25
 	// functionError covers the hardware approximations of exp, log, sin, cos, 1/x and 1/√x on a reduced argument.
 	functionError = 0x1p-19
+	// underflow covers the far negative tail of an exponential, which F32 may flush to 0.
+	underflow = 0x1p-100
 )
 
 // bounded is a reference value, and how far from it a right answer can be.

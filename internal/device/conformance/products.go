@@ -31,59 +31,6 @@ func encodeRows(rows [][]float64, t device.DType) [][]byte {
 	return encoded
 }
 
-type gatedProbe struct {
-	*suite
-	cycle
-	weights weights
-	in, out table
-	inputs  [][]byte
-	want    [][]bounded
-}
-
-func (s *suite) newGatedProbe(c matrixCase, rows int) *gatedProbe {
-	w, inputs, width := s.newGatedWeights(c), s.inputs(c, distinctRows), c.Out/2
-	// Gates so large that a careless exponential overflows, in a row whose products still fit F16.
-	for i := range inputs[1] {
-		inputs[1][i] *= 32
-	}
-	return &gatedProbe{
-		suite: s, weights: w, inputs: encodeRows(inputs, s.activation), want: s.gatedProduct(inputs, w),
-		in: s.newTable(rows, c.In, s.activation), out: s.newTable(rows, width, s.activation),
-	}
-}
-
-func (s *suite) gatedProduct(inputs [][]float64, w weights) [][]bounded {
-	want, width := s.product(inputs, w), w.Out/2
-	parallel(len(want), func(r int) {
-		for i := range width {
-			want[r][i] = silu(want[r][i]).times(want[r][width+i]).as(s.activation)
-		}
-		want[r] = want[r][:width]
-	})
-	return want
-}
-
-func silu(x bounded) bounded {
-	const steepest = 1.1
-	const underflow = 0x1p-100 // F32 may flush the far negative tail to 0
-	y := bounded{x.value / (1 + math.Exp(-x.value)), steepest*x.bound + underflow}
-	return y.within(2*functionError + 2*x.reach()*singleUnit)
-}
-
-func (p *gatedProbe) load(b device.Batch) {
-	p.first++
-	p.in.fill(b.Rows, deal(p.cycle, p.inputs, b)...)
-	p.out.fill(b.Rows)
-}
-
-func (p *gatedProbe) enqueue(b device.Batch) {
-	p.dev.ProjectGated(device.ProjectGated{Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Out: p.out.buffer})
-}
-
-func (p *gatedProbe) verify(name string, b device.Batch) {
-	p.out.expect(fmt.Sprintf("ProjectGated %v, %s", p.weights, name), b.Rows, deal(p.cycle, p.want, b))
-}
-
 type residualProbe struct {
 	*suite
 	cycle
@@ -91,6 +38,7 @@ type residualProbe struct {
 	extras                extras
 	bias                  bias
 	norm                  norm
+	sandwich              sandwich
 	in, residual, out     table
 	inputs, before        [][]byte
 	wantResidual, wantOut [][]bounded
@@ -99,7 +47,7 @@ type residualProbe struct {
 func (s *suite) newResidualProbe(c matrixCase, e extras, rows int, parts ...int) *residualProbe {
 	p := &residualProbe{
 		suite: s, weights: s.newWeights(c, parts...), norm: s.newNorm(c.Out, 1e-5, e),
-		extras: e, bias: s.newBias(c.Out, e.bias),
+		extras: e, bias: s.newBias(c.Out, e.bias), sandwich: s.newSandwich(e, c.Out, rows),
 		in:       s.newTable(rows, c.In, s.activation),
 		residual: s.newTable(rows, c.Out, device.F32),
 		out:      s.newTable(rows, c.Out, s.activation),
@@ -118,14 +66,10 @@ func (s *suite) newResidualProbe(c matrixCase, e extras, rows int, parts ...int)
 			deviation = 1
 		}
 		before := s.normals(c.Out, deviation, device.F32)
-		for i, sum := range sums {
-			sum = sum.scaled(e.scale)
-			sums[i] = sum.plus(bounded{value: before[i]})
-			if e.bias { // the three may be added in any order
-				bias := bounded{value: p.bias.values[i]}.scaled(e.scale)
-				sums[i].bound += singleUnit * (sum.reach() + math.Abs(before[i]) + bias.reach())
-				sums[i] = sums[i].plus(bias)
-			}
+		if e.sandwich {
+			copy(sums, p.sandwich.close(before, p.bias.addTo(sums), e.scale, r))
+		} else {
+			p.add(before, sums)
 		}
 		normed := p.norm.apply(sums)
 		if e.normsResidual {
@@ -137,8 +81,22 @@ func (s *suite) newResidualProbe(c matrixCase, e extras, rows int, parts ...int)
 	return p
 }
 
+// add turns a row's sums into the stream after them.
+func (p *residualProbe) add(stream []float64, sums []bounded) {
+	for i, sum := range sums {
+		sum = sum.scaled(p.extras.scale)
+		sums[i] = sum.plus(bounded{value: stream[i]})
+		if p.extras.bias { // the three may be added in any order
+			bias := bounded{value: p.bias.values[i]}.scaled(p.extras.scale)
+			sums[i].bound += singleUnit * (sum.reach() + math.Abs(stream[i]) + bias.reach())
+			sums[i] = sums[i].plus(bias)
+		}
+	}
+}
+
 func (p *residualProbe) load(b device.Batch) {
 	p.first++
+	p.sandwich.load(p.cycle, b)
 	p.in.fill(b.Rows, deal(p.cycle, p.inputs, b)...)
 	p.residual.fill(b.Rows, deal(p.cycle, p.before, b)...)
 	p.out.fill(b.Rows)
@@ -147,7 +105,8 @@ func (p *residualProbe) load(b device.Batch) {
 func (p *residualProbe) enqueue(b device.Batch) {
 	p.dev.ProjectResidual(device.ProjectResidual{
 		Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Bias: p.bias.buffer, Norm: p.norm.Norm,
-		Scale: p.extras.scale, NormsResidual: p.extras.normsResidual, Residual: p.residual.buffer, Out: p.out.buffer,
+		Scale: p.extras.scale, Sandwich: p.sandwich.Sandwich, NormsResidual: p.extras.normsResidual,
+		Residual: p.residual.buffer, Out: p.out.buffer,
 	})
 }
 
@@ -183,7 +142,7 @@ func (s *suite) sweepBoth(c matrixCase, counts []int, padded bool, parts ...int)
 	if c.Out%64 != 0 {
 		c.Out *= 2
 	}
-	s.sweep(s.newGatedProbe(c, rows), cache, counts, padded)
+	s.sweep(s.newGatedProbe(c, device.Gate{}, rows), cache, counts, padded)
 }
 
 // idleCache is for batches whose operations never touch a cache.

@@ -13,8 +13,9 @@ type projection struct {
 	name string
 	// keysOnly is set if Weight has no query heads. heads then gives zeros for those.
 	keysOnly bool
-	// outScale is that of the Attend which follows.
+	// These are for the Attend which follows.
 	outScale device.Scale
+	sinks    bias
 	// inputs draws rows of activations, and heads returns their query, key and value heads at the given positions.
 	inputs func(rows int) [][]float64
 	heads  func(inputs [][]float64, positions []int) [][]bounded
@@ -27,7 +28,7 @@ func qkvWidth(shape device.CacheShape) int {
 // selection makes every head a signed permutation of some inputs, and does not rotate. What reaches the cache is then
 // known exactly, down to the rounding of ties. Keys and values are multiplied by powers of two.
 func (s *suite) selection(shape device.CacheShape, keyScale, valueScale float64) projection {
-	in, out := 128, qkvWidth(shape)
+	in, out := max(128, shape.HeadSize), qkvWidth(shape)
 	values, factors := make([]float64, out*in), make([]float64, out)
 	var picks []int
 	for range out / shape.HeadSize {
@@ -67,10 +68,10 @@ func (s *suite) selection(shape device.CacheShape, keyScale, valueScale float64)
 
 // qkvCase is a projection as models have it. The matrix's Out follows from the shape.
 type qkvCase struct {
-	matrix               matrixCase
-	shape                device.CacheShape
-	bias, normed, scaled bool
-	keysOnly             bool
+	matrix                        matrixCase
+	shape                         device.CacheShape
+	bias, normed, scaled          bool
+	keysOnly, normedValues, sinks bool
 }
 
 func (s *suite) newProjection(c qkvCase) projection {
@@ -108,6 +109,13 @@ func (s *suite) newProjection(c qkvCase) projection {
 		queryNorm, keyNorm = s.newNorm(size, 0.01, extras{}), s.newNorm(size, 0.25, extras{})
 		p.op.QueryNorm, p.op.KeyNorm, p.name = queryNorm.Norm, keyNorm.Norm, p.name+" with norms"
 	}
+	valueNorm := s.newNorm(size, 0.09, extras{noNorm: !c.normedValues})
+	if p.op.ValueNorm = valueNorm.Norm; c.normedValues {
+		p.name += " with normed values"
+	}
+	if c.sinks {
+		p.sinks, p.name = s.newSinks(c.shape.QueryHeads), p.name+" with sinks"
+	}
 	p.heads = func(inputs [][]float64, positions []int) [][]bounded {
 		rows := s.product(inputs, w)
 		parallel(len(rows), func(r int) {
@@ -120,6 +128,9 @@ func (s *suite) newProjection(c qkvCase) projection {
 					copy(head, keyNorm.apply(head))
 				}
 				rotate(head, positions[r], frequencies)
+			}
+			for head := range slices.Chunk(rows[r][(queryHeads+kvHeads)*size:], size) {
+				copy(head, valueNorm.apply(head))
 			}
 			for i, v := range rows[r][:len(scales)*size] {
 				rows[r][i] = v.times(bounded{value: float64(scales[i/size])})

@@ -11,21 +11,30 @@ import (
 
 // testRoute has exact scores, so that the choices are too, and ties are real.
 func testRoute(s *suite) {
-	counts := pick(s, []int{1, 2, 7, 8, 9, 64, 129, 300, 1100}, []int{1, 8, 130})
-	for _, c := range []struct {
-		router     matrixCase
-		active     int
-		normalised bool
-	}{
-		{dense(96, 8, device.BF16), 2, true},
-		{dense(pick(s, 2048, 256), limits.Experts, device.BF16), limits.ActiveExperts, true},
-		{dense(64, 60, device.F16), 4, false},
-		{dense(32, 3, device.F32), 3, false},
-		{dense(32, 33, device.F16), 1, true},
-		{int4(128, 40, 32, device.F16), 8, true},
+	for _, c := range []routeCase{
+		{router: dense(96, 8, device.BF16), active: 2, normalised: true},
+		{
+			router: dense(pick(s, 2048, 256), limits.Experts, device.BF16), active: limits.ActiveExperts,
+			normalised: true,
+		},
+		{router: dense(64, 60, device.F16), active: 4},
+		{router: dense(32, 3, device.F32), active: 3},
+		{router: dense(32, 33, device.F16), active: 1, normalised: true},
+		{router: int4(128, 40, 32, device.F16), active: 8, normalised: true},
 	} {
-		s.sweep(s.newRouteProbe(c.router, c.active, c.normalised, slices.Max(counts)), s.idleCache(), counts, true)
+		s.tryRoute(c)
 	}
+}
+
+type routeCase struct {
+	router                  matrixCase
+	active                  int
+	normalised, bias, gains bool
+}
+
+func (s *suite) tryRoute(c routeCase) {
+	counts := pick(s, []int{1, 2, 7, 8, 9, 64, 129, 300, 1100}, []int{1, 8, 130})
+	s.sweep(s.newRouteProbe(c, slices.Max(counts)), s.idleCache(), counts, true)
 }
 
 type routeProbe struct {
@@ -44,7 +53,8 @@ type wantedRoute struct {
 	weights []bounded
 }
 
-func (s *suite) newRouteProbe(c matrixCase, active int, normalised bool, rows int) *routeProbe {
+func (s *suite) newRouteProbe(r routeCase, rows int) *routeProbe {
+	c, active, normalised := r.router, r.active, r.normalised
 	p := &routeProbe{
 		suite: s, weights: s.newWeights(c.exactly()),
 		in: s.newTable(rows, c.In, s.activation), routes: s.newTable(rows, 2*active, device.F32),
@@ -58,8 +68,19 @@ func (s *suite) newRouteProbe(c matrixCase, active int, normalised bool, rows in
 	for i := range inputs[2] {
 		inputs[2][i] *= 256
 	}
+	biases, gains := make([]float64, c.Out), s.newBias(c.Out, r.gains)
+	if p.op.Gains = gains.buffer; r.bias {
+		for i := range biases {
+			biases[i] = float64(s.random.IntN(17)-8) / 4 // the scores stay exact
+		}
+		p.op.Bias = s.upload(encode(biases, device.F32))
+	}
 	for _, scores := range s.product(inputs, p.weights) {
-		p.want = append(p.want, bestExperts(scores, active, normalised))
+		want := bestExperts(bias{values: biases}.addTo(scores), active, normalised)
+		for i := 0; r.gains && i < active; i++ {
+			want.weights[i] = want.weights[i].times(bounded{value: gains.values[want.experts[i]]})
+		}
+		p.want = append(p.want, want)
 	}
 	inputs[3][0], inputs[4][1], p.want[3], p.want[4] = math.NaN(), math.Inf(1), wantedRoute{}, wantedRoute{}
 	p.inputs = encodeRows(inputs, s.activation)
@@ -67,7 +88,6 @@ func (s *suite) newRouteProbe(c matrixCase, active int, normalised bool, rows in
 }
 
 func bestExperts(scores []bounded, active int, normalised bool) wantedRoute {
-	const underflow = 0x1p-100
 	order := firstBlocks(len(scores))
 	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(scores[b].value, scores[a].value) })
 	if normalised {

@@ -12,8 +12,8 @@ import (
 func testStreams(s *suite) {
 	const mostRows = 304
 	probes := []probe{
-		s.newProjectProbe(dense(96, 160, device.BF16), mostRows),
-		s.newProjectProbe(int4(pick(s, 3072, 384), 288, 128, device.F16), mostRows),
+		s.newProjectProbe(dense(96, 160, device.BF16), false, mostRows),
+		s.newProjectProbe(int4(pick(s, 3072, 384), 288, 128, device.F16), false, mostRows),
 		s.newPlaceProbe(device.Place{Width: 96, Column: 96, OutWidth: 288}, false, mostRows),
 		s.newPlaceProbe(device.Place{Width: 576, OutWidth: 1152}, true, mostRows),
 		s.newPlaceProbe(device.Place{
@@ -44,15 +44,20 @@ type projectProbe struct {
 	*suite
 	cycle
 	weights weights
+	norm    norm
 	in, out table
 	inputs  [][]byte
 	want    [][]bounded
 }
 
-func (s *suite) newProjectProbe(c matrixCase, rows int) *projectProbe {
+func (s *suite) newProjectProbe(c matrixCase, normed bool, rows int) *projectProbe {
 	w, inputs := s.newWeights(c), s.inputs(c, distinctRows)
+	n, want := s.newNorm(c.Out, 0.01, extras{noNorm: !normed}), s.product(inputs, w)
+	for r, sums := range want {
+		want[r] = n.apply(sums)
+	}
 	return &projectProbe{
-		suite: s, weights: w, inputs: encodeRows(inputs, s.activation), want: s.product(inputs, w),
+		suite: s, weights: w, norm: n, inputs: encodeRows(inputs, s.activation), want: want,
 		in: s.newTable(rows, c.In, s.activation), out: s.newTable(rows, c.Out, device.F32),
 	}
 }
@@ -64,7 +69,9 @@ func (p *projectProbe) load(b device.Batch) {
 }
 
 func (p *projectProbe) enqueue(b device.Batch) {
-	p.dev.Project(device.Project{Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Out: p.out.buffer})
+	p.dev.Project(device.Project{
+		Rows: b.Rows, In: p.in.buffer, Weight: p.weights.matrix, Norm: p.norm.Norm, Out: p.out.buffer,
+	})
 }
 
 func (p *projectProbe) verify(name string, b device.Batch) {

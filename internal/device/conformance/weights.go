@@ -97,6 +97,8 @@ func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMat
 		part.Out = width
 		if c.Int4() {
 			draw = s.randomInt4
+		} else if c.Type == device.FP4 {
+			draw = s.randomFP4
 		} else if c.Quantised() {
 			draw = s.randomFP8
 		}
@@ -132,7 +134,7 @@ func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMat
 }
 
 func scalesByOutput(m device.HostMatrix) (scales [][]float64) {
-	if !m.Quantised() {
+	if !m.Quantised() || m.Type == device.FP4 {
 		return nil
 	}
 	t := m.Type
@@ -240,7 +242,7 @@ func (s *suite) inputs(c matrixCase, rows int) [][]float64 {
 // weightError is how far a back end may move a weight: a share of its size, and an absolute amount.
 func (s *suite) weightError(c matrixCase) (relative, absolute float64) {
 	switch {
-	case c.exact:
+	case c.exact, c.Type == device.FP4:
 		return 0, 0
 	case s.activation == device.F32:
 		return singleUnit, 0
