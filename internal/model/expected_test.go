@@ -18,6 +18,8 @@ type expected struct {
 	Digest     string // of a tiny model's tensors
 	Rows, Far  int    // of a parity run
 	Cases      []expectedCase
+	// Streams has the first values of the last token's residual stream, as it enters each layer.
+	Streams [][]float64
 }
 
 type expectedCase struct {

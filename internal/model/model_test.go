@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 
@@ -128,11 +129,12 @@ func TestTinyDraftAgreesOftenButNotAlways(t *testing.T) {
 func TestShapesHaveTheirModelsParameters(t *testing.T) {
 	for name, want := range map[string]int{
 		"llama-3.3-70b-awq": 70_553_706_496, "llama-3.1-8b-awq": 8_030_261_248, "llama-3.2-3b-awq": 3_212_749_824,
-		"qwen3-4b": 4_022_468_096,
+		"qwen3-4b": 4_022_468_096, "gpt-oss-120b": 116_829_156_672,
+		"gemma-4-31b": 30_697_345_280 + 10*5376*2048, // with the copies of the key projections that make values
 	} {
 		v, got := must(ReadConfig(testdata+"shapes/"+name))(t).inventory(), 0
 		for _, m := range v.matrices {
-			got += m.shape().In * m.shape().Out
+			got += m.shape().In * m.shape().Out * cmp.Or(m.stack, &stack{count: 1}).count
 		}
 		for _, vector := range v.vectors {
 			got += int(vector.bytes() / 4)
