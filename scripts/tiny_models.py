@@ -90,7 +90,7 @@ def _gemma_values(name: str, like: torch.Tensor, family: str) -> torch.Tensor | 
 def _gpt_oss_values(name: str, like: torch.Tensor) -> torch.Tensor | None:
     if name.endswith("sinks"):
         return 8 * signed(name, like)
-    if name.endswith("_bias"):
+    if name.endswith("bias"):
         return signed(name, like) / 4
     return signed(name, like) * math.ldexp(1, _exponent(name, like.shape[1])) if like.ndim == 3 else None
 

@@ -137,8 +137,9 @@ func (g generator) layer(i int) {
 	switch g.Family {
 	case "gpt_oss":
 		g.uniform(attention+"sinks", 3, g.QueryHeads)
-		g.uniform(attention+"o_proj.bias", -2, g.Hidden)
-		fallthrough
+		for module, size := range map[string]int{"q": queries, "k": keys, "v": keys, "o": g.Hidden} {
+			g.uniform(attention+module+"_proj.bias", -2, size)
+		}
 	case "qwen2":
 		g.uniform(attention+"q_proj.bias", 0, queries)
 		g.keyBias(attention+"k_proj.bias", keys)
