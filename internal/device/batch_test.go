@@ -26,7 +26,7 @@ func TestTokenBytes(t *testing.T) {
 }
 
 func TestBatchCheck(t *testing.T) {
-	limits := Limits{Rows: 8, Blocks: 3, QueryWidth: 256}
+	limits, two := Limits{Rows: 8, Blocks: 3, QueryWidth: 256}, []int32{1, 2}
 	for name, c := range map[string]struct {
 		change func(*Batch)
 		want   string
@@ -43,7 +43,7 @@ func TestBatchCheck(t *testing.T) {
 		"no sequence":           {func(b *Batch) { b.Sequences = nil }, "outside the limits"},
 		"more tokens than rows": {func(b *Batch) { b.Rows-- }, "8 tokens in 7 rows"},
 		"too many rows":         {func(b *Batch) { b.Rows++ }, "in 9 rows"},
-		"too many blocks":       {func(b *Batch) { b.Sequences[1] = Sequence{16, 2, 0, []int32{1, 2}, Table{}} }, "4 blocks"},
+		"too many blocks":       {func(b *Batch) { b.Sequences[1].Start, b.Sequences[1].Blocks = 16, two }, "4 blocks"},
 		"too many query heads":  {func(b *Batch) { b.Cache.QueryHeads = 6 }, "outside the limits"},
 		"no arena":              {func(b *Batch) { b.Cache.Arena = nil }, "cannot hold"},
 		"half a tile":           {func(b *Batch) { b.Cache.BlockTokens = 8 }, "cannot hold 8 tokens"},

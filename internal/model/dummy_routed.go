@@ -14,12 +14,15 @@ type routedRandom struct {
 	tiedTable string // its module, if it is also the head
 }
 
+// commonDamping is for what is alike in all rows, and would grow until nothing else is left: biases, and random
+// attention, which is an average of the context.
+const commonDamping = 32
+
 func (r routedRandom) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
 	damping := 1
 	switch {
 	case strings.HasSuffix(part.module, ".o_proj"):
-		// Random attention is an average of the context, alike for all rows, and would grow until nothing else is left.
-		damping = 32
+		damping = commonDamping
 	case part.module == r.tiedTable:
 		// Where a token's embedding reaches a head of the same rows, two tokens soon answer each other for ever.
 		damping = 8
@@ -27,12 +30,14 @@ func (r routedRandom) matrix(part matrixPart, shard checkpoint.Shard) ([]device.
 	return r.damped(part, shard, damping), nil
 }
 
-// vector gives the last norm random signs, or a tied head would favour the token that it has just read.
 func (r routedRandom) vector(part vectorPart, shard checkpoint.Shard) ([]float32, error) {
 	values, err := r.Random.vector(part, shard)
-	if part.tensor == "model.norm.weight" {
-		for i := range values {
-			values[i] *= r.sign()
+	for i := range values {
+		switch {
+		case part.tensor == "model.norm.weight":
+			values[i] *= r.sign() // or a tied head would favour the token that it has just read
+		case strings.HasSuffix(part.tensor, "bias"):
+			values[i] /= commonDamping
 		}
 	}
 	return values, err

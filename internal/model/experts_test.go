@@ -152,10 +152,10 @@ func (d *routeCensus) Route(op device.Route) {
 func TestDummyRoutingIsSpread(t *testing.T) {
 	const experts, active, rows, context = 64, 4, 8, 96
 	independent := experts * (1 - math.Pow(1-float64(active)/experts, rows))
-	for _, name := range []string{"qwen3-moe", "granite-moe"} {
+	for _, name := range []string{"qwen3-moe", "granite-moe", "gemma4-moe", "gpt-oss"} {
 		t.Run(name, func(t *testing.T) {
-			c := must(ReadConfig(modeltest.Write(t, name, modeltest.Options{Layers: 1})))(t)
-			c.Layers, c.Experts.Count, c.Experts.Active = 48, experts, active
+			c := must(ReadConfig(variant(t, name, object{"num_hidden_layers": 48})))(t)
+			c.Experts.Count, c.Experts.Active = experts, active
 			dev := &routeCensus{Device: modeltest.OpenDevice(t)}
 			r := newRig(t, dev, c, Dummy(1), rigOptions{rows: context, tokens: context + rows})
 			r.bind(device.F16)

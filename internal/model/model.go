@@ -81,7 +81,8 @@ func (m *Model) Logits(rows []int32, out device.Buffer, first int) {
 	}
 	if c := m.config; c.tempers() && c.share.rank == 0 {
 		m.dev.Temper(device.Temper{
-			Logits: out, Width: c.Vocabulary, First: first, Rows: len(rows), Scale: c.Multipliers.Logits, Cap: c.LogitCap,
+			Logits: out, Width: c.Vocabulary, First: first, Rows: len(rows),
+			Scale: c.Multipliers.Logits, Cap: c.LogitCap,
 		})
 	}
 }
