@@ -16,6 +16,7 @@ const (
 	fp8UnitBytes    = tileOutputs * (unitInputs + 2)
 	productThreads  = 256
 	maxStages       = 8
+	oneTeamRows     = 32
 	attendQueries   = 64
 	prefillQueries  = 192
 	attendKeys      = 64

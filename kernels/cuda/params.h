@@ -23,6 +23,7 @@ enum {
 
   PRODUCT_THREADS = 256,  // that multiply; Hopper adds some that only load
   MAX_STAGES = 8,         // of a product's ring: with few rows that leaves room for a block of attention
+  ONE_TEAM_ROWS = 32,     // on Hopper a block of so few rows has all of a product's, since memory is the limit
   // Kernels between products stay this small so that they fit on a multiprocessor beside one.
   ROW_THREADS = 256,
   WIDE_ROW_THREADS = 1024,  // the largest block, for work on a whole row that has no cluster

@@ -87,7 +87,7 @@ func evenRun(rows int, l layout, workers int) int {
 	// Whole tiles leave no parts to add up, which is worth a little imbalance.
 	// With few rows memory is the limit, and it is kept busy by five multiprocessors out of six.
 	imbalancePercent := 4
-	if rows <= 32 {
+	if rows <= oneTeamRows {
 		imbalancePercent = 20
 	}
 	even := ceilDiv(l.units(), workers)

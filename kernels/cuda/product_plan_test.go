@@ -49,6 +49,9 @@ func TestProductPlansCoverTheMatrixWithinTheCard(t *testing.T) {
 		if p.workers > 1 && p.teams*p.workers > card.multiprocessors {
 			t.Errorf("%+v needs a second wave", p)
 		}
+		if card.hopper && p.blockRows <= oneTeamRows && p.workerRuns > 1 {
+			t.Errorf("%+v gives several runs to a kernel that takes one", p)
+		}
 		if p.sharedBytes > card.sharedBytes || p.stages < leastStages ||
 			card.hopper && 2*p.sharedBytes <= card.sharedBytes {
 			t.Errorf("%+v has the wrong size for %d bytes of shared memory", p, card.sharedBytes)

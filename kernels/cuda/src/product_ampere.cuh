@@ -52,7 +52,7 @@ INLINE void product(const ProductParams& p) {
   for (int i = 0; i < STAGES<ROWS, Format> - 1; i++) copyNext();
 
   int stage = 0;
-  eachPart(p, range, [&](int, int count) {
+  eachPart<ROWS>(p, range, [&](int, int count) {
     TileSums<ROWS> sums;
     for (int i = 0; i < count; i++, advance(stage)) {
       awaitCopies<STAGES<ROWS, Format> - 2>();

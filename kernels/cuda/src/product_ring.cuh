@@ -113,7 +113,7 @@ INLINE void ringProduct(const ProductParams& p, const TensorMap& in, Multiply mu
   } else {
     if constexpr (BORROWS_REGISTERS<ROWS>) asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     // These threads need no awaitPrevious: they write only what they computed from activations loaded after it.
-    eachPart(p, UnitRange(p), [&](int tile, int count) { return multiply(ring, tile, count); });
+    eachPart<ROWS>(p, UnitRange(p), [&](int tile, int count) { return multiply(ring, tile, count); });
   }
 }
 

@@ -10,7 +10,7 @@
 // teams (blockIdx.x) that make the same division, and so ask L2 for the same weights at the same time.
 //
 // Where the runs may not depend on the rows, a worker of many teams takes several. If it has a tile's first part, it
-// adds its further parts to that one's slot, in the order in which SumsReader would.
+// adds up its parts of that tile in the slot of the last, in the order in which SumsReader would.
 #pragma once
 
 #include "formats.cuh"
@@ -116,17 +116,17 @@ INLINE void storePart(const ProductParams& p, TilePart part, const ThreadSums& s
 }
 
 // Stores the sums that multiply(tile, count) returns, for each part of the range.
-template <class Multiply>
+template <int ROWS, class Multiply>
 INLINE void eachPart(const ProductParams& p, UnitRange range, Multiply multiply) {
+  // One team's workers have one run each, and there the step waits for every instruction after the last unit.
+  const bool severalRuns = (!HOPPER || ROWS > ONE_TEAM_ROWS) && p.sums.workerRuns > 1;
   int tile = range.begin / p.sums.tileUnits, run = blockIdx.y * p.sums.workerRuns;
-  int firstSlot = -1;  // of the latest tile that began in the range
   for (int unit = range.begin; unit < range.end;) {
-    const int tileEnd = (tile + 1) * p.sums.tileUnits, runEnd = (run + 1) * p.sums.runUnits;
-    const int count = min(tileEnd, runEnd) - unit;
-    const bool begins = tileEnd - unit == p.sums.tileUnits;
-    if (begins) firstSlot = tile + run;
-    const int slot = firstSlot < 0 ? tile + run : firstSlot;
-    storePart(p, {tile, slot, count == p.sums.tileUnits, firstSlot >= 0 && !begins}, multiply(tile, count));
-    unit += count, tile += unit == tileEnd, run += unit == runEnd;
+    const int tileEnd = (tile + 1) * p.sums.tileUnits, tileBegin = tileEnd - p.sums.tileUnits;
+    const int ownEnd = min(tileEnd, range.end), end = severalRuns ? min(ownEnd, (run + 1) * p.sums.runUnits) : ownEnd;
+    const bool gathers = severalRuns && tileBegin >= range.begin;
+    const int slot = tile + (gathers ? (ownEnd - 1) / p.sums.runUnits : run);
+    storePart(p, {tile, slot, end - unit == p.sums.tileUnits, gathers && unit > tileBegin}, multiply(tile, end - unit));
+    unit = end, tile += end == tileEnd, run += severalRuns && end == (run + 1) * p.sums.runUnits;
   }
 }

@@ -7,41 +7,44 @@
 // Four consecutive sums of one row.
 class SumsReader {
  public:
-  // Reads nothing, so its divisions can be done before awaitPrevious.
+  // Reads nothing, so its arithmetic can be done before awaitPrevious.
   INLINE SumsReader(const Sums& sums, int row, int column) : stride(sums.slotStride) {
-    const unsigned tile = column / TILE_OUTPUTS;
+    const unsigned tile = column / TILE_OUTPUTS, several = sums.workerRuns;
     const unsigned firstRun = tile * sums.tileUnits / sums.runUnits;
-    const int laterRuns = ((tile + 1) * sums.tileUnits - 1) / sums.runUnits - firstRun;
-    folded = sums.workerRuns == 1 ? 0 : min(laterRuns, int(sums.workerRuns - 1 - firstRun % sums.workerRuns));
-    parts = 1 + laterRuns - folded;
-    first = sums.data + int64_t(tile + firstRun) * stride + int64_t(row) * sums.rowStride + column % TILE_OUTPUTS;
+    const unsigned lastRun = ((tile + 1) * sums.tileUnits - 1) / sums.runUnits;
+    const unsigned firstStored = several == 1 ? firstRun : min(lastRun, (firstRun / several + 1) * several - 1);
+    oneRun = firstRun == lastRun, parts = lastRun - firstStored + 1;
+    first = sums.data + int64_t(tile + firstStored) * stride + int64_t(row) * sums.rowStride + column % TILE_OUTPUTS;
+    // Left alone, the compiler moves all that to the first use, where the whole step waits for it.
+    asm volatile("" : "+l"(first), "+r"(stride), "+r"(parts));
   }
 
   // Whether one run has the whole tile.
-  INLINE bool whole() const { return parts + folded == 1; }
+  INLINE bool whole() const { return oneRun; }
 
   INLINE float4 read() const {
     // Each round costs one trip to L2. Six parts are as many as an 8,192-wide product has on 132 multiprocessors.
     constexpr int IN_FLIGHT = 6;
-    float4 total = {};
-#pragma unroll 1
-    for (int base = 0; base < parts; base += IN_FLIGHT) {
-      float4 part[IN_FLIGHT];
+    float4 part[IN_FLIGHT], total = {};
+    const auto request = [&](int base) {
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; i++) {
-        const int slot = base + i == 0 ? 0 : base + i + folded;
-        part[i] = base + i < parts ? load4(first + slot * stride) : float4{};
-      }
+      for (int i = 0; i < IN_FLIGHT; i++) part[i] = base + i < parts ? load4(first + (base + i) * stride) : float4{};
+    };
+    // The loop's edge keeps the additions, which wait, from being scheduled between the loads.
+    request(0);
+#pragma unroll 1
+    for (int base = IN_FLIGHT;; base += IN_FLIGHT) {
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; i++) total = total + part[i];
+      if (base >= parts) return total;
+      request(base);
     }
-    return total;
   }
 
  private:
   const float* first;
   int stride, parts;
-  int folded;  // runs that their worker has added to the first part
+  bool oneRun;
 };
 
 // A gated matrix alternates gate and up outputs, so four sums give two activations.
