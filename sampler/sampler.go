@@ -24,8 +24,8 @@ type Run struct {
 //
 //   - Matching: a row yields the target's own draw, so the text does not depend on the drafts. It serves greedy and
 //     seeded requests, and drafts that come with no distribution.
-//   - Rejection: a row yields its draft with probability min(1, p/q), and else a draw from max(p − q, 0). No exact
-//     rule accepts more.
+//   - Rejection: a draft is judged as a block, by the odds p/q of its tokens: see [device.Check]. No exact rule
+//     accepts more of one draft.
 type Sampler struct {
 	device    device.Device
 	adjuster  *Adjuster
@@ -94,6 +94,7 @@ func (s *Sampler) addRow(run *Run, i int) {
 		DraftRow:  run.DraftRows[i],
 		DraftSlot: int32(run.DraftSlot + i),
 		Accept:    source.at(position, forAccept),
+		Follows:   i > 0,
 	})
 }
 

@@ -47,15 +47,32 @@ type Draw struct {
 	Slot   int32 // of Sample.Tokens, written
 	Filter Filter
 	Noise  Noise
+	// RatingSlot, unless it is 0, gets the row's largest probability in parts of Certain, or 0 with Invalid. At
+	// Temperature 0 that is of the logits' plain softmax. A Check has none.
+	RatingSlot int32
 }
 
-// Check is one step of rejection sampling. With p and q the target's and the draft's filtered rows and x the drafted
-// token, it yields x if Accept.Uniform(0) × q(x) < p(x). Otherwise it yields the id other than x with the largest
-// log max(p − q, 0) + Noise.Gumbel(id). If x is Invalid, or rounding leaves no such id, it is the embedded Draw.
+// Certain is the rating of a token that has all the probability.
+const Certain = 1 << 16
+
+// Check judges a drafted token x, with p and q the target's and the draft's filtered rows. A Check and those that
+// follow it are judged as one block (Sun et al., arXiv 2403.10444), so that a likely draft can redeem an unlikely one
+// before it. Alone, it is plain rejection sampling.
+//
+//	w        1 at a block's first Check, and then the w′ of the one before
+//	w′       min(1, w × p(x) / q(x))
+//	excess   max(w × p − q, 0), without x
+//	S        the sum of the next Check's excess; w′ if the block has no next
+//
+// A draft stands if w′ is 1 or Accept.Uniform(0) × (S + 1 − w′) < S. A Check yields x if that or a later draft of its
+// block stands, and else the id with the largest log excess + Noise.Gumbel(id), or, with none, the embedded Draw.
+// Where x or either row is Invalid the block ends before it: it and those after it yield the embedded Draw.
 // Its Temperature is not 0.
 type Check struct {
 	Draw
 	DraftRow  int32 // of Sample.DraftLogits: the row that x was drawn from, under the same Filter
 	DraftSlot int32 // of Sample.Tokens, holding x
 	Accept    Noise
+	// Follows is set if its row follows the draft of the Check before it.
+	Follows bool
 }

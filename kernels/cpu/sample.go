@@ -34,16 +34,31 @@ func (d *backend) Sample(op device.Sample) {
 	}
 
 	const tokenCost = 8
-	d.pool.run(rows, rows*target.drawable*tokenCost, func(thread, i int) {
+	judged := make([]judgement, len(op.Checks))
+	compare := func(thread int, c device.Check) comparison {
 		s := sampler{d.kernels, &d.scratch.threads[thread]}
-		if i < len(op.Draws) {
-			draw := op.Draws[i]
-			tokens[draw.Slot] = s.draw(draw, target.row(draw.Row))
+		return s.compare(c, target.row(c.Row), draft.row(c.DraftRow), tokens[c.DraftSlot])
+	}
+	d.pool.run(rows, rows*target.drawable*tokenCost, func(thread, i int) {
+		if i < len(op.Checks) {
+			judged[i].odds = compare(thread, op.Checks[i]).odds()
 			return
 		}
-		c := op.Checks[i-len(op.Draws)]
-		tokens[c.Slot] = s.check(c, target.row(c.Row), draft.row(c.DraftRow), tokens[c.DraftSlot])
+		s, draw := sampler{d.kernels, &d.scratch.threads[thread]}, op.Draws[i-len(op.Checks)]
+		if tokens[draw.Slot] = s.draw(draw, target.row(draw.Row)); draw.RatingSlot != 0 {
+			tokens[draw.RatingSlot] = s.rate(draw.Filter, target.row(draw.Row))
+		}
 	})
+	if len(op.Checks) == 0 {
+		return
+	}
+	weigh(op.Checks, judged)
+	d.pool.run(len(judged), len(judged)*target.drawable*tokenCost, func(thread, i int) {
+		if c := op.Checks[i]; judged[i].after < 1 {
+			tokens[c.Slot], judged[i].excess = compare(thread, c).correct(judged[i].before, c.Noise)
+		}
+	})
+	settle(op.Checks, judged, tokens)
 }
 
 func (a *arguments) logits(field string, l device.Logits) logits {
@@ -55,23 +70,30 @@ func (a *arguments) logits(field string, l device.Logits) logits {
 
 func (a *arguments) sampleRows(op device.Sample, target, draft logits, slots int) {
 	written := make(map[int32]bool, len(op.Draws)+len(op.Checks))
+	write := func(field string, slot int32) {
+		a.within(field, int(slot), slots-1)
+		a.require(!written[slot], "slot %d is written twice", slot)
+		written[slot] = true
+	}
 	checkDraw := func(draw device.Draw) {
 		a.within("Row", int(draw.Row), len(target.data)/target.width-1)
-		a.within("Slot", int(draw.Slot), slots-1)
-		a.require(!written[draw.Slot], "slot %d is written twice", draw.Slot)
-		written[draw.Slot] = true
+		write("Slot", draw.Slot)
 		f := draw.Filter
 		a.require((f.Temperature == 0 || f.Temperature >= device.MinTemperature && f.Temperature < infinity &&
 			f.TopK >= 0 && f.TopP > 0 && f.TopP <= 1 && f.MinP >= 0 && f.MinP <= 1), "filter %+v is out of range", f)
 	}
 	for _, draw := range op.Draws {
-		checkDraw(draw)
+		if checkDraw(draw); draw.RatingSlot != 0 {
+			write("RatingSlot", draw.RatingSlot)
+		}
 	}
 	for _, c := range op.Checks {
 		checkDraw(c.Draw)
 	}
-	for _, c := range op.Checks {
+	for i, c := range op.Checks {
 		a.require(c.Filter.Temperature != 0, "a Check cannot have temperature 0")
+		a.require(c.RatingSlot == 0, "a Check cannot be rated")
+		a.require(i > 0 || !c.Follows, "the first Check follows none")
 		a.within("DraftRow", int(c.DraftRow), len(draft.data)/draft.width-1)
 		a.within("DraftSlot", int(c.DraftSlot), slots-1)
 		a.require(!written[c.DraftSlot], "slot %d is both written and read", c.DraftSlot)
@@ -91,39 +113,15 @@ func (s sampler) draw(d device.Draw, row []float32) int32 {
 	return race(s.filter(s.target, row, d.Filter), d.Noise)
 }
 
-func (s sampler) check(c device.Check, row, draftRow []float32, drafted int32) int32 {
-	p := s.filter(s.target, row, c.Filter)
-	if p == nil || drafted == device.Invalid {
-		return race(p, c.Noise)
+func (s sampler) rate(f device.Filter, row []float32) int32 {
+	if f.Temperature == 0 {
+		f = device.Filter{Temperature: 1, TopP: 1}
 	}
-	q := s.filter(s.draft, draftRow, c.Filter)
-	if q == nil {
-		return race(p, c.Noise)
-	}
-	pScale, qScale := 1/total(p), 1/total(q)
-	if float64(c.Accept.Uniform(0))*weightOf(q, int(drafted))*qScale < weightOf(p, int(drafted))*pScale {
-		return drafted
-	}
-
-	residual := s.draft[:len(p)] // replaces q, element by element
-	for id, weight := range p {
-		// The conversions forbid fusing, which would leave a residue where p equals q.
-		residual[id] = float32(float64(float64(weight)*pScale) - float64(weightOf(q, id)*qScale))
-		if id == int(drafted) {
-			residual[id] = 0
-		}
-	}
-	if id := race(residual, c.Noise); id != device.Invalid {
-		return id
-	}
-	return race(p, c.Noise)
-}
-
-func weightOf(weights []float32, id int) float64 {
-	if id < 0 || id >= len(weights) {
+	weights := s.filter(s.target, row, f)
+	if weights == nil {
 		return 0
 	}
-	return float64(weights[id])
+	return int32(math.Round(device.Certain * float64(s.peak(weights)) / total(weights)))
 }
 
 func total(weights []float32) (sum float64) {

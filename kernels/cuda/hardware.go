@@ -17,6 +17,7 @@ const (
 	productThreads  = 256
 	maxStages       = 8
 	oneTeamRows     = 32
+	judgementBytes  = 152
 	attendQueries   = 64
 	prefillQueries  = 192
 	attendKeys      = 64

@@ -31,6 +31,8 @@ var _ = [...]struct{}{
 	[1]struct{}{}[productThreads-C.PRODUCT_THREADS],
 	[1]struct{}{}[maxStages-C.MAX_STAGES],
 	[1]struct{}{}[oneTeamRows-C.ONE_TEAM_ROWS],
+	[1]struct{}{}[judgementBytes-C.JUDGEMENT_BYTES],
+	[1]struct{}{}[device.Certain-C.CERTAIN],
 	[1]struct{}{}[attendQueries-C.ATTEND_QUERIES],
 	[1]struct{}{}[prefillQueries-C.PREFILL_QUERIES],
 	[1]struct{}{}[attendKeys-C.ATTEND_KEYS],

@@ -287,7 +287,7 @@ typedef struct {
   DEVICE(const float) logits;
   DEVICE(const float) draftLogits;  // null for a plain draw
   uint64_t noise, accept;
-  int32_t slot, draftSlot;
+  int32_t slot, draftSlot, ratingSlot, follows;
   float temperature;
   int32_t topK;
   float topP, minP;
@@ -296,8 +296,11 @@ typedef struct {
 typedef struct {
   DEVICE(const SampleRow) rows;
   DEVICE(int32_t) tokens;
-  int32_t drawable, draftDrawable;
+  DEVICE(uint8_t) judgements;  // one for each of the checks, which are the first rows
+  int32_t drawable, draftDrawable, checks;
 } SampleParams;
+
+enum { JUDGEMENT_BYTES = 152, CERTAIN = 1 << 16 };
 
 // device.Edit.
 typedef struct {

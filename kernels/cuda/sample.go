@@ -58,10 +58,12 @@ func (d *gpu) logitsRow(l device.Logits, row int32) C.uint64_t {
 
 func (d *gpu) sampleRow(op device.Sample, draw device.Draw) C.SampleRow {
 	d.span(op.Tokens, int64(draw.Slot)*4, 4)
+	d.span(op.Tokens, int64(draw.RatingSlot)*4, 4)
 	f := draw.Filter
 	return C.SampleRow{
 		logits: d.logitsRow(op.Logits, draw.Row), noise: C.uint64_t(draw.Noise), slot: C.int32_t(draw.Slot),
 		temperature: C.float(f.Temperature), topK: C.int32_t(f.TopK), topP: C.float(f.TopP), minP: C.float(f.MinP),
+		ratingSlot: C.int32_t(draw.RatingSlot),
 	}
 }
 
@@ -71,20 +73,28 @@ func (d *gpu) Sample(op device.Sample) {
 		return
 	}
 	rows, rowsAddress := stageList[C.SampleRow](d, count)
-	// Checks take longest, so they start first.
 	for i, check := range op.Checks {
 		d.span(op.Tokens, int64(check.DraftSlot)*4, 4)
 		rows[i] = d.sampleRow(op, check.Draw)
 		rows[i].draftLogits = d.logitsRow(op.DraftLogits, check.DraftRow)
 		rows[i].draftSlot, rows[i].accept = C.int32_t(check.DraftSlot), C.uint64_t(check.Accept)
+		if check.Follows && i > 0 {
+			rows[i].follows = 1
+		}
 	}
 	for i, draw := range op.Draws {
 		rows[len(op.Checks)+i] = d.sampleRow(op, draw)
 	}
-	launch(d, kernel{"sample", "sample"}, d.sampleGrid(count, op.Logits.Drawable), &C.SampleParams{
-		rows: address(rowsAddress), tokens: address(d.span(op.Tokens, 0, 0)),
-		drawable: i32(op.Logits.Drawable), draftDrawable: i32(op.DraftLogits.Drawable),
-	})
+	params := &C.SampleParams{
+		rows: address(rowsAddress), tokens: address(d.span(op.Tokens, 0, 0)), judgements: address(d.scratch.judgements),
+		drawable: i32(op.Logits.Drawable), draftDrawable: i32(op.DraftLogits.Drawable), checks: i32(len(op.Checks)),
+	}
+	launch(d, kernel{"sample", "sample"}, d.sampleGrid(count, op.Logits.Drawable), params)
+	if checks := len(op.Checks); checks > 0 {
+		launch(d, kernel{"sample", "correct"}, d.sampleGrid(checks, op.Logits.Drawable), params)
+		threadEach := grid{x: ceilDiv(checks, C.ROW_THREADS), y: 1, threads: C.ROW_THREADS}
+		launch(d, kernel{"sample", "settle"}, threadEach, params)
+	}
 }
 
 // sampleGrid gives each row a cluster, as large as lets all rows run at once. Clusters cannot use every

@@ -47,12 +47,14 @@ type scratch[T any] struct {
 	rowScales T // of those
 	shared    T // what ranks sum or gather
 	unpacked  T // quantised weights as fp16, for cuBLAS
+
+	judgements T // of a Sample's checks
 }
 
 func (s *scratch[T]) parts() []*T {
 	return []*T{
 		&s.batch, &s.sums, &s.partials, &s.gathered, &s.reordered, &s.narrowed, &s.rowScales,
-		&s.shared, &s.unpacked,
+		&s.shared, &s.unpacked, &s.judgements,
 	}
 }
 
@@ -74,6 +76,8 @@ func (h hardware) scratchSizes(l device.Limits, shared int64) *scratch[int64] {
 		rowScales: 4 * int64(scaledRows),
 		shared:    shared,
 		unpacked:  h.unpackedBytes(l),
+
+		judgements: int64(l.LogitRows) * judgementBytes,
 	}
 }
 

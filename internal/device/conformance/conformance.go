@@ -59,6 +59,7 @@ var families = []family{
 	{"Sample", testSample},
 	{"Rank", testRank},
 	{"Distribution", testDistribution},
+	{"Blocks", testBlocks},
 	{"Misuse", testMisuse},
 }
 

@@ -86,16 +86,30 @@ func (r logitRow) filter(f device.Filter) distribution {
 	return d
 }
 
-// beyond returns max(p − q, 0) without token x.
-func (d distribution) beyond(q distribution, x int32) distribution {
+// estimate is a number, with the least and the most that F32 arithmetic can make of it.
+type estimate struct{ exact, least, most float64 }
+
+// beyond returns max(w × p − q, 0) without token x.
+func (d distribution) beyond(w estimate, q distribution, x int32) distribution {
 	r := distribution{slices.Clone(d.exact), slices.Clone(d.least), slices.Clone(d.most)}
-	for id := range q.exact {
-		r.exact[id] = max(r.exact[id]-q.exact[id], 0)
-		r.least[id] = max(r.least[id]-q.most[id], 0)
-		r.most[id] = max(r.most[id]-q.least[id], 0)
+	for id := range r.exact {
+		var drafted estimate
+		if id < len(q.exact) {
+			drafted = estimate{q.exact[id], q.least[id], q.most[id]}
+		}
+		r.exact[id] = max(w.exact*r.exact[id]-drafted.exact, 0)
+		r.least[id] = max(w.least*r.least[id]-drafted.most, 0)
+		r.most[id] = max(w.most*r.most[id]-drafted.least, 0)
 	}
 	r.exact[x], r.least[x], r.most[x] = 0, 0, 0
 	return r
+}
+
+func (d distribution) sum() (s estimate) {
+	for id := range d.exact {
+		s = estimate{s.exact + d.exact[id], s.least + d.least[id], s.most + d.most[id]}
+	}
+	return s
 }
 
 // gumbelMax returns the winner and its score, or Invalid if no weight is positive.
@@ -128,21 +142,4 @@ func (d distribution) judgeDraw(got int32, noise device.Noise) verdict {
 	}
 	_, toBeat := gumbelMax(d.least, noise)
 	return verdict{want, math.Log(d.most[got])+noise.Gumbel(got)+scoreError >= toBeat}
-}
-
-func (d distribution) judgeCheck(got, x int32, q distribution, c device.Check) verdict {
-	residual, plain := d.beyond(q, x), d.judgeDraw(got, c.Noise)
-	v := residual.judgeDraw(got, c.Noise)
-	if v.want == device.Invalid {
-		v = verdict{plain.want, v.allowed && got != device.Invalid}
-	}
-	v.allowed = v.allowed || plain.allowed && slices.Max(residual.least) == 0
-
-	u := float64(c.Accept.Uniform(0))
-	if u*q.exact[x] < d.exact[x] {
-		v.want = x
-	}
-	mayAccept, mayReject := u*q.least[x] < d.most[x], u*q.most[x] >= d.least[x]
-	v.allowed = mayAccept && got == x || mayReject && v.allowed
-	return v
 }

@@ -309,6 +309,13 @@ var faults = []struct {
 			f.Device.Sample(op)
 		},
 	}},
+	{"drafts are judged one at a time", "Blocks", "accepted drafts", faulty{sample: func(f *faulty, op device.Sample) {
+		for i := range op.Checks {
+			op.Checks[i].Follows = false
+		}
+		f.Device.Sample(op)
+	}}},
+	{"ratings are left out", "Sample", "rating", faulty{sample: sampleWith(func(d *device.Draw) { d.RatingSlot = 0 })}},
 }
 
 func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 func TestSuitePassesWithHalfActivations(t *testing.T) {
 	for _, f := range families {
 		switch f.name {
-		case "Memory", "Adjust", "Mask", "Sample", "Rank", "Distribution", "Misuse": // no activations
+		case "Memory", "Adjust", "Mask", "Sample", "Rank", "Distribution", "Blocks", "Misuse": // no activations
 			continue
 		}
 		t.Run(f.name, func(t *testing.T) {

@@ -113,77 +113,110 @@ func testSample(s *suite) {
 	}
 }
 
-// trySample makes one call with n rows, every third of them a Check.
-func (s *suite) trySample(target, draft logitTable, n int, count *tally) {
+// sampleCall draws up a call with n rows and what its slots hold before. About half are Checks, in blocks of any length,
+// and half of the Draws are rated.
+func (s *suite) sampleCall(target, draft logitTable, n int) (op device.Sample, tokens []int32) {
 	const unwritten = -7
-	slots, tokens := s.random.Perm(2*n), slices.Repeat([]int32{unwritten}, 2*n)
-	rows := make([]device.Check, n)
-	isCheck := func(i int) bool { return i%3 == 1 && rows[i].Filter.Temperature != 0 }
-	for i := range rows {
+	op, tokens = device.Sample{Logits: target.Logits, DraftLogits: draft.Logits}, slices.Repeat([]int32{unwritten}, 2*n)
+	slots := s.random.Perm(2 * n)
+	for i := range n {
 		row := s.random.IntN(finiteRows)
 		if s.random.IntN(10) == 0 {
 			row = finiteRows + s.random.IntN(len(rowNames)-finiteRows)
 		}
-		rows[i] = device.Check{
-			Draw: device.Draw{
-				Row: int32(row), Slot: int32(slots[i]), Filter: filters[s.random.IntN(len(filters))],
-				Noise: device.Noise(s.random.Uint64()),
-			},
-			DraftRow: int32(finiteRows - 1 - row%finiteRows), DraftSlot: int32(slots[n+i]),
-			Accept: device.Noise(s.random.Uint64()),
+		draw := device.Draw{
+			Row: int32(row), Slot: int32(slots[i]), Filter: filters[s.random.IntN(len(filters))],
+			Noise: device.Noise(s.random.Uint64()),
 		}
+		if s.random.IntN(2) == 0 || draw.Filter.Temperature == 0 {
+			draw.RatingSlot = int32(slots[n+i] * s.random.IntN(2))
+			op.Draws = append(op.Draws, draw)
+			continue
+		}
+		op.Checks = append(op.Checks, device.Check{
+			Draw: draw, DraftRow: int32(finiteRows - 1 - row%finiteRows), DraftSlot: int32(slots[n+i]),
+			Accept: device.Noise(s.random.Uint64()), Follows: len(op.Checks) > 0 && s.random.IntN(3) > 0,
+		})
 	}
-	op := device.Sample{Logits: target.Logits, DraftLogits: draft.Logits}
-	parallel(n, func(i int) {
-		if c := rows[i]; isCheck(i) && i%8 == 0 {
-			tokens[c.DraftSlot] = device.Invalid
-		} else if isCheck(i) {
+	parallel(len(op.Checks), func(i int) {
+		c := op.Checks[i]
+		if tokens[c.DraftSlot] = device.Invalid; i%12 != 5 {
 			tokens[c.DraftSlot], _ = gumbelMax(draft.rows[c.DraftRow].filter(c.Filter).exact, c.Noise.With(1<<40))
 		}
 	})
-	for i, c := range rows {
-		if isCheck(i) {
-			op.Checks = append(op.Checks, c)
-		} else {
-			op.Draws = append(op.Draws, c.Draw)
-		}
-	}
-	op.Tokens = s.upload(device.Bytes(tokens))
+	return op, tokens
+}
+
+func (s *suite) trySample(target, draft logitTable, n int, count *tally) {
+	op, before := s.sampleCall(target, draft, n)
+	draws, checks := slices.Clone(op.Draws), slices.Clone(op.Checks)
+	op.Tokens = s.upload(device.Bytes(before))
 	s.dev.Sample(op)
 	clear(op.Draws) // the device must have taken copies
 	clear(op.Checks)
 	name := fmt.Sprintf("Sample of %d rows, %d drawable of %d", n, target.Drawable, target.Width)
-	got := make([]int32, len(tokens))
+	got := make([]int32, len(before))
 	s.must(name, s.dev.Read(device.Bytes(got), op.Tokens, 0))
 
-	verdicts := make([]verdict, n)
-	parallel(n, func(i int) {
-		c := rows[i]
-		switch row, x := target.rows[c.Row], tokens[c.DraftSlot]; {
-		case row.order == nil:
-			verdicts[i] = verdict{device.Invalid, got[c.Slot] == device.Invalid}
-		case !isCheck(i) || x == device.Invalid:
-			verdicts[i] = row.filter(c.Filter).judgeDraw(got[c.Slot], c.Noise)
-		default:
-			verdicts[i] = row.filter(c.Filter).judgeCheck(got[c.Slot], x, draft.rows[c.DraftRow].filter(c.Filter), c)
+	// Verdicts are by slot.
+	verdicts, ratings := make([]verdict, len(got)), make([]estimate, len(draws))
+	parallel(len(draws), func(i int) {
+		d := draws[i]
+		verdicts[d.Slot] = verdict{device.Invalid, got[d.Slot] == device.Invalid}
+		if row := target.rows[d.Row]; row.order != nil {
+			verdicts[d.Slot], ratings[i] = row.filter(d.Filter).judgeDraw(got[d.Slot], d.Noise), row.rate(d.Filter)
 		}
 	})
-	for i, c := range rows {
-		count.tokens++
-		kind, token := "Draw", got[c.Slot]
-		if isCheck(i) {
-			kind = fmt.Sprintf("Check of draft %d", tokens[c.DraftSlot])
+	parallel(len(checks), func(first int) {
+		if checks[first].Follows {
+			return
 		}
-		if v := verdicts[i]; !v.allowed {
-			s.fail(fmt.Sprintf("%s, %s, %s row, %+v", name, kind, rowNames[c.Row], c.Filter),
-				fmt.Sprintf("got %s, want %s", target.rows[c.Row].describe(token), target.rows[c.Row].describe(v.want)))
+		end := first + 1
+		for end < len(checks) && checks[end].Follows {
+			end++
+		}
+		for i, v := range judgeBlock(checks[first:end], target, draft, before, got) {
+			verdicts[checks[first+i].Slot] = v
+		}
+	})
+
+	expect := func(kind string, d device.Draw) {
+		row, token, v := target.rows[d.Row], got[d.Slot], verdicts[d.Slot]
+		if count.tokens++; !v.allowed {
+			s.fail(fmt.Sprintf("%s, %s, %s row, %+v", name, kind, rowNames[d.Row], d.Filter),
+				fmt.Sprintf("got %s, want %s", row.describe(token), row.describe(v.want)))
 		} else if token != v.want {
 			count.nearTies++
 		}
-		if got[c.DraftSlot] != tokens[c.DraftSlot] {
-			s.fail(name, fmt.Sprintf("slot %d is nobody's to write, and now holds %d", c.DraftSlot, got[c.DraftSlot]))
+		before[d.Slot] = token
+	}
+	for i, d := range draws {
+		if expect("Draw", d); d.RatingSlot == 0 {
+			continue
+		}
+		if rating, want := float64(got[d.RatingSlot]), ratings[i]; rating < want.least || rating > want.most {
+			s.fail(fmt.Sprintf("%s, %s row, %+v", name, rowNames[d.Row], d.Filter),
+				fmt.Sprintf("got the rating %v, want %.1f", rating, want.exact))
+		}
+		before[d.RatingSlot] = got[d.RatingSlot]
+	}
+	for _, c := range checks {
+		expect(fmt.Sprintf("Check of draft %d", before[c.DraftSlot]), c.Draw)
+	}
+	for slot := range got {
+		if got[slot] != before[slot] {
+			s.fail(name, fmt.Sprintf("slot %d is nobody's to write, and now holds %d", slot, got[slot]))
 		}
 	}
+}
+
+// rate allows for rounding to an integer.
+func (r logitRow) rate(f device.Filter) estimate {
+	if f.Temperature == 0 {
+		f = device.Filter{Temperature: 1, TopP: 1}
+	}
+	d, top := r.filter(f), r.order[0]
+	return estimate{device.Certain * d.exact[top], device.Certain*d.least[top] - 0.5, device.Certain*d.most[top] + 0.5}
 }
 
 func (r logitRow) describe(id int32) string {

@@ -101,39 +101,94 @@ class Distribution : public LogitRow {
     return valueOf(prefix);
   }
 
-  float coldness, floor = -INFINITY, logFloor = -INFINITY;
+  float coldness = 1, floor = -INFINITY, logFloor = -INFINITY;
 };
 
-// One step of rejection sampling; INVALID if a plain draw must decide.
-INLINE int check(const SampleParams& params, const SampleRow& row, const Distribution& p) {
-  const int drafted = __ldcg(params.tokens + row.draftSlot);
-  if (drafted < 0) return INVALID;
-  Distribution q(row.draftLogits, params.draftDrawable);
-  if (q.top.id == INVALID) return INVALID;
-  q.filter(row);
-  const float pScale = 1 / p.totalWeight(), qScale = 1 / q.totalWeight();
-  if (uniform(row.accept, 0) * q.weightOf(drafted) * qScale < p.weightOf(drafted) * pScale) return drafted;
+// What the three kernels of a device.Check hand on. Each needs the one before to have ended for a whole block of checks.
+struct Judgement {
+  SampleRow row;
+  Distribution p, q;
+  float pScale, qScale;
+  int drafted;  // INVALID too if either row is
+  float odds;   // p(x) / q(x)
+  float after, excess;  // w' and the sum of the excess, from the second kernel
+};
+static_assert(sizeof(Judgement) == JUDGEMENT_BYTES);
 
-  Best best;
-  p.each([&](int id, float logit) {
-    const float wanted = __fmul_rn(p.weight(logit), pScale);
-    if (wanted == 0 || id == drafted) return;
-    const float excess = wanted - __fmul_rn(q.weightOf(id), qScale);
-    if (excess > 0) best.offer(__logf(excess) + gumbel(row.noise, id), id);
-  });
-  return best.ofRow().id;
+INLINE Judgement* judgements(const SampleParams& params) { return reinterpret_cast<Judgement*>(params.judgements); }
+INLINE bool speaksForRow() { return threadIdx.x == 0 && blockIdx.y == 0; }
+
+INLINE void compare(const SampleParams& params, const SampleRow& row, const Distribution& p) {
+  constexpr float MOST_ODDS = 1e30f;  // finite, so that a weight of 0 stays 0
+  int drafted = __ldcg(params.tokens + row.draftSlot);
+  Distribution q(row.draftLogits, params.draftDrawable);
+  float pScale = 0, qScale = 0, odds = 0;
+  if (drafted < 0 || p.top.id == INVALID || q.top.id == INVALID) {
+    drafted = INVALID;
+  } else {
+    q.filter(row);
+    pScale = 1 / p.totalWeight(), qScale = 1 / q.totalWeight();
+    const float wanted = p.weightOf(drafted) * pScale;
+    if (wanted > 0) odds = fminf(wanted / (q.weightOf(drafted) * qScale), MOST_ODDS);
+  }
+  if (speaksForRow()) judgements(params)[blockIdx.x] = {row, p, q, pScale, qScale, drafted, odds};
 }
 
+// Makes the draws, and compares the two rows of each check.
 KERNEL __launch_bounds__(SAMPLE_THREADS) sample(const SampleParams params) {
   const SampleRow& row = readOnce(params.rows[blockIdx.x]);
   awaitPrevious();
 
   Distribution p(row.logits, params.drawable);
-  int token = p.top.id;
-  if (token != INVALID && row.temperature != 0) {
-    p.filter(row);
-    token = row.draftLogits ? check(params, row, p) : INVALID;
-    if (token == INVALID) token = p.draw(row.noise);
+  const bool valid = p.top.id != INVALID, random = valid && row.temperature != 0;
+  if (random) p.filter(row);
+  if (row.draftLogits) return compare(params, row, p);
+  const int token = random ? p.draw(row.noise) : p.top.id;
+  if (speaksForRow()) params.tokens[row.slot] = token;
+  if (row.ratingSlot == 0) return;
+  const int rating = valid ? __float2int_rn(CERTAIN / p.totalWeight()) : 0;
+  if (speaksForRow()) params.tokens[row.ratingSlot] = rating;
+}
+
+// Has each check yield what it would if its draft fell.
+KERNEL __launch_bounds__(SAMPLE_THREADS) correct(const SampleParams params) {
+  awaitPrevious();
+  Judgement *own = judgements(params) + blockIdx.x, *earlier = own;
+  while (earlier->row.follows) earlier--;
+  float before = 1;
+  for (; earlier < own; earlier++) before = fminf(before * earlier->odds, 1);
+  const float after = fminf(before * own->odds, 1), pScale = own->pScale * before, qScale = own->qScale;
+  const Distribution p = own->p, q = own->q;
+  const int drafted = own->drafted;
+  const uint64_t noise = own->row.noise;
+
+  int token = INVALID;
+  float sum = before;
+  if (drafted != INVALID && before > 0 && after < 1) {
+    Best best;
+    sum = 0;
+    p.each([&](int id, float logit) {
+      const float wanted = __fmul_rn(p.weight(logit), pScale);
+      if (wanted == 0 || id == drafted) return;
+      const float excess = wanted - __fmul_rn(q.weightOf(id), qScale);
+      if (excess > 0) sum += excess, best.offer(__logf(excess) + gumbel(noise, id), id);
+    });
+    token = best.ofRow().id, sum = sumOverRow(sum);
   }
-  if (threadIdx.x == 0 && blockIdx.y == 0) params.tokens[row.slot] = token;
+  if (token == INVALID && p.top.id != INVALID && after < 1) token = p.draw(noise);
+  if (speaksForRow()) params.tokens[own->row.slot] = token, own->after = after, own->excess = sum;
+}
+
+// Has the checks up to each block's last standing draft yield their drafts. A thread has one check.
+KERNEL __launch_bounds__(ROW_THREADS) settle(const SampleParams params) {
+  awaitPrevious();
+  const Judgement* own = judgements(params) + blockIdx.x * ROW_THREADS + threadIdx.x;
+  const Judgement* end = judgements(params) + params.checks;
+  for (const Judgement* check = own; check < end; check++) {
+    const bool last = check + 1 == end || !check[1].row.follows;
+    const float after = check->after, sum = last ? after : check[1].excess;
+    const bool stands = after == 1 || uniform(check->row.accept, 0) * (sum + (1 - after)) < sum;
+    if (stands) params.tokens[own->row.slot] = own->drafted;
+    if (stands || last) return;
+  }
 }
