@@ -92,8 +92,7 @@ func TestOutputDoesNotDependOnTheGovernor(t *testing.T) {
 	}
 }
 
-// Under rejection sampling a draft's length must be settled before its tokens are drawn. The governor is never shown a
-// token, and here the draft model runs exactly the passes that the target then verifies: none is cut afterwards.
+// Until ratings have proved to be worth it, the draft model draws no token that the target does not verify.
 func TestEveryDrawnDraftIsVerified(t *testing.T) {
 	var count drawCounter
 	o := tiny(t).drafting(tinyDraft(t), 0).adaptively(6)

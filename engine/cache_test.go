@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"testing"
 
 	"hunch/internal/device"
+	"hunch/internal/model"
 	"hunch/internal/model/modeltest"
 )
 
@@ -24,18 +27,21 @@ func (w *watcher) SetBatch(b device.Batch) {
 	w.Device.SetBatch(b)
 }
 
-func TestPromptsAroundTheChunkSize(t *testing.T) {
+func TestPromptsAroundTheChunkSize(t *testing.T) { eachDrafter(t, tryPromptsAroundTheChunkSize) }
+
+func tryPromptsAroundTheChunkSize(t *testing.T, drafter string) {
 	const chunk = 24
 	o := tiny(t)
 	requests := mixed(3, 50)
 	for _, length := range []int{chunk - 1, chunk, chunk + 1, 2*chunk + 1} {
-		requests = append(requests, greedy(randomPrompt(length, length), 20))
+		requests = append(requests, greedy(randomPrompt(length, length), 64))
 	}
-	want, j, draft := generate(t, mustOpen(t, o), requests...), newJudge(t, o), tinyDraft(t)
+	want, j := generate(t, mustOpen(t, o), fewTokens(requests)...), newJudge(t, o)
 	o.MaxNumBatchedTokens = chunk
+	observes := model.HeadKind(drafter) != ""
 	for _, length := range draftLengths() {
 		var w watcher
-		e := mustOpen(t, o.drafting(draft, length), w.wrap)
+		e := mustOpen(t, o.drafting(drafter, length), w.wrap)
 		w.see = func(b device.Batch, _ bool) {
 			if b.LiveRows() > chunk {
 				t.Errorf("with %d drafts, a pass has %d rows", length, b.LiveRows())
@@ -46,12 +52,13 @@ func TestPromptsAroundTheChunkSize(t *testing.T) {
 		requireAccepted(t, got[3:]...)
 
 		for _, r := range requests[3:] {
-			read := 0
+			read, observed := 0, device.Sequence{}
 			w.see = func(b device.Batch, target bool) {
+				// An observer follows each of the target's passes with the same rows.
 				if s := b.Sequences[0]; target {
-					read = s.Start + s.Count
-				} else if read < len(r.Prompt) {
-					t.Errorf("the draft model ran after %d of a prompt's %d tokens", read, len(r.Prompt))
+					read, observed = s.Start+s.Count, s
+				} else if read < len(r.Prompt) && !(observes && s.Start == observed.Start && s.Count == observed.Count) {
+					t.Errorf("the drafter ran after %d of a prompt's %d tokens", read, len(r.Prompt))
 				}
 			}
 			r.MaxTokens = 4
@@ -60,12 +67,14 @@ func TestPromptsAroundTheChunkSize(t *testing.T) {
 	}
 }
 
-func TestAPoolForTwoServesSix(t *testing.T) {
+func TestAPoolForTwoServesSix(t *testing.T) { eachDrafter(t, tryAPoolForTwo) }
+
+func tryAPoolForTwo(t *testing.T, drafter string) {
 	o := tiny(t)
 	requests := each(6, func(i int) Request { return penalised(seeded(randomPrompt(i, 10), 54, int64(i))) })
-	want := generate(t, mustOpen(t, o), requests...)
+	want := generate(t, mustOpen(t, o), fewTokens(requests)...)
 	o.BlockSize, o.NumBlocks = 16, 2*4
-	e := mustOpen(t, o.drafting(tinyDraft(t), 4))
+	e := mustOpen(t, o.drafting(drafter, 4))
 	for _, send := range []sender{generate, overcommit} {
 		if s := e.Stats(); s.Preemptions > 0 {
 			t.Errorf("outputs of known length led to %d preemptions", s.Preemptions)
@@ -158,19 +167,26 @@ func (s *sealed) Alloc(bytes int64) (device.Buffer, error) {
 	return s.Device.Alloc(bytes)
 }
 
-func TestEverySlotFullAtTheLongestDraft(t *testing.T) {
+func TestEverySlotFullAtTheLongestDraft(t *testing.T) { eachDrafter(t, fillEverySlot) }
+
+func fillEverySlot(t *testing.T, drafter string) {
 	const sequences, length = 8, 12
-	o := tiny(t).drafting(tinyDraft(t), length)
+	ownLongest := map[string]int{"speculator": 3, "DFlash": 3, "DSpark": 8}
+	o := tiny(t).drafting(drafter, length)
 	o.MaxNumSeqs = sequences
 	var w watcher
 	var memory sealed
 	e := mustOpen(t, o, w.wrap, func(dev device.Device) device.Device { memory.Device = dev; return &memory })
 	most := 0
-	memory.t, w.see = t, func(b device.Batch, _ bool) { most = max(most, b.LiveRows()) }
+	memory.t, w.see = t, func(b device.Batch, target bool) {
+		if target {
+			most = max(most, b.LiveRows())
+		}
+	}
 	generate(t, e, each(2*sequences, func(i int) Request {
 		return Request{Prompt: randomPrompt(i, 2), MaxTokens: 40, TopP: new(0.9), IgnoreEOS: true}
 	})...)
-	if most != sequences*(length+1) {
+	if longest := cmp.Or(ownLongest[path.Base(t.Name())], length); most != sequences*(longest+1) {
 		t.Errorf("the largest pass had %d rows", most)
 	}
 }

@@ -45,7 +45,7 @@ func TestAdjustedOutputFollowsTheDefinitions(t *testing.T) {
 	if len(want[4].Tokens) != 18 {
 		t.Errorf("with 17 tokens at least, the output is %v", want[4].Tokens)
 	}
-	for _, proposer := range []string{"ngram", tinyDraft(t), o.Model} {
+	try := func(t *testing.T, proposer string) {
 		for _, length := range []int{1, 6} {
 			e := mustOpen(t, o.drafting(proposer, length))
 			got := generate(t, e, requests...)
@@ -57,6 +57,9 @@ func TestAdjustedOutputFollowsTheDefinitions(t *testing.T) {
 			}
 		}
 	}
+	try(t, "ngram")
+	try(t, o.Model)
+	eachDrafter(t, try)
 }
 
 func TestABannedWordOfACycleNeverAppears(t *testing.T) {

@@ -33,6 +33,8 @@ type speculation struct {
 	jobs       []proposer.Job
 	results    []governor.Result
 	copied     []int32
+	drafts     []governor.Draft
+	ratings    []float64
 }
 
 // draft is what is known of the drafts of a part that decodes.
@@ -42,13 +44,17 @@ type draft struct {
 	origin    proposer.Origin
 	reason    governor.Reason
 	logitRows []int32
+	// chosen is the length that the policy gave it, beyond which tokens are spare. If the policy wants ratings, rated is
+	// the number of tokens that the drafter draws.
+	chosen, rated int
+	wantsRatings  bool
 }
 
-// choose settles every draft's length, before anything of the step is drawn.
+// choose settles the drafts' lengths, or at least their sum, before anything of the step is drawn.
 func (s *speculation) choose(plan *schedule.Plan, parts []part) {
 	step := governor.Step{Candidates: s.candidates[:0], Rows: plan.Rows}
 	barred := s.barred(len(parts))
-	s.indexed, s.wishes, s.jobs, s.results = 0, s.wishes[:0], s.jobs[:0], s.results[:0]
+	s.indexed, s.wishes, s.jobs, s.results, s.ratings = 0, s.wishes[:0], s.jobs[:0], s.results[:0], s.ratings[:0]
 	for i := range parts {
 		if p := &parts[i]; p.Decodes {
 			step.Candidates = append(step.Candidates, s.candidate(p, barred))
@@ -63,11 +69,11 @@ func (s *speculation) choose(plan *schedule.Plan, parts []part) {
 		if !p.Decodes {
 			continue
 		}
-		if p.origin, p.reason = choices[0].Origin, choices[0].Reason; choices[0].Length > 0 {
-			wish := schedule.Wish{Work: p.Work, Drafts: choices[0].Length, FromDrafter: p.origin == proposer.Model}
-			s.wishes = append(s.wishes, wish)
+		c := choices[0]
+		p.origin, p.reason, p.chosen, p.wantsRatings, choices = c.Origin, c.Reason, c.Length, c.Rated, choices[1:]
+		if length := c.Length + c.Spare; length > 0 {
+			s.wishes = append(s.wishes, schedule.Wish{Work: p.Work, Drafts: length, FromDrafter: c.Origin == proposer.Model})
 		}
-		choices = choices[1:]
 	}
 	s.scheduler.Grant(s.wishes, drafterRows)
 }
@@ -149,13 +155,17 @@ func (s *speculation) add(p *part, drafterSlot int, drafts []int32) {
 		p.copy(drafts)
 		return
 	}
+	job := proposer.Job{
+		Sequence: p.DrafterBatch(drafterSlot), Text: p.Text(), Source: &p.source, Drafts: p.Drafts, State: p.State,
+	}
 	if s.logitRows != nil {
 		p.logitRows = s.logitRows[p.draftSlot:][:p.Drafts]
+		if job.LogitRows = p.logitRows; p.wantsRatings {
+			p.rated = p.Drafts
+			job.RatingSlot = p.ratingSlot()
+		}
 	}
-	s.jobs = append(s.jobs, proposer.Job{
-		Sequence: p.DrafterBatch(drafterSlot), Text: p.Text(), Source: &p.source,
-		Drafts: p.Drafts, LogitRows: p.logitRows, State: p.State,
-	})
+	s.jobs = append(s.jobs, job)
 }
 
 // copy fills drafts with what followed the match.
@@ -174,10 +184,11 @@ func (s *speculation) propose() {
 }
 
 // observe takes a part's verdict, and the tokens of it that the output kept, before the text grows by them.
-func (s *speculation) observe(p *part, verdict, kept []int32) {
+func (s *speculation) observe(p *part, verdict, kept, slots []int32) {
 	r := governor.Result{
 		Cached: p.Target.Start, Known: p.Target.Count, DrafterCached: p.Drafter.Start, DrafterKnown: p.Drafter.Count,
 		Match: p.match, Drafted: p.Drafts, Accepted: max(len(verdict)-1, 0), Emitted: len(kept),
+		Ratings: s.readRatings(p, slots),
 	}
 	if p.Decodes {
 		r.History = &p.history

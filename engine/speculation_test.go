@@ -271,11 +271,13 @@ func (f filler) Alloc(bytes int64) (device.Buffer, error) {
 	return buffer, err
 }
 
-func TestFreePagesMayHoldNaN(t *testing.T) {
+func TestFreePagesMayHoldNaN(t *testing.T) { eachDrafter(t, tryFreePagesOfNaN) }
+
+func tryFreePagesOfNaN(t *testing.T, drafter string) {
 	for _, cache := range []string{"auto", "fp8"} {
-		o := tiny(t).drafting(tinyDraft(t), 5)
+		o := tiny(t).drafting(drafter, 5)
 		o.KVCacheDType, o.NumBlocks = cache, 40
-		requests := mixed(6, 40)
+		requests := append(mixed(4, 40), fewTokens(mixed(2, 40))...)
 		got := generate(t, mustOpen(t, o, poison), requests...)
 		newJudge(t, o).requireEqual(t, requests, got, generate(t, mustOpen(t, o, zeroed), requests...))
 		requireAccepted(t, got...)

@@ -26,8 +26,8 @@ type part struct {
 	delivered Step
 }
 
-// step adds tokens to every sequence that it can. The device never waits for the host to learn a result before
-// the end of verify.
+// step adds tokens to every sequence that it can. But for trim, the device never waits for the host to learn a result
+// before the end of verify.
 func (l *loop) step() error {
 	plan := l.scheduler.Schedule()
 	parts := l.divide(plan)
@@ -35,6 +35,10 @@ func (l *loop) step() error {
 	l.speculation.choose(plan, parts)
 	l.device.Mark()
 	l.propose(parts)
+	if err := l.trim(plan, parts); err != nil {
+		return err
+	}
+	l.peekDrafts(parts)
 	l.device.Mark()
 	runs := l.score(parts)
 	l.device.Mark()
@@ -75,14 +79,13 @@ func (l *loop) propose(parts []part) {
 		}
 		p.draftSlot = l.slots.Reserve(p.Drafts)
 		l.speculation.add(p, drafterSlot, l.slots.Host()[p.draftSlot:])
-		if !p.Yields {
+		if l.slots.Reserve(p.rated); !p.Yields {
 			// In place of a yield, the token that follows the chunk: its log-probability may be wanted.
 			l.slots.Put(text, p.Target.Start+p.Target.Count, 1)
 		}
 	}
 	l.slots.Upload()
 	l.speculation.propose()
-	l.peekDrafts(parts)
 }
 
 // score enqueues the target's pass. It returns a run for each part that yields, in order.
@@ -143,7 +146,7 @@ func (l *loop) commit(parts []part, runs []sampler.Run) {
 		l.takePromptLogprobs(p)
 		kept := verdict[:p.push(verdict)]
 		l.takeOutputLogprobs(p, len(kept))
-		l.speculation.observe(p, verdict, kept)
+		l.speculation.observe(p, verdict, kept, l.slots.Host())
 		p.delivered = delivered(p.Drafts, len(verdict), len(kept), l.took)
 		l.scheduler.Advance(p.Work, kept, p.ended())
 		l.speculation.remember(p)

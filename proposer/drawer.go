@@ -62,6 +62,9 @@ func (d *drawer) add(job *Job, ready int) {
 	drawn := position - job.Text.Len()
 	draw := device.Draw{Row: int32(row), Slot: int32(slot)}
 	draw.Filter, draw.Noise = job.Source.DraftDraw(position)
+	if job.RatingSlot != 0 {
+		draw.RatingSlot = int32(job.RatingSlot + drawn)
+	}
 	d.sample.Draws = append(d.sample.Draws, draw)
 	// A draft under the request's own penalties and bans is likelier to pass.
 	d.adjuster.Add(job.Source, job.Text, sampler.Rows{First: row, Count: 1, DraftSlot: slot - drawn, Drafts: ready})

@@ -7,9 +7,10 @@ import (
 )
 
 // Slots is a step's one buffer of token ids, with its copy on the host. Each sequence has a stretch of it for the known
-// tokens that a model is to read, followed by its drafts. What the scored rows yield comes after all those.
+// tokens that a model is to read, followed by its drafts and any ratings of those. What the scored rows yield comes
+// after all that.
 //
-//	| known … drafts | known | known … drafts | yields | yields |
+//	| known … drafts | known | known … drafts ratings | yields | yields |
 type Slots struct {
 	Buffer device.Buffer
 	device device.Device
@@ -20,8 +21,8 @@ type Slots struct {
 }
 
 // SlotsFor bounds the slots of a step whose passes have up to so many rows: those of the target's pass, those of the
-// drafter's first, and a yield for each of the target's.
-func SlotsFor(rows int) int { return 3 * rows }
+// drafter's first, and a rating and a yield for each of the target's.
+func SlotsFor(rows int) int { return 4 * rows }
 
 // NewSlots allocates slots that all hold the id 0.
 func NewSlots(dev device.Device, rows int) (_ *Slots, err error) {

@@ -129,10 +129,22 @@ func (g *Governor) fade(candidates []Candidate) {
 }
 
 // verified takes the verdict on a draft of the drafter.
-func (g *Governor) verified(h *History, drafted, accepted int) {
-	judged := min(accepted+1, drafted)
-	g.continueProbe(h, accepted == drafted)
-	hits := g.positions.add(g.modelRate(h), accepted, judged)
+func (g *Governor) verified(r *Result) {
+	h, judged := r.History, min(r.Accepted+1, r.Drafted)
+	g.continueProbe(h, r.Accepted == r.Drafted)
+	g.hits = g.hits[:0]
+	for position := range judged {
+		hit := float64(min(r.Accepted-position, 1))
+		if r.Ratings != nil {
+			deviation := g.confidence.deviation(position, r.Ratings[position])
+			// A token that was picked for its rating must not flatter the rates.
+			if g.confidence.judged(deviation, hit-g.laterRate(h, position)); g.trimmer.trimmed {
+				hit -= g.confidence.slope() * deviation
+			}
+		}
+		g.hits = append(g.hits, hit)
+	}
+	hits := g.positions.add(g.modelRate(h), g.hits)
 	g.diversity.add(g.deviation(h), hits/float64(judged)-g.shared.model.rate, judged)
 	h.model.add(hits, judged, ownMemory)
 	g.shared.model.add(hits, judged, sharedMemory)

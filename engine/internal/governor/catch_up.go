@@ -56,7 +56,7 @@ func (g *Governor) ration(step Step) (rows int) {
 		default:
 			step.SpareBlocks, deepest = step.SpareBlocks-c.Blocks, max(deepest, c.Context)
 			if g.onePass {
-				rows += c.Backlog + g.choices[i].Length - 1
+				rows += c.Backlog + g.choices[i].Length + g.choices[i].Spare - 1
 			}
 		}
 	}

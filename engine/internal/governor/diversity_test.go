@@ -21,7 +21,7 @@ func TestEstimatesDifferOnlyWhereSequencesDo(t *testing.T) {
 				if random.Float64() < rate {
 					accepted = 1
 				}
-				if g.verified(&histories[i], 1, accepted); step >= steps/2 {
+				if g.verified(&Result{History: &histories[i], Drafted: 1, Accepted: accepted}); step >= steps/2 {
 					off := g.modelRate(&histories[i]) - rate
 					squares += off * off
 				}

@@ -10,18 +10,21 @@ type Governor struct {
 	tracker tracker
 	shared  record
 	// recent is the latest verdicts on the drafter, of all sequences.
-	recent    evidence
-	diversity diversity
-	positions positions
+	recent     evidence
+	diversity  diversity
+	positions  positions
+	confidence confidence
 	// credit is the time that probes may waste.
 	credit float64
 	// drafting counts the steps since the last without drafts.
 	drafting int
 
 	search  search
+	trimmer trimmer
 	choices []Choice
-	// draftPasses are those of the step that is being learned from.
+	// draftPasses are those of the step that is being learned from, and hits the verdicts on one of its drafts.
 	draftPasses []Pass
+	hits        []float64
 }
 
 // New returns a governor that owns the curves. Without a drafter, draft is nil.
@@ -53,6 +56,7 @@ func (g *Governor) Choose(step Step) (choices []Choice, drafterRows int) {
 	audited := !s.besidePrompts && g.audit()
 	if !audited {
 		if s.fill(g.choices); g.draft != nil && !s.besidePrompts && s.rows < s.room {
+			g.addSpares(candidates)
 			g.probe(candidates)
 		}
 	}

@@ -17,14 +17,16 @@ func (g *Governor) Learn(results []Result, scoring, drafting time.Duration) time
 		decodes.Add(r.Cached, r.Known)
 		gained += r.Emitted - 1
 		if r.DrafterKnown > 0 {
+			g.confidence.drawn(r.Ratings)
 			if g.addDraftPasses(r); r.Drafted > 0 {
-				g.verified(r.History, r.Drafted, r.Accepted)
+				g.verified(r)
 			}
 		}
 		if r.Match.Length > 0 {
 			g.compared(r.History, r.Match, min(r.Emitted, r.Match.Drafts), r.Agreed)
 		}
 	}
+	g.trimmer.trimmed = false
 	g.credit += probeShare * g.target.price(target)
 	g.tracker.observe(g.target, scoring.Seconds(), target)
 	g.tracker.observe(g.draft, drafting.Seconds(), g.draftPasses...)
@@ -45,7 +47,7 @@ func (g *Governor) Learn(results []Result, scoring, drafting time.Duration) time
 // addDraftPasses puts a sequence in the drafter's pass over the known tokens, and in a row or a pass for each
 // further draft.
 func (g *Governor) addDraftPasses(r *Result) {
-	passes, rows := max(r.Drafted, 1), r.DrafterKnown
+	passes, rows := max(r.Drafted, len(r.Ratings), 1), r.DrafterKnown
 	if g.onePass {
 		passes, rows = 1, rows+passes-1
 	}

@@ -2,7 +2,7 @@
 // second.
 //
 // It is a pure state machine: no clock, goroutine, device, I/O or randomness. Measured times and verdicts are its
-// input. It chooses before anything of a step is drawn and never sees a token, so no choice can bias the output.
+// input. It never sees a token, and whether one is verified never depends on it, so no choice can bias the output.
 package governor
 
 import (
@@ -17,6 +17,8 @@ type Policy interface {
 	// Choose returns a choice for each candidate, valid until the next call, and the most rows of the drafter's
 	// first pass. It may change the candidates.
 	Choose(step Step) (choices []Choice, drafterRows int)
+	// Trim follows the drawing, if a choice had spare tokens. It shares out the drafts' lengths anew, keeping their sum.
+	Trim(drafts []Draft)
 	// Learn takes a result for each sequence of the step, and the times of the target's pass with verification and of
 	// the drafter's passes. It returns what the same tokens would have taken without drafts, or 0 if it cannot tell.
 	Learn(results []Result, scoring, drafting time.Duration) (plain time.Duration)
@@ -53,11 +55,14 @@ type Match struct {
 	Length, Drafts int
 }
 
-// Choice is a candidate's draft. If its Length is 0, it has a Reason and no Origin.
+// Choice is a candidate's draft. If its Length is 0, it has a Reason, and no Origin unless tokens are Spare.
 type Choice struct {
 	Origin proposer.Origin
 	Length int
 	Reason Reason
+	// The drafter is to make Spare more tokens, and to rate all if Rated, which spare ones are.
+	Spare int
+	Rated bool
 }
 
 // Reason says why a sequence has no draft.
@@ -84,7 +89,9 @@ type Result struct {
 	Cached, Known, DrafterCached, DrafterKnown int
 	// Of Drafted tokens, Accepted passed verification. Emitted tokens reached the output.
 	Drafted, Accepted, Emitted int
-	// Agreed of those, from the first on, are what followed the match, whether or not it was drafted.
+	// Ratings is as in [Draft], trimmed tokens included, or nil if there are none.
+	Ratings []float64
+	// Agreed of the emitted, from the first on, are what followed the match, whether or not it was drafted.
 	Agreed int
 }
 
@@ -106,6 +113,9 @@ func (f *Fixed) Choose(step Step) (choices []Choice, drafterRows int) {
 	}
 	return f.choices, math.MaxInt
 }
+
+// Trim is for [Policy].
+func (*Fixed) Trim([]Draft) {}
 
 // Learn is for [Policy].
 func (*Fixed) Learn([]Result, time.Duration, time.Duration) time.Duration { return 0 }

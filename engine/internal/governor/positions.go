@@ -26,9 +26,8 @@ func (p *positions) drop(position int) float64 { return p[min(position, len(p)-1
 
 // add takes the verdicts on a draft of a sequence with some rate. It returns how many would have been acceptances if
 // all had been on first tokens.
-func (p *positions) add(rate float64, accepted, judged int) (asFirst float64) {
-	for position := range judged {
-		hit := float64(min(accepted-position, 1))
+func (p *positions) add(rate float64, hits []float64) (asFirst float64) {
+	for position, hit := range hits {
 		p[min(position, len(p)-1)].found.add(hit-rate, 1, positionMemory)
 		asFirst += hit + p.drop(position)
 	}
