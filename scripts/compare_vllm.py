@@ -32,9 +32,6 @@ from servers import HOST, running
 
 FLAGS = "--max-model-len 32768 --max-num-seqs 256 --gpu-memory-utilization 0.9 --kv-cache-dtype fp8_e4m3"
 LOADS = ["1x1024/512", "10x128/512", "32x128/512", "128x128/256", "100x1024/128", "1x1024/1", "1x16384/1"]
-DRAFT_TOKENS, ACCEPTANCE = 5, 0.72
-# A load of one request at a time is the median of so many.
-TURNS = 3
 # The labels and colours of the servers. Marlin is the faster of vLLM's two int4 kernels for a few rows.
 SERVERS = {
     "hunch": ("Hunch", "#4c8fd1"),
@@ -116,9 +113,9 @@ def hunch_command(server: str, args: argparse.Namespace) -> list[str]:
     if server == "hunch-fp8":
         command += ["--activation-dtype", "fp8"]
     if args.draft:
-        command += ["--speculative-model", str(args.draft), "--num-speculative-tokens", str(DRAFT_TOKENS)]
+        command += ["--speculative-model", str(args.draft), "--num-speculative-tokens", str(args.draft_tokens)]
     if args.draft and not has_weights(args.model):
-        command += ["--synthetic-acceptance", str(ACCEPTANCE)]
+        command += ["--synthetic-acceptance", str(args.acceptance)]
     return command
 
 
@@ -129,9 +126,9 @@ def vllm_command(args: argparse.Namespace, scratch: Path) -> list[str]:
     if not args.draft:
         return command
     draft = with_tokenizer(args.draft, scratch / "draft")
-    speculation = {"method": "draft_model", "model": str(draft), "num_speculative_tokens": DRAFT_TOKENS}
+    speculation = {"method": "draft_model", "model": str(draft), "num_speculative_tokens": args.draft_tokens}
     if not has_weights(args.model):
-        reached = [ACCEPTANCE**position for position in range(1, DRAFT_TOKENS + 1)]
+        reached = [args.acceptance**position for position in range(1, args.draft_tokens + 1)]
         speculation |= {"rejection_sample_method": "synthetic", "synthetic_acceptance_rates": reached}
     return [*command, "--speculative-config", json.dumps(speculation)]
 
@@ -160,6 +157,13 @@ def conditions(args: argparse.Namespace) -> str:
     return f"{args.model.name} ({digest}), {'real' if has_weights(args.model) else 'dummy'} weights, {args.flags}"
 
 
+def describe_drafts(args: argparse.Namespace) -> str:
+    if not args.draft:
+        return "none"
+    synthetic = "" if has_weights(args.model) else f", each accepted at {args.acceptance}"
+    return f"Up to {args.draft_tokens} drafts from {args.draft.name}{synthetic}"
+
+
 def measure(args: argparse.Namespace) -> None:
     if not shutil.which(args.hunch):
         sys.exit(f"{args.hunch} is no program: build it with make cuda, or name it with --hunch")
@@ -172,9 +176,9 @@ def measure(args: argparse.Namespace) -> None:
                 # Each load has prompts of its own, so none is found in a prefix cache, and every server gets the same.
                 options = f"--port {port} --seed {zlib.crc32(str(load).encode())} --disable-tqdm"
                 options += f" --max-concurrency {load.requests} --input-len {load.prompt} --output-len {load.output}"
-                options += f" --num-prompts {load.requests if load.requests > 1 else TURNS}"
+                options += f" --num-prompts {load.requests if load.requests > 1 else args.turns}"
                 about = {"server": server, "load": load, "conditions": conditions(args)}
-                about["draft"] = args.draft.name if args.draft else "none"
+                about["draft"] = describe_drafts(args)
                 command = [args.hunch, "bench", "serve", *options.split(), "--result-filename", str(path)]
                 command += ["--metadata", *(f"{key}={value}" for key, value in about.items())]
                 done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -234,8 +238,7 @@ def compare(results: list[Result]) -> Comparison:
     machines = {r["setup"]["machine.cpu" if r["setup"]["machine.gpu"] == "none" else "machine.gpu"] for r in results}
     notes = [*shared, "; ".join([*sorted(machines), *sorted(versions)])]
     if drafts:
-        synthetic = f", each accepted at {ACCEPTANCE}" if "dummy weights" in shared[0] else ""
-        notes.append(f"Up to {DRAFT_TOKENS} drafts from {drafts[0]}{synthetic}: adaptive in Hunch, and fixed in vLLM.")
+        notes.append(f"{drafts[0]}: adaptive in Hunch, and fixed in vLLM.")
     if any(contender.server == "hunch-fp8" for contender in contenders):
         notes.append("FP8 activations change the output a little; on 4-bit weights the others use 16-bit arithmetic.")
     order = sorted(figures, key=lambda load: (load.output == 1, load.requests * load.prompt))
@@ -299,6 +302,9 @@ def main() -> None:
     loads = [parse_load(load) for load in LOADS]
     command.add_argument("--loads", nargs="+", type=parse_load, default=loads, help="as REQUESTSxIN/OUT")
     command.add_argument("--draft", type=checkpoint, help="a draft model's folder")
+    command.add_argument("--draft-tokens", type=int, default=5, help="the longest draft")
+    command.add_argument("--acceptance", type=float, default=0.72, help="of each draft, for a model without weights")
+    command.add_argument("--turns", type=int, default=3, help="a load of one request is the median of so many")
     command.add_argument("--flags", default=FLAGS, help="for every server; write --flags='...'")
     command.add_argument("--hunch", default="bin/cuda/hunch", help="the program, which is also the client")
     command.add_argument("--vllm", default="vllm", help="or 'python3 -m vllm.entrypoints.cli.main'")
