@@ -81,7 +81,9 @@ def complete_all(port: int, requests: list[Request], at_once: int) -> list[Reply
 
 
 def make_trials(args: argparse.Namespace) -> list[Trial]:
-    small = f"--block-size {BLOCK_TOKENS} --num-gpu-blocks-override {(1024 + 2 * args.tokens) // BLOCK_TOKENS}"
+    # Room for the longest prompt, and for a quarter of the replies.
+    blocks = (1024 + max(args.at_once // 4, 2) * args.tokens) // BLOCK_TOKENS
+    small = f"--block-size {BLOCK_TOKENS} --num-gpu-blocks-override {blocks}"
     return [
         Trial("restarted", [], HITS),
         Trial("small cache", [*small.split(), "--max-num-batched-tokens", "100"], PREEMPTIONS),
