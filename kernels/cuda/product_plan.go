@@ -79,6 +79,10 @@ func (h hardware) runs(rows int, l layout, workers int) (runUnits, workerRuns in
 	if runUnits%l.tileUnits == 0 {
 		return ceilDiv(l.tiles, workers) * l.tileUnits, 1
 	}
+	// Runs that end with their tile cut it into one part fewer, and many rows pay for every part.
+	if parts := l.tileUnits / runUnits; parts > 0 && l.tileUnits%parts == 0 && nearly(runUnits, l.tileUnits/parts, 4) {
+		runUnits = l.tileUnits / parts
+	}
 	return runUnits, ceilDiv(ceilDiv(l.units(), runUnits), workers)
 }
 
@@ -91,11 +95,13 @@ func evenRun(rows int, l layout, workers int) int {
 		imbalancePercent = 20
 	}
 	even := ceilDiv(l.units(), workers)
-	if whole := roundUp(even, l.tileUnits); (whole-even)*100 <= even*imbalancePercent {
+	if whole := roundUp(even, l.tileUnits); nearly(even, whole, imbalancePercent) {
 		return whole
 	}
 	return even
 }
+
+func nearly(even, longer, percent int) bool { return (longer-even)*100 <= even*percent }
 
 // sizeBlock follows THREADS in src/product_ring.cuh and STAGES in src/product_ampere.cuh.
 func (h hardware) sizeBlock(p *productPlan, l layout, a arithmetic) {
