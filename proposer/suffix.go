@@ -28,10 +28,12 @@ func (s *suffix) Match(text tokens.Text) (match Match) {
 			break
 		}
 		voters = slices.DeleteFunc(voters, func(o occurrence) bool { return s.next(o) != token })
-		for i := 0; len(s.draft) == 0 && i < len(voters); i++ {
-			match.Origin, match.Length = Suffix, max(match.Length, voters[i].length)
+		// The governor trusts a whole draft by the length of its match, so it ends where that match is outvoted.
+		longest := slices.MaxFunc(voters, func(a, b occurrence) int { return a.length - b.length }).length
+		if longest < match.Length {
+			break
 		}
-		s.draft = append(s.draft, token)
+		match.Origin, match.Length, s.draft = Suffix, longest, append(s.draft, token)
 	}
 	match.Reach = len(s.draft)
 	return match

@@ -36,6 +36,7 @@ func TestSuffixDraftsWhatMostOftenFollowed(t *testing.T) {
 		"the latest of equals":   {"1>abX 2>abY", "3>ab", "Y", 2},
 		"a longer match":         {"1>stabX 2>abY 3>abY", "4>stab", "X", 4},
 		"behind many short ones": {"1>notableX " + strings.Repeat("2>leY ", 50), "3>notable", "X", 7},
+		"until it is outvoted":   {"1>stabXY 2>tabXZ 3>tabXZ", "4>stab", "X", 4},
 		"not from a prompt":      {"abc>1", "2>ab", "", 0},
 		"one token is too few":   {"1>abc", "2>b", "", 0},
 	} {
