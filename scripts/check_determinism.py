@@ -11,7 +11,6 @@ import argparse
 import json
 import random
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -106,27 +105,25 @@ def main() -> None:
     args = parser.parse_args()
     requests, command, passed = make_requests(args), [args.hunch, "serve", *args.serve], True
 
-    with tempfile.TemporaryDirectory() as scratch:
-        log = Path(scratch, "log")
-        with running([*command, "--no-enable-prefix-caching"], log, args.patience) as port:
-            alone = complete_all(port, requests, 1)
-        for trial in make_trials(args):
-            with running([*command, *trial.flags], log, args.patience) as port:
-                # After short replies, admission expects more of those.
-                complete_all(port, [r | {"max_tokens": 2, "min_tokens": 2} for r in requests], args.at_once)
-                replies = complete_all(port, requests, args.at_once)
-                counters = read_metrics(port)
-            pairs = list(zip(alone, replies, strict=True))
-            other_ids, other_bits = sum(a.ids != b.ids for a, b in pairs), sum(a != b for a, b in pairs)
-            print(
-                f"{trial.name}: of {len(pairs)} replies {other_ids} differ in ids and {other_bits} in any bit; "
-                f"{counters[PREEMPTIONS]:.0f} preemptions, {counters[HITS]:.0f} cached tokens, "
-                f"{counters.get(ACCEPTED, 0):.0f} of {counters.get(DRAFTED, 0):.0f} drafts accepted",
-                flush=True,
-            )
-            if not counters.get(trial.witness):
-                print(f"{trial.name}: {trial.witness} is 0, so ask for more replies or tokens")
-            passed = passed and not other_bits and bool(counters.get(trial.witness))
+    with running([*command, "--no-enable-prefix-caching"], args.patience) as server:
+        alone = complete_all(server.port, requests, 1)
+    for trial in make_trials(args):
+        with running([*command, *trial.flags], args.patience) as server:
+            # After short replies, admission expects more of those.
+            complete_all(server.port, [r | {"max_tokens": 2, "min_tokens": 2} for r in requests], args.at_once)
+            replies = complete_all(server.port, requests, args.at_once)
+            counters = read_metrics(server.port)
+        pairs = list(zip(alone, replies, strict=True))
+        other_ids, other_bits = sum(a.ids != b.ids for a, b in pairs), sum(a != b for a, b in pairs)
+        print(
+            f"{trial.name}: of {len(pairs)} replies {other_ids} differ in ids and {other_bits} in any bit; "
+            f"{counters[PREEMPTIONS]:.0f} preemptions, {counters[HITS]:.0f} cached tokens, "
+            f"{counters.get(ACCEPTED, 0):.0f} of {counters.get(DRAFTED, 0):.0f} drafts accepted",
+            flush=True,
+        )
+        if not counters.get(trial.witness):
+            print(f"{trial.name}: {trial.witness} is 0, so ask for more replies or tokens")
+        passed = passed and not other_bits and bool(counters.get(trial.witness))
     sys.exit(0 if passed else 1)
 
 

@@ -1,9 +1,7 @@
 """Runs the official OpenAI client for Python against a real model: python scripts/check_openai_client.py bin/hunch"""
 
 import json
-import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,29 +10,20 @@ from typing import Any, Literal
 import openai
 import pydantic
 from openai.lib.streaming.chat import ChatCompletionStreamState
+from servers import HOST, running
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "secret"
+PATIENCE_SECONDS = 900  # the model may have to be downloaded
 TEMPLATE = Path(__file__).parent.parent / "server/testdata/smollm2_tools.jinja"
 
 
 @contextmanager
 def serve(program: str) -> Iterator[str]:
-    flags = ["--port=0", "--device=cpu", "--max-model-len=512", "--max-num-seqs=4", f"--api-key={KEY}"]
+    flags = ["--device=cpu", "--max-model-len=512", "--max-num-seqs=4", f"--api-key={KEY}"]
     flags += ["--speculative-model=ngram", "--tool-call-parser=llama3_json", f"--chat-template={TEMPLATE}"]
-    with subprocess.Popen([program, MODEL, *flags], stderr=subprocess.PIPE, text=True) as server:
-        assert server.stderr
-        try:
-            for line in server.stderr:
-                if '"message":"serving"' in line:
-                    threading.Thread(target=server.stderr.read, daemon=True).start()
-                    yield json.loads(line)["url"] + "/v1"
-                    return
-                print(line, end="")
-            sys.exit("the server did not start")
-        finally:
-            server.terminate()
-            server.wait()
+    with running([program, "serve", MODEL, *flags], PATIENCE_SECONDS) as server:
+        yield f"http://{HOST}:{server.port}/v1"
 
 
 def expect(what: str, got: object, want: object) -> None:

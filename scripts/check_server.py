@@ -6,23 +6,18 @@ of it. Any other difference is a mismatch. Flags that this script does not know 
 """
 
 import argparse
-import contextlib
 import functools
 import json
 import math
-import subprocess
 import sys
-import tempfile
-import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import transformers
 from reference import CACHES, TESTDATA, Reference, locate
-from servers import free_port
+from servers import HOST, running
 
 QUESTIONS = [
     "Why is the sky blue?",
@@ -42,29 +37,11 @@ def fetch(url: str, body: Any = None) -> str:
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(request, timeout=PATIENCE_SECONDS) as response:
-        return str(response.read().decode())
-
-
-@contextlib.contextmanager
-def serving(command: list[str]) -> Iterator[str]:
-    """Yields the URL of a server that is ready. Its log is shown if anything fails."""
-    port = free_port()
-    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + PATIENCE_SECONDS
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen([*command, f"--port={port}"], stderr=log) as server:
-        try:
-            while server.poll() is None and time.monotonic() < deadline:
-                with contextlib.suppress(OSError):
-                    fetch(f"{url}/health")
-                    break
-                time.sleep(0.1)
-            yield url
-        except OSError as error:
-            log.seek(0)
-            reply = error.read().decode() if isinstance(error, urllib.error.HTTPError) else ""
-            sys.exit(f"{log.read()}{' '.join(command)} failed: {error} {reply}")
-        finally:
-            server.kill()
+    try:
+        with direct.open(request, timeout=PATIENCE_SECONDS) as response:
+            return str(response.read().decode())
+    except urllib.error.HTTPError as error:
+        sys.exit(f"{url} answered {error.code}: {error.read().decode()}")
 
 
 def chat(url: str, max_tokens: int, question: str) -> Any:
@@ -85,7 +62,8 @@ def main() -> None:
     # These limits keep the cache small, which leaves the rest of a GPU to the reference.
     command = [args.hunch, "serve", str(folder), "--device", args.device, "--kv-cache-dtype", args.kv_cache_dtype]
     command += ["--max-model-len=1024", f"--max-num-seqs={len(QUESTIONS)}", *server_flags]
-    with serving(command) as url, ThreadPoolExecutor(len(QUESTIONS)) as pool:
+    with running(command, PATIENCE_SECONDS) as server, ThreadPoolExecutor(len(QUESTIONS)) as pool:
+        url = f"http://{HOST}:{server.port}"
         replies = list(pool.map(functools.partial(chat, url, args.max_tokens), QUESTIONS))
         metrics = fetch(f"{url}/metrics").splitlines()
 

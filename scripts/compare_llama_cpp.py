@@ -25,7 +25,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from servers import free_port
+from servers import running
 
 PROMPT_TOKENS = 512
 DECODE_TOKENS = 128
@@ -57,7 +57,7 @@ class Server:
     pid: int
 
     def ask(self, turn: int, prompt: int, output: int) -> dict[str, float]:
-        options = f"--port {self.port} --num-prompts 1 --num-warmups 0 --ready-check-timeout-sec 60 --seed {turn}"
+        options = f"--port {self.port} --num-prompts 1 --num-warmups 0 --seed {turn}"
         lengths = f"--input-len {prompt} --output-len {output}"
         with tempfile.TemporaryDirectory() as folder:
             result = Path(folder, "result.json")
@@ -164,19 +164,16 @@ def list_contenders(args: argparse.Namespace, server: Server) -> dict[str, Calla
 
 
 def main() -> None:
-    args, port = parse_arguments(), free_port()
-    serve = [args.hunch, "serve", "--model", args.model, "--device", "cpu", "--port", str(port)]
+    args = parse_arguments()
+    serve = [args.hunch, "serve", "--model", args.model, "--device", "cpu"]
     serve.append("--no-enable-prefix-caching")  # as llama-bench keeps no earlier prompt
-    with subprocess.Popen(serve, env={**os.environ, "GOMAXPROCS": str(args.threads)}) as server:
-        try:
-            contenders = list_contenders(args, Server(args.hunch, port, server.pid))
-            rounds: dict[str, list[Speed]] = {name: [] for name in contenders}
-            for turn in range(args.rounds):
-                for name, run in contenders.items():
-                    rounds[name].append(run(turn))
-            memory = describe_memory(server.pid, args.model)
-        finally:
-            server.terminate()
+    with running(serve, patience=60, environment={**os.environ, "GOMAXPROCS": str(args.threads)}) as server:
+        contenders = list_contenders(args, Server(args.hunch, server.port, server.pid))
+        rounds: dict[str, list[Speed]] = {name: [] for name in contenders}
+        for turn in range(args.rounds):
+            for name, run in contenders.items():
+                rounds[name].append(run(turn))
+        memory = describe_memory(server.pid, args.model)
     print_table(rounds)
     print(f"\n{memory}")
 

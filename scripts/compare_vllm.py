@@ -147,8 +147,8 @@ def serving(server: str, args: argparse.Namespace, log: Path) -> Iterator[int]:
         command += ["--seed", "1", *shlex.split(args.flags)]
         if not has_weights(args.model):
             command += ["--load-format", "dummy"]
-        with running(command, log, args.patience, environment) as port:
-            yield port
+        with running(command, args.patience, log, environment) as started:
+            yield started.port
 
 
 def conditions(args: argparse.Namespace) -> str:

@@ -1,4 +1,4 @@
-"""Starts and stops a server on loopback, for the scripts that compare several."""
+"""Starts and stops a server on loopback, for the scripts that check or time one."""
 
 import contextlib
 import http.client
@@ -8,11 +8,18 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 HOST = "127.0.0.1"
+
+
+class Running(NamedTuple):
+    port: int
+    pid: int
 
 
 def free_port() -> int:
@@ -41,25 +48,30 @@ def stop(process: subprocess.Popen[bytes]) -> None:
 
 
 @contextlib.contextmanager
-def running(command: list[str], log: Path, patience: float, environment: dict[str, str] | None = None) -> Iterator[int]:
-    """Yields the server's port once it is healthy."""
+def running(
+    command: list[str], patience: float, log: Path | None = None, environment: dict[str, str] | None = None
+) -> Iterator[Running]:
+    """Yields the server once it is healthy. The end of its log is shown if it dies or never gets there."""
     port = free_port()
     command = [*command, "--host", HOST, "--port", str(port)]
     print(shlex.join(command), file=sys.stderr, flush=True)
     # The server is in a group of its own, so it must be stopped when this process is.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-    with log.open("w") as output:
+    with tempfile.TemporaryDirectory() as scratch, (log := log or Path(scratch, "log")).open("w") as output:
         try:
             process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
         except OSError as error:
             sys.exit(f"cannot start {command[0]} ({error}): give the program's path")
-    try:
-        deadline = time.monotonic() + patience
-        while not is_healthy(port):
-            if process.poll() is not None or time.monotonic() > deadline:
-                cause = "ended" if process.poll() is not None else "was not ready within --patience"
-                sys.exit(f"{command[0]} {cause}; {log} ends:\n{log.read_text(errors='replace')[-3000:]}")
-            time.sleep(0.2)
-        yield port
-    finally:
-        stop(process)
+        deadline, ready = time.monotonic() + patience, False
+        try:
+            while not (ready := is_healthy(port)):
+                if process.poll() is not None:
+                    sys.exit(f"{command[0]} ended before it was ready")
+                if time.monotonic() > deadline:
+                    sys.exit(f"{command[0]} was not ready within {patience:.0f} s")
+                time.sleep(0.2)
+            yield Running(port, process.pid)
+        finally:
+            if not ready or process.poll() is not None:
+                print(log.read_text(errors="replace")[-3000:], file=sys.stderr)
+            stop(process)
