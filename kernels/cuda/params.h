@@ -23,6 +23,7 @@ enum {
 
   PRODUCT_THREADS = 256,  // that multiply; Hopper adds some that only load
   MAX_STAGES = 8,         // of a product's ring: with few rows that leaves room for a block of attention
+  ONE_TEAM_ROWS = 32,     // on Hopper a block of so few rows has all of a product's, since memory is the limit
   // Kernels between products stay this small so that they fit on a multiprocessor beside one.
   ROW_THREADS = 256,
   WIDE_ROW_THREADS = 1024,  // the largest block, for work on a whole row that has no cluster
@@ -286,7 +287,7 @@ typedef struct {
   DEVICE(const float) logits;
   DEVICE(const float) draftLogits;  // null for a plain draw
   uint64_t noise, accept;
-  int32_t slot, draftSlot;
+  int32_t slot, draftSlot, ratingSlot, follows;
   float temperature;
   int32_t topK;
   float topP, minP;
@@ -295,8 +296,11 @@ typedef struct {
 typedef struct {
   DEVICE(const SampleRow) rows;
   DEVICE(int32_t) tokens;
-  int32_t drawable, draftDrawable;
+  DEVICE(uint8_t) judgements;  // one for each of the checks, which are the first rows
+  int32_t drawable, draftDrawable, checks;
 } SampleParams;
+
+enum { JUDGEMENT_BYTES = 152, CERTAIN = 1 << 16 };
 
 // device.Edit.
 typedef struct {

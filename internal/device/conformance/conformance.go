@@ -68,6 +68,7 @@ var families = []family{
 	{"Sample", testSample},
 	{"Rank", testRank},
 	{"Distribution", testDistribution},
+	{"Blocks", testBlocks},
 	{"Misuse", testMisuse},
 }
 
