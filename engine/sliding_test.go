@@ -68,6 +68,14 @@ func TestASlidingModelAsItsOwnDraftIsAlwaysRight(t *testing.T) {
 	}
 }
 
+func TestGemmaTakesAnEagleWithHeadsAsWideAsItsOwn(t *testing.T) {
+	o, requests := Options{Model: slidingModel(t, "gemma4", 0)}, fewTokens(mixed(4, 30))
+	head := modeltest.WriteHead(t, "original-narrow", modeltest.Options{Shape: object{"head_dim": 256}})
+	got := generate(t, mustOpen(t, o.drafting(head, 3)), requests...)
+	newJudge(t, o).requireEqual(t, requests, got, generate(t, mustOpen(t, o), requests...))
+	requireAccepted(t, got...)
+}
+
 func TestRanksKeepTheOutputOfSlidingLayers(t *testing.T) {
 	for _, name := range []string{"gemma4-moe", "gpt-oss"} {
 		t.Run(name, func(t *testing.T) {
