@@ -78,7 +78,7 @@ func (b Batch) Check(l Limits) error {
 		}
 	}
 	if live := b.LiveRows(); live == 0 || live > b.Rows || b.Rows > l.Rows || blocks > l.Blocks ||
-		b.Cache.QueryWidth() > l.QueryWidth {
+		b.Cache.QueryWidth() > l.QueryWidth || b.Cache.WidestHead() > l.HeadSize() {
 		return fmt.Errorf("a batch of %d tokens in %d rows and %d blocks is outside the limits %+v",
 			live, b.Rows, blocks, l)
 	}

@@ -45,15 +45,19 @@ func TestBatchCheck(t *testing.T) {
 		"too many rows":         {func(b *Batch) { b.Rows++ }, "in 9 rows"},
 		"too many blocks":       {func(b *Batch) { b.Sequences[1].Start, b.Sequences[1].Blocks = 16, two }, "4 blocks"},
 		"too many query heads":  {func(b *Batch) { b.Cache.QueryHeads = 6 }, "outside the limits"},
-		"no arena":              {func(b *Batch) { b.Cache.Arena = nil }, "cannot hold"},
-		"half a tile":           {func(b *Batch) { b.Cache.BlockTokens = 8 }, "cannot hold 8 tokens"},
-		"a small block":         {func(b *Batch) { b.Cache.BlockBytes -= BlockAlignment }, "cannot hold"},
-		"an unaligned block":    {func(b *Batch) { b.Cache.BlockBytes += 64 }, "cannot hold"},
-		"heads of 72":           {func(b *Batch) { b.Cache.HeadSize = 72 }, "size 72"},
-		"uneven groups":         {func(b *Batch) { b.Cache.KVHeads = 3 }, "must divide"},
-		"no key heads":          {func(b *Batch) { b.Cache.KVHeads = 0 }, "must divide"},
-		"only keys in FP8":      {func(b *Batch) { b.Cache.Values = F16 }, "fp8_e4m3 keys and f16 values"},
-		"BF16 keys":             {func(b *Batch) { b.Cache.Keys = BF16 }, "bf16 keys"},
+		"too wide a head": {func(b *Batch) {
+			b.Cache.QueryHeads, b.Cache.KVHeads, b.Cache.HeadSize = 1, 1, 256
+			b.Cache.BlockBytes, b.Cache.Arena = 8192, sized(4*8192)
+		}, "outside the limits"},
+		"no arena":           {func(b *Batch) { b.Cache.Arena = nil }, "cannot hold"},
+		"half a tile":        {func(b *Batch) { b.Cache.BlockTokens = 8 }, "cannot hold 8 tokens"},
+		"a small block":      {func(b *Batch) { b.Cache.BlockBytes -= BlockAlignment }, "cannot hold"},
+		"an unaligned block": {func(b *Batch) { b.Cache.BlockBytes += 64 }, "cannot hold"},
+		"heads of 72":        {func(b *Batch) { b.Cache.HeadSize = 72 }, "size 72"},
+		"uneven groups":      {func(b *Batch) { b.Cache.KVHeads = 3 }, "must divide"},
+		"no key heads":       {func(b *Batch) { b.Cache.KVHeads = 0 }, "must divide"},
+		"only keys in FP8":   {func(b *Batch) { b.Cache.Values = F16 }, "fp8_e4m3 keys and f16 values"},
+		"BF16 keys":          {func(b *Batch) { b.Cache.Keys = BF16 }, "bf16 keys"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := Batch{
@@ -73,8 +77,8 @@ func TestBatchCheck(t *testing.T) {
 }
 
 func TestUnionTakesTheLargerOfEachLimit(t *testing.T) {
-	a, b := Limits{1, 20, 3, 40, 5, 60, 7, 80, 9, 100, 11}, Limits{10, 2, 30, 4, 50, 6, 70, 8, 90, 10, 110}
-	want := Limits{10, 20, 30, 40, 50, 60, 70, 80, 90, 100, 110}
+	a, b := Limits{1, 20, 3, 40, 5, 60, 7, 80, 9, 100, 11, 120}, Limits{10, 2, 30, 4, 50, 6, 70, 8, 90, 10, 110, 12}
+	want := Limits{10, 20, 30, 40, 50, 60, 70, 80, 90, 100, 110, 120}
 	if a.Union(b) != want || b.Union(a) != want {
 		t.Errorf("got %+v and %+v, want %+v", a.Union(b), b.Union(a), want)
 	}

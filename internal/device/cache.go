@@ -9,6 +9,9 @@ import (
 // TileTokens divides every Cache.BlockTokens: it is the depth of one tensor-core product.
 const TileTokens = 16
 
+// NarrowHead is the largest head size that every back end has.
+const NarrowHead = 128
+
 // BlockAlignment divides every Cache.BlockBytes, so that blocks begin on a cache line.
 const BlockAlignment = 128
 
@@ -89,8 +92,11 @@ func (c Cache) UsedBytes() int64 {
 	return int64(c.BlockTokens) * c.TokenBytes()
 }
 
+// WidestHead is the larger head size of the two kinds.
+func (s CacheShape) WidestHead() int { return max(s.HeadSize, s.Sliding.HeadSize) }
+
 // QueryWidth is the most elements of one row's queries.
-func (s CacheShape) QueryWidth() int { return s.QueryHeads * max(s.HeadSize, s.Sliding.HeadSize) }
+func (s CacheShape) QueryWidth() int { return s.QueryHeads * s.WidestHead() }
 
 // TokenBytes is the size of one token's keys and values over all layers.
 func (s CacheShape) TokenBytes() int64 {

@@ -174,7 +174,12 @@ type Limits struct {
 	// Experts is the Count of any stack, ActiveExperts the choices of a row, and ExpertWidth the In of any stack. An
 	// expert's shape counts against the limits above too.
 	Experts, ActiveExperts, ExpertWidth int
+	// WideHead is the largest head size, and may be 0 if none is above NarrowHead.
+	WideHead int
 }
+
+// HeadSize is the largest that the limits allow.
+func (l Limits) HeadSize() int { return max(l.WideHead, NarrowHead) }
 
 // Union returns the smallest limits that cover both l and o.
 func (l Limits) Union(o Limits) Limits {
@@ -192,5 +197,7 @@ func (l Limits) Union(o Limits) Limits {
 		Experts:       max(l.Experts, o.Experts),
 		ActiveExperts: max(l.ActiveExperts, o.ActiveExperts),
 		ExpertWidth:   max(l.ExpertWidth, o.ExpertWidth),
+
+		WideHead: max(l.WideHead, o.WideHead),
 	}
 }

@@ -72,7 +72,7 @@ func (i Info) Check(needed Features) error {
 
 // Needs is the features that a batch or an operation over the cache uses.
 func (s CacheShape) Needs() Features {
-	return MixedLayers.If(s.Mixed()) | WideHeads.If(max(s.HeadSize, s.Sliding.HeadSize) > 128)
+	return MixedLayers.If(s.Mixed()) | WideHeads.If(s.WidestHead() > NarrowHead)
 }
 
 // Needs is the features that NewStack uses.

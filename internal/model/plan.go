@@ -88,7 +88,7 @@ func (c Config) FP8KeysCostQuality(cacheType device.DType) bool {
 func (c Config) Limits(info device.Info, maxRows int) device.Limits {
 	limits := c.inventory().limits()
 	limits.Rows, limits.QueryWidth = Bucket(maxRows, info.GraphRows), c.queryWidth()
-	limits.ActiveExperts = c.Experts.Active
+	limits.ActiveExperts, limits.WideHead = c.Experts.Active, c.CacheShape(device.F16).WidestHead()
 	return limits
 }
 

@@ -23,12 +23,14 @@ func guarded(t *testing.T, d *backend, bytes int) *buffer {
 func TestAttentionStaysInsideItsBuffers(t *testing.T) {
 	forEachKernels(t, func(t *testing.T, k *kernels) {
 		d := openBackend(t, k, 1)
-		succeed(t, d.Reserve(device.Limits{Rows: tileRows, Blocks: 3, QueryWidth: maxHeadSize}))
+		succeed(t, d.Reserve(device.Limits{Rows: tileRows, Blocks: 3, QueryWidth: maxHeadSize, WideHead: maxHeadSize}))
 		for _, shape := range []device.CacheShape{
 			{HeadSize: 64, Keys: device.F16, Values: device.F16},
 			{HeadSize: 128, Keys: device.F16, Values: device.FP8},
 			{HeadSize: 80, Keys: device.FP8, Values: device.FP8},
 			{HeadSize: 96, Keys: device.F16, Values: device.F16, Window: 7},
+			{HeadSize: 256, Keys: device.FP8, Values: device.FP8},
+			{HeadSize: 512, Keys: device.F16, Values: device.F16},
 		} {
 			shape.Layers, shape.QueryHeads, shape.KVHeads = 1, 1, 1
 			cache := device.Cache{CacheShape: shape, BlockTokens: 16, BlockBytes: 16 * shape.TokenBytes()}

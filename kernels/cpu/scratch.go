@@ -11,8 +11,8 @@ import (
 
 const (
 	maxHeadSize = 512
-	// maxPatchWidth is the widest head. Those of 80 go in pairs, to fill whole strips.
-	maxPatchWidth = maxHeadSize
+	// A patch is one head, or pairedHeads for two of 80, the fewest that fill whole strips.
+	pairedHeads = 160
 )
 
 // scratch is the working memory of all operations.
@@ -59,30 +59,31 @@ func (c *carver) words(n int) []byte {
 
 func (c *carver) floats(n int) []float32 { return view[float32](c.words(n)) }
 
-func (c *carver) partial() partial {
-	return partial{c.floats(blockLanes), c.floats(blockLanes), c.floats(blockLanes * maxHeadSize)}
+func (c *carver) partial(headSize int) partial {
+	return partial{c.floats(blockLanes), c.floats(blockLanes), c.floats(blockLanes * headSize)}
 }
 
 func (c *carver) scratch(l device.Limits, threads int) *scratch {
-	s := &scratch{rotations: c.floats(l.Rows * maxHeadSize), gathered: c.floats(l.LogitRows * l.Width)}
+	head := l.HeadSize()
+	s := &scratch{rotations: c.floats(l.Rows * head), gathered: c.floats(l.LogitRows * l.Width)}
 	s.reordered = c.floats(max(l.Rows, l.LogitRows) * l.ReorderedWidth)
 	s.rounded, s.experts = c.floats(l.Rows*l.FP8Width), c.experts(l)
 	for range threads * threadBlocks {
-		s.totals = append(s.totals, c.partial())
+		s.totals = append(s.totals, c.partial(head))
 	}
 	for range threads * threadSpans {
-		s.spans = append(s.spans, c.partial())
+		s.spans = append(s.spans, c.partial(head))
 	}
 	for range threads {
 		s.threads = append(s.threads, threadScratch{
-			sums:       c.floats(blockRows * maxPatchWidth),
+			sums:       c.floats(blockRows * max(head, pairedHeads)),
 			expanded:   c.floats(chunkDepth * stripWidth),
 			unscaled:   c.floats(blockRows * stripWidth),
-			head:       c.floats(maxHeadSize),
-			queries:    c.floats(blockLanes * maxHeadSize),
+			head:       c.floats(head),
+			queries:    c.floats(blockLanes * head),
 			scores:     c.floats(tileRows * spanTokens),
-			span:       c.partial(),
-			total:      c.partial(),
+			span:       c.partial(head),
+			total:      c.partial(head),
 			target:     c.floats(l.Vocabulary),
 			draft:      c.floats(l.Vocabulary),
 			candidates: view[int32](c.words(l.Vocabulary)),
@@ -109,6 +110,9 @@ func (d *backend) Reserve(l device.Limits) error {
 	sizes := []int{l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth, l.FP8Width, l.Experts, l.ExpertWidth}
 	if min(l.Blocks, l.QueryWidth, l.ActiveExperts, slices.Min(sizes)) < 0 || slices.Max(sizes) > largest {
 		return fmt.Errorf("cpu: limits %+v must be between 0 and %d", l, largest)
+	}
+	if l.WideHead > maxHeadSize {
+		return fmt.Errorf("cpu: limits %+v must allow no head over %d wide", l, maxHeadSize)
 	}
 	memory, err := d.heap.sparse(d.ScratchBytes(l))
 	if err != nil {

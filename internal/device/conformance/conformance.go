@@ -75,7 +75,7 @@ var families = []family{
 // limits cover every case.
 var limits = device.Limits{
 	Rows: 1152, Blocks: 8192, LogitRows: 256, Width: 36864, Vocabulary: 128256, QueryWidth: 2048,
-	ReorderedWidth: 4096, FP8Width: 18432, Experts: 128, ActiveExperts: 8, ExpertWidth: 256,
+	ReorderedWidth: 4096, FP8Width: 18432, Experts: 128, ActiveExperts: 8, ExpertWidth: 256, WideHead: 512,
 }
 
 // reporter is the part of testing.T that the suite uses, so that a test can watch the suite fail.

@@ -95,11 +95,12 @@ func (s *suite) assemble(c matrixCase, widths []int, join func(...device.HostMat
 	for i, width := range widths {
 		part, draw := c, s.randomDense
 		part.Out = width
-		if c.Int4() {
+		switch {
+		case c.Int4():
 			draw = s.randomInt4
-		} else if c.Type == device.FP4 {
+		case c.Type == device.FP4:
 			draw = s.randomFP4
-		} else if c.Quantised() {
+		case c.Quantised():
 			draw = s.randomFP8
 		}
 		host, values := draw(part)
