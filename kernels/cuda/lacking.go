@@ -23,4 +23,3 @@ func (d *gpu) SetExpert(device.Stack, int, ...device.HostMatrix) error {
 
 func (d *gpu) Route(device.Route)           { d.require(device.Experts) }
 func (d *gpu) MixExperts(device.MixExperts) { d.require(device.Experts) }
-func (d *gpu) Temper(device.Temper)         { d.require(device.Multipliers) }

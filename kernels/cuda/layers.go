@@ -56,6 +56,7 @@ func (d *gpu) Embed(op device.Embed) {
 	params := &C.EmbedParams{
 		norm: d.normParams(op.Rows, width, op.Norm, op.Residual, op.Out), table: table,
 		tokens: address(tokens), slots: C.int32_t(op.Tokens.Bytes() / 4), positions: d.optional(op.Positions, width),
+		scale: C.float(op.Scale.Factor()),
 	}
 	if op.Positions != nil {
 		params.lastPosition = i32(int(op.Positions.Bytes())/(4*width) - 1)
@@ -99,7 +100,7 @@ func (d *gpu) ProjectResidual(op device.ProjectResidual) {
 	d.array(op.Norm.Weight, device.F32, m.shape.Out) // only Embed can do without
 	params := &C.ResidualParams{
 		sums: d.project(op.In, op.Rows, m, 0).sums, bias: d.optional(op.Bias, m.shape.Out),
-		norm: d.normParams(op.Rows, m.shape.Out, op.Norm, op.Residual, op.Out),
+		norm: d.normParams(op.Rows, m.shape.Out, op.Norm, op.Residual, op.Out), scale: C.float(op.Scale.Factor()),
 	}
 	if op.Partial {
 		params.sums = d.sumOverRanks(params.sums, op.Rows, m.shape.Out)

@@ -12,6 +12,16 @@ import (
 	"hunch/internal/device"
 )
 
+func (d *gpu) Temper(op device.Temper) {
+	if !d.direct("Temper") || !d.withinLogitRows(op.Rows) {
+		return
+	}
+	logits := d.span(op.Logits, device.LogitBytes(op.Width, op.First), device.LogitBytes(op.Width, op.Rows))
+	launch(d, kernel{"logits", "temper"}, d.rowGrid(op.Rows, op.Width), &C.TemperParams{
+		logits: address(logits), width: i32(op.Width), scale: C.float(op.Scale.Factor()),
+	})
+}
+
 func (d *gpu) Adjust(op device.Adjust) {
 	tokens, rows := d.span(op.Tokens, 0, 0), 0
 	if !d.direct("Adjust") || d.fail(op.Logits.Check()) {

@@ -193,12 +193,14 @@ typedef struct {
   DEVICE(const int32_t) tokens;
   DEVICE(const float) positions;
   int32_t slots, lastPosition;
+  float scale;
 } EmbedParams;
 
 typedef struct {
   NormParams norm;
   Sums sums;
   DEVICE(const float) bias;
+  float scale;
 } ResidualParams;
 
 typedef struct {
@@ -301,6 +303,12 @@ typedef struct {
 } SampleParams;
 
 enum { JUDGEMENT_BYTES = 152, CERTAIN = 1 << 16 };
+
+typedef struct {
+  DEVICE(float) logits;  // [rows, width]
+  int32_t width;
+  float scale;
+} TemperParams;
 
 // device.Edit.
 typedef struct {

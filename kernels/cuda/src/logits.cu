@@ -1,5 +1,15 @@
-// Biases, penalties and bans before sampling, and log-probabilities. device.Adjust and device.Rank define them.
+// What happens to logits besides sampling: device.Temper, device.Adjust and device.Rank.
 #include "logit_row.cuh"
+
+// The grid is (rows, slices of a row). One logit at a time, because a vocabulary may have any size.
+KERNEL __launch_bounds__(ROW_THREADS) temper(const TemperParams p) {
+  releaseNext();
+  float* row = p.logits + int64_t(blockIdx.x) * p.width;
+  awaitPrevious();
+  for (int id = blockIdx.y * ROW_THREADS + threadIdx.x; id < p.width; id += gridDim.y * ROW_THREADS) {
+    row[id] = __ldcg(row + id) * p.scale;
+  }
+}
 
 INLINE float adjusted(float logit, const AdjustRun& run, Edit edit, bool banned) {
   float x = logit + edit.bias;

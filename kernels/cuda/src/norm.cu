@@ -57,7 +57,7 @@ KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) embed(const EmbedParams p) {
   writeNormed(p.norm, [&](int column) {
     return [&, column] {
       const int id = row.slot < p.slots ? __ldcg(p.tokens + row.slot) : 0;
-      return embedding(p.table, id, column) + load4Or(place, column, 0);
+      return embedding(p.table, id, column) * p.scale + load4Or(place, column, 0);
     };
   });
 }
@@ -69,7 +69,7 @@ KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) residual(const ResidualParams p) {
   writeNormed(p.norm, [&](int column) {
     return [&, column, sums = SumsReader(p.sums, blockIdx.x, column)] {
       const float4 before = load4(row + column), bias = load4Or(p.bias, column, 0);
-      return before + (sums.read() + bias);
+      return before + (sums.read() + bias) * p.scale;
     };
   });
 }
