@@ -22,7 +22,7 @@ struct Fp8 {
     const auto strip = [&](int i) { return *reinterpret_cast<const uint4*>(unit + chunkOffset(chunk, i)); };
     return {{strip(0), strip(1)}};
   }
-  static INLINE int groupOffset(int) { return TILE_OUTPUTS * UNIT_INPUTS; }
+  static constexpr INLINE int groupOffset(int) { return TILE_OUTPUTS * UNIT_INPUTS; }
 
   // Makes fp16 operands: weight x scale, rounded once.
   class Halves {

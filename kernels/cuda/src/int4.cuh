@@ -18,7 +18,7 @@ struct Int4 {
   static INLINE Chunk load(const uint8_t* unit, int chunk) {
     return *reinterpret_cast<const Chunk*>(unit + chunkOffset(chunk));
   }
-  static INLINE int groupOffset(int group) { return UNIT_NIBBLE_BYTES + group * GROUP_BYTES; }
+  static constexpr INLINE int groupOffset(int group) { return UNIT_NIBBLE_BYTES + group * GROUP_BYTES; }
 
   // Makes fp16 operands: (nibble - zero) x scale, rounded once, as AWQ defines it.
   //

@@ -1,7 +1,4 @@
 // FP8 arithmetic, on Hopper: rounding activations to e4m3, and their products with quantised weights.
-//
-// Weights enter the tensor cores exactly and without their scales. A group's sums therefore come apart from the rest,
-// and are scaled as they are added. While one warpgroup does that, the other has the tensor cores.
 #include "common.cuh"
 
 #if HOPPER
@@ -10,6 +7,7 @@
 
 #include <type_traits>
 
+#include "product_fp8.cuh"
 #include "product_ring.cuh"
 
 constexpr float LARGEST_E4M3 = 448;
@@ -78,20 +76,6 @@ KERNEL __launch_bounds__(TILE_OUTPUTS) headroom(const HeadroomParams p) {
   p.headroom[blockIdx.x * TILE_OUTPUTS + threadIdx.x] = bitCast<uint16_t>(power);
 }
 
-// Sums in fp32, for FP8 weights: their products with activations pass the range of fp16.
-template <int ROWS>
-struct SingleSums : TileSums<ROWS> {
-  using Part = float[ROWS / 2];
-
-  INLINE SingleSums(const ProductParams&, int) {}
-
-  INLINE void add(int strip, const Part& part, half2 scales) {
-    const float2 wide = __half22float2(scales);
-#pragma unroll
-    for (int i = 0; i < ROWS / 2; i++) this->c[strip][i] += part[i] * (i / 2 % 2 ? wide.y : wide.x);
-  }
-};
-
 // Sums in fp16, for int4 weights. Half the registers let a block take twice the rows, so that dequantising and scaling
 // each cost half as much. The rounding is about a tenth of what e4m3 does to the activations.
 template <int ROWS>
@@ -137,34 +121,6 @@ struct RoundedSums {
 
   INLINE RoundedSums(const ProductParams& p, int tile) : unscaled(p, tile), rowScales(p.rowScales) {}
 
-  INLINE void multiply(const uint8_t* unit, uint64_t activations) {
-    constexpr int GROUP_CHUNKS = Format::GROUP_CHUNKS;
-#pragma unroll
-    for (int group = 0; group < Format::GROUPS; group++) {
-      typename Format::Bytes bytes(unit, group);
-      const half2* scales = reinterpret_cast<const half2*>(unit + Format::groupOffset(group)) + threadOutput() / 2;
-#pragma unroll
-      for (int strip = 0; strip < STRIPS; strip++) {
-        bytes.beginStrip(strip);
-        typename Unscaled::Part part;
-#pragma unroll
-        for (int i = 0; i < GROUP_CHUNKS; i++) {
-          uint32_t a[4];
-          bytes.expand(strip, i, a);
-          pinRegisters(a);
-          wgmmaBegin();
-          wgmmaFp8<ROWS>(part, a, activations + (group * GROUP_CHUNKS + i) * CHUNK_INPUTS / 16, i > 0);
-        }
-        wgmmaCommit();
-        const half2 stripScales = scales[strip];
-        wgmmaAwait<0>();
-        pinRegisters(part);
-        unscaled.add(strip, part, stripScales);
-        pinRegisters(unscaled.c[strip]);
-      }
-    }
-  }
-
   template <class Visit>
   INLINE void eachRow(Visit visit) const {
     const float2* own = reinterpret_cast<const float2*>(rowScales + threadRow<ROWS>());
@@ -184,7 +140,7 @@ INLINE void product(const ProductParams& p, const TensorMap& in) {
 #pragma unroll 1
     for (int i = 0; i < count; i++, ring.advance()) {
       ring.awaitUnit();
-      sums.multiply(ring.unit(), swizzledOperand(ring.activations()));
+      multiplyRounded<ROWS, Format>(sums.unscaled, ring.unit(), swizzledOperand(ring.activations()));
       ring.drained().arriveIf(speaksForWarp());
     }
     return sums;

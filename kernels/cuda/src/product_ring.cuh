@@ -22,7 +22,7 @@ struct RingBarriers {
 template <int ROW_COUNT, class WeightFormat, int SIZE>
 struct Ring {
   using Format = WeightFormat;
-  static constexpr int ROWS = ROW_COUNT, BOXES = UNIT_INPUTS * SIZE / BOX_ROW_BYTES;
+  static constexpr int ROWS = ROW_COUNT, BOXES = CHUNKS<Format> * CHUNK_INPUTS * SIZE / BOX_ROW_BYTES;
   static constexpr int ACTIVATION_BYTES = BOXES * ROWS * BOX_ROW_BYTES;
   uint8_t* memory;
   int stages;

@@ -45,7 +45,7 @@ struct TileSums {
     const int lane = threadIdx.x % WARP;
     typename Format::Halves halves;
 #pragma unroll
-    for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
+    for (int chunk = 0; chunk < CHUNKS<Format>; chunk++) {
       if (chunk < Format::GROUPS) halves.loadGroup(unit, chunk);
       uint32_t a[STEPS][STRIPS][4];
       const auto stored = Format::load(unit, chunk);

@@ -17,6 +17,10 @@ constexpr int PRODUCT_WARPS = PRODUCT_THREADS / WARP;
 constexpr int UNIT_CHUNKS = 4, CHUNK_INPUTS = UNIT_INPUTS / UNIT_CHUNKS;
 constexpr int STEPS = CHUNK_INPUTS / STEP_INPUTS, STRIPS = 2;
 
+// The chunks of a unit of some format: UNIT_CHUNKS, unless its weights are so wide that it takes fewer.
+template <class Format>
+constexpr int CHUNKS = Format::GROUPS * Format::GROUP_CHUNKS;
+
 // The first of this thread's four outputs within a tile.
 INLINE int threadOutput() { return threadIdx.x & ~3; }
 
