@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func needGPU(t *testing.T) {
+func needGPU(t testing.TB) {
 	t.Helper()
 	if err := startDriver(); err != nil && os.Getenv("HUNCH_TEST_DEVICE") != "cuda" {
 		t.Skipf("needs a GPU: %v", err)

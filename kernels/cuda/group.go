@@ -97,16 +97,16 @@ func (d *gpu) rankBytes(l device.Limits) int64 {
 	return 4 * int64(max(sums, maxBlockRows*(l.Vocabulary+d.group.Size*slicePadding)))
 }
 
-// sumOverRanks adds up a product's parts, and then the ranks'.
-func (d *gpu) sumOverRanks(sums C.Sums, rows, outputs int) C.Sums {
+// sumOverRanks adds up the ranks' F32 [rows, outputs], of which collect writes this one's.
+func (d *gpu) sumOverRanks(rows, outputs int, collect func(out cu.DevicePtr)) C.Sums {
 	all, count := d.scratch.shared, rows*outputs
 	if !d.addsRanks() {
-		d.collect(sums, rows, outputs, all)
+		collect(all)
 		d.collective("a sum over ranks", func(c communicator) error { return c.sum(all, count) })
 		return wholeSums(all, outputs)
 	}
 	own := all + cu.DevicePtr(d.group.Rank*count*4)
-	d.collect(sums, rows, outputs, own)
+	collect(own)
 	d.collective("gathering sums", func(c communicator) error { return c.gather(own, all, count) })
 	launch(d, kernel{"rows", "add_ranks"}, d.rowGrid(rows, outputs), &C.AddRanksParams{
 		sums: address(all), ranks: i32(d.group.Size), width: i32(outputs),

@@ -40,7 +40,7 @@ func (h hardware) info(name string, ranks int) device.Info {
 		// Shorter attention hides behind the launches.
 		LongContext: 16384,
 		Invariant:   h.invariant,
-		Features:    device.Multipliers,
+		Features:    device.Experts | device.Multipliers,
 	}
 	if h.hopper {
 		info.FP8Rows, info.FP8Pays = h.fp8Rows(), true

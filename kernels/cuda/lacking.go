@@ -12,14 +12,3 @@ func (d *gpu) require(needed device.Features) {
 		d.fail(d.Info().Check(needed))
 	}
 }
-
-func (d *gpu) NewStack(device.StackShape) (device.Stack, error) {
-	return nil, d.Info().Check(device.Experts)
-}
-
-func (d *gpu) SetExpert(device.Stack, int, ...device.HostMatrix) error {
-	return d.Info().Check(device.Experts)
-}
-
-func (d *gpu) Route(device.Route)           { d.require(device.Experts) }
-func (d *gpu) MixExperts(device.MixExperts) { d.require(device.Experts) }

@@ -8,6 +8,8 @@ import "C"
 import (
 	"fmt"
 
+	"gorgonia.org/cu"
+
 	"hunch/internal/device"
 )
 
@@ -103,7 +105,9 @@ func (d *gpu) ProjectResidual(op device.ProjectResidual) {
 		norm: d.normParams(op.Rows, m.shape.Out, op.Norm, op.Residual, op.Out), scale: C.float(op.Scale.Factor()),
 	}
 	if op.Partial {
-		params.sums = d.sumOverRanks(params.sums, op.Rows, m.shape.Out)
+		params.sums = d.sumOverRanks(op.Rows, m.shape.Out, func(out cu.DevicePtr) {
+			d.collect(params.sums, op.Rows, m.shape.Out, out)
+		})
 	}
 	params.norm.normsResidual = flag(op.NormsResidual)
 	launch(d, kernel{"norm", "residual"}, d.normGrid(op.Rows, m.shape.Out), params)

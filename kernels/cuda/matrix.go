@@ -47,31 +47,47 @@ func (d *gpu) NewGatedMatrix(gate, up device.HostMatrix) (device.Matrix, error) 
 	return d.load(&matrix{shape: shape, gated: true}, []device.HostMatrix{gate, up})
 }
 
-// load sends the parts as they are stored, and rearranges them on the GPU.
 func (d *gpu) load(m *matrix, parts []device.HostMatrix) (_ device.Matrix, err error) {
-	if m.shape.FP8Inputs && !d.hopper {
-		return nil, errors.New("FP8 arithmetic needs the Hopper kernels")
+	if err := d.checkArithmetic(m.shape); err != nil {
+		return nil, err
 	}
 	if m.address, err = d.allocate(d.MatrixBytes(m.shape)); err != nil {
 		return nil, err
 	}
-	rawBytes, rearrange := int64(pieceBytes), d.convert
-	if m.shape.Quantised() {
-		rawBytes, rearrange = 0, d.pack
-		for _, part := range parts {
-			rawBytes += int64(len(part.Weights) + len(part.Zeros) + len(part.Scales))
-		}
-		rawBytes += int64(len(parts)) * C.sizeof_StoredPart
-	}
-	raw, err := allocate(rawBytes)
+	raw, err := allocate(rawBytes(m.shape, len(parts)))
 	if err != nil {
 		return nil, err
 	}
-	rearrange(m, parts, raw)
+	d.fill(m, parts, raw)
 	if err := errors.Join(d.Sync(), cu.MemFree(raw)); err != nil {
 		return nil, err
 	}
 	return m, nil
+}
+
+func (d *gpu) checkArithmetic(s device.MatrixShape) error {
+	if s.FP8Inputs && !d.hopper {
+		return errors.New("FP8 arithmetic needs the Hopper kernels")
+	}
+	return nil
+}
+
+// rawBytes is the room that fill needs.
+func rawBytes(s device.MatrixShape, parts int) int64 {
+	if !s.Quantised() {
+		return pieceBytes
+	}
+	weights, zeros, scales := s.HostBytes()
+	return int64(weights + zeros + scales + parts*C.sizeof_StoredPart)
+}
+
+// fill sends the parts to raw as they are stored, and rearranges them on the GPU.
+func (d *gpu) fill(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
+	if m.shape.Quantised() {
+		d.pack(m, parts, raw)
+	} else {
+		d.convert(m, parts, raw)
+	}
 }
 
 func (d *gpu) convert(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
@@ -135,14 +151,20 @@ func (d *gpu) weights(m device.Matrix, gated bool, maxOut int) *matrix {
 		d.fail(errors.New("a matrix is missing, or is not this device's"))
 	case own.gated != gated:
 		d.fail(errors.New("ProjectGated, and nothing else, takes a matrix from NewGatedMatrix"))
-	case own.shape.In > d.limits.Width || own.shape.Out > maxOut ||
-		own.shape.Reordered && own.shape.In > d.limits.ReorderedWidth ||
-		own.shape.FP8Inputs && own.shape.In > d.limits.FP8Width:
-		d.fail(fmt.Errorf("a matrix %+v is outside the limits %+v", own.shape, d.limits))
-	default:
+	case d.withinLimits(own.shape, maxOut):
 		return own
 	}
 	return nil
+}
+
+// withinLimits fails the device unless its scratch has room for a product with such a matrix.
+func (d *gpu) withinLimits(s device.MatrixShape, maxOut int) bool {
+	l := d.limits
+	if s.In > l.Width || s.Out > maxOut || s.Reordered && s.In > l.ReorderedWidth || s.FP8Inputs && s.In > l.FP8Width {
+		d.fail(fmt.Errorf("a matrix %+v is outside the limits %+v", s, l))
+		return false
+	}
+	return true
 }
 
 // table is weights for an embedding table.

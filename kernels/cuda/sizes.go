@@ -14,7 +14,7 @@ func footprint(bytes int64) int64 {
 func (hardware) MatrixBytes(s device.MatrixShape) int64 { return footprint(storedBytes(s)) }
 
 func (hardware) StackBytes(s device.StackShape) int64 {
-	return footprint(int64(s.Count) * storedBytes(s.MatrixShape))
+	return footprint(int64(s.Count) * expertLayoutOf(s.MatrixShape).bytes)
 }
 
 func storedBytes(s device.MatrixShape) int64 {
@@ -49,35 +49,49 @@ type scratch[T any] struct {
 	unpacked  T // quantised weights as fp16, for cuBLAS
 
 	judgements T // of a Sample's checks
+
+	scores  T // of a router
+	groups  T // these three are a Grouping of expert_params.h
+	places  T
+	sources T
+	inner   T // the experts' gated activations
 }
 
 func (s *scratch[T]) parts() []*T {
 	return []*T{
 		&s.batch, &s.sums, &s.partials, &s.gathered, &s.reordered, &s.narrowed, &s.rowScales,
-		&s.shared, &s.unpacked, &s.judgements,
+		&s.shared, &s.unpacked, &s.judgements, &s.scores, &s.groups, &s.places, &s.sources, &s.inner,
 	}
 }
 
 func (h hardware) scratchSizes(l device.Limits, shared int64) *scratch[int64] {
 	const largestHead = 128
 	rows := max(l.Rows, l.LogitRows)
-	blockRows, scaledRows := maxBlockRows, 0
+	choices := int64(l.Rows) * int64(l.ActiveExperts)
+	chosen := func(width int) int64 { return choices * int64(min(width, l.ExpertWidth)) }
+	blockRows, scaledRows := maxBlockRows, int64(0)
 	if l.FP8Width > 0 {
-		blockRows, scaledRows = maxFP8BlockRows, l.Rows+maxFP8BlockRows
+		blockRows, scaledRows = maxFP8BlockRows, max(int64(l.Rows+maxFP8BlockRows), choices)
 	}
 	headSums := h.sumsBytes(min(l.LogitRows, maxBlockRows), l.Vocabulary, maxBlockRows)
 	return &scratch[int64]{
 		batch:     h.batchBytes(l),
-		sums:      max(h.sumsBytes(rows, l.Width, blockRows), headSums),
+		sums:      max(h.sumsBytes(rows, l.Width, blockRows), headSums, chosen(l.Width)*4),
 		partials:  int64(h.partialRows()*(largestHead+partialExtra)) * 4,
 		gathered:  int64(l.LogitRows) * int64(l.Width) * 2,
-		reordered: int64(rows) * int64(l.ReorderedWidth) * 2,
-		narrowed:  int64(l.Rows) * int64(l.FP8Width),
-		rowScales: 4 * int64(scaledRows),
+		reordered: max(int64(rows)*int64(l.ReorderedWidth), chosen(l.ReorderedWidth)) * 2,
+		narrowed:  max(int64(l.Rows)*int64(l.FP8Width), chosen(l.FP8Width)),
+		rowScales: 4 * scaledRows,
 		shared:    shared,
 		unpacked:  h.unpackedBytes(l),
 
 		judgements: int64(l.LogitRows) * judgementBytes,
+
+		scores:  int64(l.Rows) * int64(l.Experts) * 4,
+		groups:  choices * groupRecordBytes,
+		places:  choices * 4,
+		sources: choices * 4,
+		inner:   chosen(l.Width) * 2,
 	}
 }
 

@@ -38,6 +38,10 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(sharedAddress(this)), "r"(bytes)
                  : "memory");
   }
+  // Arrives once this thread's earlier copy16s have.
+  INLINE void arriveAfterCopies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(sharedAddress(this)) : "memory");
+  }
   INLINE void await(int phase) {
     asm volatile(
         "{ .reg .pred done;\n"

@@ -1,4 +1,5 @@
 // The kernels that end in a norm.
+#include "grouping.cuh"
 #include "row.cuh"
 #include "sums.cuh"
 
@@ -70,6 +71,20 @@ KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) residual(const ResidualParams p) {
     return [&, column, sums = SumsReader(p.sums, blockIdx.x, column)] {
       const float4 before = load4(row + column), bias = load4Or(p.bias, column, 0);
       return before + (sums.read() + bias) * p.scale;
+    };
+  });
+}
+
+// The end of device.MixExperts. Its loads need more registers than a wide block has, and Hopper launches none.
+KERNEL __launch_bounds__(HOPPER ? ROW_THREADS : WIDE_ROW_THREADS, HOPPER ? 3 : 1) mix(const MixParams p) {
+  releaseNext();
+  if (blockIdx.x >= p.norm.batch->liveRows) return;
+  const float* row = p.norm.residual + int64_t(blockIdx.x) * p.norm.width;
+  const RowTerms terms(p.terms);
+  writeNormed(p.norm, [&](int column) {
+    return [&, column] {
+      const float4 before = load4(row + column);
+      return before + terms.sum(column) * p.scale;
     };
   });
 }

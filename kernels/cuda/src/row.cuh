@@ -49,6 +49,12 @@ class RowSums {
 #endif
 };
 
+// Stores the four activations of a row that from names.
+INLINE void storeReordered(uint16_t* out, const uint16_t* row, int4 from) {
+  *reinterpret_cast<ushort4*>(out) = {
+      __ldcg(row + from.x), __ldcg(row + from.y), __ldcg(row + from.z), __ldcg(row + from.w)};
+}
+
 // Four elements of a token's row of an embedding table.
 INLINE float4 embedding(const TableView& table, unsigned id, int column) {
   return loadHalves(table.rows + int64_t(id < table.vocabulary ? id : 0) * table.width + column);

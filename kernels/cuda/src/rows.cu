@@ -1,4 +1,5 @@
 // Activations, and moves of rows.
+#include "grouping.cuh"
 #include "row.cuh"
 #include "sums.cuh"
 
@@ -30,6 +31,16 @@ KERNEL __launch_bounds__(ROW_THREADS) collect(const CollectParams p) {
   awaitPrevious();
   for (int column = firstColumn(); column < p.outputs; column += columnStride()) {
     store4(p.out + int64_t(blockIdx.x) * p.outputs + column, SumsReader(p.sums, blockIdx.x, column).read());
+  }
+}
+
+KERNEL __launch_bounds__(ROW_THREADS) collect_terms(const CollectTermsParams p) {
+  releaseNext();
+  if (blockIdx.x >= p.batch->liveRows) return;
+  const RowTerms terms(p.terms);
+  awaitPrevious();
+  for (int column = firstColumn(); column < p.terms.width; column += columnStride()) {
+    store4(p.out + int64_t(blockIdx.x) * p.terms.width + column, terms.sum(column));
   }
 }
 
@@ -72,7 +83,6 @@ KERNEL __launch_bounds__(ROW_THREADS) reorder(const GatherParams p) {
   for (int column = firstColumn(); column < p.width; column += columnStride()) {
     const int4 from = *reinterpret_cast<const int4*>(p.from + column);
     awaitPrevious();
-    *reinterpret_cast<ushort4*>(p.out + int64_t(blockIdx.x) * p.width + column) = {
-        __ldcg(in + from.x), __ldcg(in + from.y), __ldcg(in + from.z), __ldcg(in + from.w)};
+    storeReordered(p.out + int64_t(blockIdx.x) * p.width + column, in, from);
   }
 }

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "formats.cuh"
+#include "fp16.cuh"
 
 INLINE float toFloat(const void* data, int64_t index, int type) {
   if (type == TYPE_F16) return static_cast<const half*>(data)[index];
@@ -137,4 +138,26 @@ KERNEL __launch_bounds__(ROW_THREADS) convert(const ConvertParams p) {
   half* out = reinterpret_cast<half*>(p.out) + int64_t(blockIdx.x) * p.outStride;
   const int64_t first = int64_t(blockIdx.x) * p.width;
   for (int i = threadIdx.x; i < p.width; i += ROW_THREADS) out[i] = toFloat(p.in, first + i, p.inType);
+}
+
+// Brings what convert made of an expert into its format. The same grid as pack.
+KERNEL __launch_bounds__(PRODUCT_THREADS) arrange(const ArrangeParams p) {
+  awaitPrevious();
+  const int firstOutput = blockIdx.y * TILE_OUTPUTS + threadOutput();
+  if (firstOutput >= p.outputs) return;
+  uint8_t* tile = p.packed + int64_t(blockIdx.y) * gridDim.x * Fp16::UNIT_BYTES;
+  uint8_t* unit = tile + blockIdx.x * Fp16::unitBytes(p.outputs, blockIdx.y);
+  for (int chunk = 0; chunk < CHUNKS<Fp16>; chunk++) {
+    for (int step = 0; step < STEPS; step++) {
+      for (int strip = 0; strip < STRIPS; strip++) {
+        const auto pair = [&](int i) {
+          const int input = blockIdx.x * FP16_UNIT_INPUTS + threadInput(chunk, step, i / 2);
+          const uint16_t* output = p.in + int64_t(firstOutput + 2 * strip + i % 2) * p.inputs;
+          return input < p.inputs ? __ldcg(reinterpret_cast<const uint32_t*>(output + input)) : 0;
+        };
+        uint4* operand = reinterpret_cast<uint4*>(unit + Fp16::operandOffset(chunk, step, strip));
+        *operand = {pair(0), pair(1), pair(2), pair(3)};
+      }
+    }
+  }
 }
