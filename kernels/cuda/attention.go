@@ -32,6 +32,9 @@ func cacheKernel(family string, c device.Cache) kernel {
 }
 
 func (d *gpu) ProjectQKV(op device.ProjectQKV) {
+	if d.lacks(op.Needs()) {
+		return
+	}
 	m, c := d.weights(op.Weight, false, d.limits.Width), op.Cache
 	if d.fail(c.Check()) || !d.joins(passShape{op.Rows, c}) {
 		return
@@ -64,6 +67,9 @@ func (d *gpu) ProjectQKV(op device.ProjectQKV) {
 }
 
 func (d *gpu) Attend(op device.Attend) {
+	if d.lacks(op.Needs()) {
+		return
+	}
 	c := op.Cache
 	if d.fail(c.Check()) || !d.joins(passShape{op.Rows, c}) {
 		return

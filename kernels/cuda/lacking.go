@@ -4,11 +4,7 @@ package cuda
 
 import "hunch/internal/device"
 
-// Info.Features leaves out what has no kernels, so start-up refuses the models that would come here.
-
-// require fails the device unless it has the features.
-func (d *gpu) require(needed device.Features) {
-	if needed != 0 {
-		d.fail(d.Info().Check(needed))
-	}
+// lacks fails the device unless it has the features. Start-up refuses the models that would come to that.
+func (d *gpu) lacks(needed device.Features) bool {
+	return needed&^features != 0 && d.fail(d.Info().Check(needed))
 }

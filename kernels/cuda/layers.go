@@ -46,7 +46,6 @@ func (d *gpu) normParams(rows, width int, n device.Norm, residual, out device.Bu
 }
 
 func (d *gpu) Embed(op device.Embed) {
-	d.require(op.Needs())
 	table, tokens := d.table(op.Table), d.span(op.Tokens, 0, 0)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return
@@ -81,6 +80,9 @@ func (d *gpu) ProjectRectified(op device.ProjectRectified) {
 }
 
 func (d *gpu) ProjectGated(op device.ProjectGated) {
+	if d.lacks(op.Needs()) {
+		return
+	}
 	m := d.weights(op.Weight, true, d.limits.Width)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return
@@ -94,7 +96,9 @@ func (d *gpu) ProjectGated(op device.ProjectGated) {
 }
 
 func (d *gpu) ProjectResidual(op device.ProjectResidual) {
-	d.require(op.Needs())
+	if d.lacks(op.Needs()) {
+		return
+	}
 	m := d.weights(op.Weight, false, d.limits.Width)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return

@@ -13,6 +13,9 @@ import (
 )
 
 func (d *gpu) Temper(op device.Temper) {
+	if d.lacks(op.Needs()) {
+		return
+	}
 	if !d.direct("Temper") || !d.withinLogitRows(op.Rows) {
 		return
 	}
