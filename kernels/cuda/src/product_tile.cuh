@@ -118,15 +118,21 @@ INLINE void storePart(const ProductParams& p, TilePart part, const ThreadSums& s
 // Stores the sums that multiply(tile, count) returns, for each part of the range.
 template <int ROWS, class Multiply>
 INLINE void eachPart(const ProductParams& p, UnitRange range, Multiply multiply) {
-  // One team's workers have one run each, and there the step waits for every instruction after the last unit.
-  const bool severalRuns = (!HOPPER || ROWS > ONE_TEAM_ROWS) && p.sums.workerRuns > 1;
-  int tile = range.begin / p.sums.tileUnits, run = blockIdx.y * p.sums.workerRuns;
-  for (int unit = range.begin; unit < range.end;) {
-    const int tileEnd = (tile + 1) * p.sums.tileUnits, tileBegin = tileEnd - p.sums.tileUnits;
-    const int ownEnd = min(tileEnd, range.end), end = severalRuns ? min(ownEnd, (run + 1) * p.sums.runUnits) : ownEnd;
-    const bool gathers = severalRuns && tileBegin >= range.begin;
-    const int slot = tile + (gathers ? (ownEnd - 1) / p.sums.runUnits : run);
-    storePart(p, {tile, slot, end - unit == p.sums.tileUnits, gathers && unit > tileBegin}, multiply(tile, end - unit));
-    unit = end, tile += end == tileEnd, run += severalRuns && end == (run + 1) * p.sums.runUnits;
+  const int tileUnits = p.sums.tileUnits, runUnits = p.sums.runUnits;
+  for (int unit = range.begin, tile = unit / tileUnits; unit < range.end; tile++) {
+    const int count = min(range.end, (tile + 1) * tileUnits) - unit;
+    if constexpr (HOPPER && ROWS <= ONE_TEAM_ROWS) {
+      // One team's workers have one run each, and here every instruction shows in the step's time.
+      storePart(p, {tile, int(tile + blockIdx.y), count == tileUnits, false}, multiply(tile, count));
+    } else {
+      const int end = unit + count, lastRun = (end - 1) / runUnits;
+      const bool gathers = unit == tile * tileUnits;
+      for (int run = unit / runUnits; run <= lastRun; run++) {
+        const int first = max(unit, run * runUnits), units = min(end, (run + 1) * runUnits) - first;
+        const TilePart part{tile, tile + (gathers ? lastRun : run), units == tileUnits, gathers && first > unit};
+        storePart(p, part, multiply(tile, units));
+      }
+    }
+    unit += count;
   }
 }
