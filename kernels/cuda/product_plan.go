@@ -29,11 +29,16 @@ var (
 	fp8Arithmetic  = arithmetic{"product_fp8", 1, 48, 15}
 )
 
-// blockRows lists the kernels that the card has for a format.
-func (h hardware) blockRows(f *format, a arithmetic) []int {
+// blockRows lists the kernels that the card has for a format, and that suit so many rows.
+func (h hardware) blockRows(f *format, a arithmetic, rows int) []int {
+	// Wider blocks save power, but leave room for only three stages, and so stall wherever sums are stored. That pays only
+	// from 11 teams on, whose runs are long.
+	const narrowRows, wideFrom = 128, 10*maxBlockRows + 1
 	switch {
 	case a == fp8Arithmetic:
 		return f.fp8Rows
+	case h.hopper && rows < wideFrom:
+		return f.hopperRows[:slices.Index(f.hopperRows, narrowRows)+1]
 	case h.hopper:
 		return f.hopperRows
 	}
@@ -44,7 +49,7 @@ func (h hardware) planProduct(rows int, l layout, a arithmetic) productPlan {
 	// A few more teams than the rows need may divide the multiprocessors better: 11 × 12 is 132, and 9 × 14 only 126.
 	const spareTeams = 4
 
-	kernels := h.blockRows(l.format, a)
+	kernels := h.blockRows(l.format, a, rows)
 	fewest := ceilDiv(rows, slices.Max(kernels))
 	most := fewest
 	if fewest > 2 {
