@@ -63,10 +63,17 @@ func readCheckpoints(ctx context.Context, o Options, toLoad bool) (c checkpoints
 	if !o.Speculation.drafter() {
 		return c, nil
 	}
+	target := proposer.Target{Config: c.config, Tokenizer: c.text.tokenizer}
+	if o.Speculation.own() {
+		c.draft = c.target
+		c.draft.flag = "--speculative-model mtp of"
+		c.design, err = proposer.Own(target)
+		return c, c.draft.blame(err)
+	}
 	c.draft = checkpoint{flag: "--speculative-model", name: o.Speculation.Model, revision: o.Speculation.Revision}
 	c.draft.weightsFollow = c.target.weightsFollow
 	if c.draft.dir, err = c.draft.resolve(ctx, o, true); err == nil {
-		c.design, err = proposer.Read(c.draft.dir, proposer.Target{Config: c.config, Tokenizer: c.text.tokenizer})
+		c.design, err = proposer.Read(c.draft.dir, target)
 	}
 	return c, c.draft.blame(err)
 }
@@ -117,6 +124,9 @@ func (c checkpoints) loadTarget(ctx context.Context, dev device.Device, o Option
 	source, err := c.target.source(ctx, o)
 	if err != nil {
 		return nil, err
+	}
+	if !o.Speculation.own() && c.config.HasMTP(source) {
+		o.Logger.Info().Msg("the checkpoint has a drafter of its own, which is not in use: give --speculative-model mtp")
 	}
 	m, err := model.Load(ctx, dev, c.config, source, model.Options{
 		MaxRows: o.MaxNumBatchedTokens, Progress: c.target.progress(o), Followers: c.followers.load(c.target.dir, o),

@@ -85,6 +85,7 @@ func (e *Engine) newJob(r Request, prompts [][]int32, n int) (*job, error) {
 	}
 	j.queued = schedule.NewRequest(schedule.RequestOptions{
 		Salt: e.salt(r, n), Endless: j.replies.Endless(), ScoresPrompts: j.promptTop != unwanted,
+		Retries: constraint != nil,
 	})
 	for _, tokens := range prompts {
 		p := &prompt{indexed: indexed{tokens: slices.Clone(tokens)}, maxTokens: e.maxTokens(r, tokens), open: n}

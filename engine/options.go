@@ -128,7 +128,8 @@ type Options struct {
 // SyntheticAcceptance is set.
 type Speculation struct {
 	// Model is "ngram" or "[ngram]" for lookup in the prompt and output, "suffix" for that and lookup in earlier
-	// replies, or else the folder or name of a draft model, a head such as EAGLE-3, or an MLP speculator.
+	// replies, "mtp" for the drafter in the model's own checkpoint, or else the folder or name of a draft model, a head
+	// such as EAGLE-3, or an MLP speculator.
 	Model string
 	// Revision is a branch, tag or commit of Model. The default is main.
 	Revision string
@@ -165,6 +166,7 @@ type Speculation struct {
 func (s Speculation) enabled() bool  { return s.Model != "" }
 func (s Speculation) ngram() bool    { return s.Model == "ngram" || s.Model == "[ngram]" }
 func (s Speculation) copies() bool   { return s.ngram() || s.Model == "suffix" }
+func (s Speculation) own() bool      { return s.Model == "mtp" }
 func (s Speculation) drafter() bool  { return s.enabled() && !s.copies() }
 func (s Speculation) adaptive() bool { return s.enabled() && s.Policy == "adaptive" }
 
@@ -276,6 +278,8 @@ func (s Speculation) check(dummyWeights bool) error {
 	case s.Quantization != "" && s.Quantization != "int4":
 		return fmt.Errorf("--speculative-model-quantization %q is not supported: use int4, or leave it out",
 			s.Quantization)
+	case s.own() && s.Revision != "":
+		return errors.New("--speculative-revision does not apply to mtp, which is a part of --model: use --revision")
 	case s.NoLookup && s.copies():
 		return errors.New("--ngram-prompt-lookup-max is 0, which turns off the only proposer: raise it, or give " +
 			"--speculative-model a draft model")

@@ -20,14 +20,16 @@ type Plan struct {
 	// Each other rank has as many Weights, and these. They are 0 with one rank.
 	OtherWorking, OtherCache int64
 
-	// The cache holds CacheTokens of the model's, in NumBlocks that it shares with a draft model. With sliding layers
-	// that is as one sequence, and several short ones hold fewer.
+	// The cache holds CacheTokens of the model's, in NumBlocks that it shares with a draft model. With sliding or
+	// recurrent layers that is as one sequence, and several short ones hold fewer.
 	CacheTokens, NumBlocks int
 	MaxModelLen            int
-	// FullSequences of MaxModelLen tokens fit in the cache, and FullDraftingSequences with a draft model's tokens too.
+	// FullSequences of MaxModelLen tokens fit in the cache, and FullDraftingSequences with what drafting takes too.
 	FullSequences, FullDraftingSequences int
 	// Each takes SequenceCache, and would take SlidingSaves more if sliding layers kept what has left their window.
 	SequenceCache, SlidingSaves int64
+	// SequenceState is the part of that which recurrent layers take, at any length.
+	SequenceState int64
 }
 
 // PlanOptions configure [PlanMemory].
@@ -76,8 +78,9 @@ func planOn(ctx context.Context, o Options, planOptions PlanOptions, on backend)
 		Cache: p.CacheBytes(), CacheTokens: p.Holds(p.Blocks), NumBlocks: p.Blocks,
 		OtherWorking: otherWorking, OtherCache: otherCache,
 		MaxModelLen: p.Context, FullSequences: p.FullSequences(0),
-		FullDraftingSequences: p.FullSequences(p.Block.ForDraft(p.Context)),
+		FullDraftingSequences: p.FullSequences(p.Drafting()),
 		SequenceCache:         int64(p.Resident()) * p.Block.Bytes, SlidingSaves: p.SlidingSaves(),
+		SequenceState: int64(p.Block.State()) * p.Block.Bytes,
 	}, nil
 }
 

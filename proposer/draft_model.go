@@ -2,6 +2,7 @@ package proposer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"hunch/internal/device"
@@ -14,6 +15,9 @@ type draftModelDesign struct{ config model.Config }
 
 func readDraftModel(dir string, target Target) (Design, error) {
 	config, err := model.ReadConfig(dir)
+	if err == nil && len(config.Recurrent.Layers) > 0 {
+		err = errors.New("a model with recurrent layers cannot be a draft model: use mtp, ngram or another draft")
+	}
 	if err != nil || target.Tokenizer == nil {
 		return draftModelDesign{config}, err
 	}

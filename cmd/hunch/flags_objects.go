@@ -93,17 +93,20 @@ func foldMethod(fields map[string]json.RawMessage) error {
 		fields["suffix_decoding_corpus_tokens"] = json.RawMessage("0")
 		delete(fields, "suffix_decoding_max_cached_requests")
 	}
+	if strings.HasSuffix(method, "_mtp") { // vLLM once had a name for each family
+		method = "mtp"
+	}
 	switch method {
 	case "", "draft_model", "eagle3", "dflash", "dspark", "mlp_speculator":
-	case "ngram", "[ngram]", "ngram_gpu", "suffix":
-		copier := strings.Trim(strings.TrimSuffix(method, "_gpu"), "[]")
-		if model != "" && strings.Trim(model, "[]") != copier {
-			return fmt.Errorf("the method %s uses no model, and %s is given: leave one out", copier, model)
+	case "ngram", "[ngram]", "ngram_gpu", "suffix", "mtp":
+		name := strings.Trim(strings.TrimSuffix(method, "_gpu"), "[]")
+		if model != "" && strings.Trim(model, "[]") != name {
+			return fmt.Errorf("the method %s uses no model, and %s is given: leave one out", name, model)
 		}
-		fields["model"] = strconv.AppendQuote(nil, copier)
+		fields["model"] = strconv.AppendQuote(nil, name)
 	default:
 		return fmt.Errorf("the method %s is not supported: use draft_model, eagle3, dflash, dspark, mlp_speculator, "+
-			"ngram or suffix", method)
+			"mtp, ngram or suffix", method)
 	}
 	return nil
 }

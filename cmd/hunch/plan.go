@@ -69,6 +69,10 @@ func describePlan(p engine.Plan, o engine.Options) string {
 		fmt.Fprintf(&text, "\nEach takes %.2f GiB, and would take %.2f GiB if sliding layers kept all tokens",
 			float64(p.SequenceCache)/(1<<30), float64(p.SequenceCache+p.SlidingSaves)/(1<<30))
 	}
+	if p.SequenceState > 0 {
+		fmt.Fprintf(&text, "\nEach takes %.2f GiB, of which its recurrent state is %.2f GiB at any length",
+			float64(p.SequenceCache)/(1<<30), float64(p.SequenceState)/(1<<30))
+	}
 	return text.String() + "\n"
 }
 

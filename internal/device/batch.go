@@ -25,6 +25,8 @@ type Sequence struct {
 	Blocks []int32
 	// Sliding is read if the cache has SlidingBlockTokens. It covers the new tokens and the window of the first.
 	Sliding Table
+	// State is read if the cache is Recurrent.
+	State *State
 }
 
 // Table is a block table without its first entries: Blocks[i] is entry Dropped + i.
@@ -75,6 +77,13 @@ func (b Batch) Check(l Limits) error {
 				}
 			}
 			blocks += len(table)
+		}
+		if paging.Recurrent() {
+			entries, err := s.checkState(paging, arenaBlocks)
+			if err != nil {
+				return fmt.Errorf("sequence %d %w", i, err)
+			}
+			blocks += entries
 		}
 	}
 	if live := b.LiveRows(); live == 0 || live > b.Rows || b.Rows > l.Rows || blocks > l.Blocks ||

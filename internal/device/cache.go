@@ -2,6 +2,7 @@ package device
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -54,6 +55,8 @@ type CacheShape struct {
 	Keys, Values DType
 	// Sliding is a second kind of layer. Layers does not count those.
 	Sliding SlidingShape
+	// State is that of recurrent layers, which Layers does not count either.
+	State StateShape
 }
 
 // SlidingShape is what differs in the layers that have a window, in a model that also has others.
@@ -61,6 +64,9 @@ type SlidingShape struct{ Layers, KVHeads, HeadSize, Window int }
 
 // Mixed reports whether there are two kinds of layer.
 func (s CacheShape) Mixed() bool { return s.Sliding != SlidingShape{} }
+
+// Recurrent reports whether there are layers with a state.
+func (s CacheShape) Recurrent() bool { return s.State != StateShape{} }
 
 // Kind is the shape of the Sliding layers alone, or of the others.
 func (s CacheShape) Kind(sliding bool) CacheShape {
@@ -107,6 +113,10 @@ func (s CacheShape) TokenBytes() int64 {
 // Check reports whether every back end with the shape's Needs can attend over it.
 func (s CacheShape) Check() error {
 	switch {
+	case s.Recurrent() && s.Mixed():
+		return errors.New("sliding and recurrent layers in one model are not supported")
+	case s.Recurrent() && s.State.Check() != nil:
+		return s.State.Check()
 	case s.Mixed() && s.Sliding.Window < 1:
 		return fmt.Errorf("sliding layers with a window of %d positions: it must be at least 1", s.Sliding.Window)
 	case s.Mixed():

@@ -98,6 +98,8 @@ type Layers interface {
 	Embed(op Embed)
 	ProjectQKV(op ProjectQKV)
 	Attend(op Attend)
+	Recur(op Recur)
+	Attenuate(op Attenuate)
 	ProjectGated(op ProjectGated)
 	ProjectRectified(op ProjectRectified)
 	ProjectResidual(op ProjectResidual)
@@ -162,7 +164,7 @@ type Info struct {
 // Limits bound every batch and operation, over all the models that share a device.
 type Limits struct {
 	Rows       int // Batch.Rows
-	Blocks     int // block table entries of a batch, all sequences and both tables together
+	Blocks     int // block table entries of a batch, all sequences and tables together
 	LogitRows  int // rows of one Head, Adjust, Mask, Sample or Rank
 	Width      int // In or Out of any matrix; a head's Out does not count
 	Vocabulary int // Out of a head
@@ -176,6 +178,8 @@ type Limits struct {
 	Experts, ActiveExperts, ExpertWidth int
 	// WideHead is the largest head size, and may be 0 if none is above NarrowHead.
 	WideHead int
+	// RecurrentWidth is the largest StateShape.Width.
+	RecurrentWidth int
 }
 
 // HeadSize is the largest that the limits allow.
@@ -198,6 +202,7 @@ func (l Limits) Union(o Limits) Limits {
 		ActiveExperts: max(l.ActiveExperts, o.ActiveExperts),
 		ExpertWidth:   max(l.ExpertWidth, o.ExpertWidth),
 
-		WideHead: max(l.WideHead, o.WideHead),
+		WideHead:       max(l.WideHead, o.WideHead),
+		RecurrentWidth: max(l.RecurrentWidth, o.RecurrentWidth),
 	}
 }

@@ -33,6 +33,10 @@ const (
 	ExpertBiases
 	// MXFP4 is stacks of the type FP4.
 	MXFP4
+	// Recurrence is CacheShape.State and Recur.
+	Recurrence
+	// Attenuation is Attenuate.
+	Attenuation
 
 	AllFeatures Features = 1<<iota - 1
 )
@@ -41,6 +45,7 @@ var featureNames = []string{
 	"mixtures of experts", "scaled embeddings, blocks or logits", "sliding and full layers in one model",
 	"attention heads over 128 wide", "attention sinks", "normed values", "gates other than SiLU",
 	"norms on both sides of a block", "soft-capped logits", "experts with biases or gains", "MXFP4 weights",
+	"recurrent layers", "gated attention or shared experts",
 }
 
 func (f Features) String() string {
@@ -72,7 +77,7 @@ func (i Info) Check(needed Features) error {
 
 // Needs is the features that a batch or an operation over the cache uses.
 func (s CacheShape) Needs() Features {
-	return MixedLayers.If(s.Mixed()) | WideHeads.If(s.WidestHead() > NarrowHead)
+	return MixedLayers.If(s.Mixed()) | WideHeads.If(s.WidestHead() > NarrowHead) | Recurrence.If(s.Recurrent())
 }
 
 // Needs is the features that NewStack uses.
@@ -89,6 +94,8 @@ func (op Attend) Needs() Features {
 	return op.Cache.Needs() | MixedLayers.If(op.Sliding) | Sinks.If(op.Sinks != nil)
 }
 
+func (op Recur) Needs() Features           { return op.Cache.Needs() | Recurrence }
+func (op Attenuate) Needs() Features       { return Attenuation }
 func (op ProjectGated) Needs() Features    { return op.Gate.Needs() }
 func (op ProjectResidual) Needs() Features { return op.Scale.needs() | op.Sandwich.needs() }
 func (op Project) Needs() Features         { return Sandwiches.If(op.Norm.Weight != nil || op.Partial) }

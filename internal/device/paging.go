@@ -7,14 +7,40 @@ type Paging struct {
 	Tokens int
 	// These are set if sliding layers have blocks of their own, which a text needs only within their window.
 	SlidingTokens, Window int
+	// These are set if there are recurrent layers: the sizes of a state, of a pending row's inputs, and of a block.
+	StateBytes, InputBytes, BlockBytes int64
 }
 
 // Paging is the cache's.
 func (c Cache) Paging() Paging {
 	if c.SlidingBlockTokens == 0 {
-		return Paging{Tokens: c.BlockTokens}
+		return Paging{Tokens: c.BlockTokens}.With(c.State, c.BlockBytes)
 	}
-	return Paging{c.BlockTokens, c.SlidingBlockTokens, c.Sliding.Window}
+	return Paging{Tokens: c.BlockTokens, SlidingTokens: c.SlidingBlockTokens, Window: c.Sliding.Window}
+}
+
+// With adds the recurrent layers, if there are any.
+func (p Paging) With(s StateShape, blockBytes int64) Paging {
+	if s.Layers > 0 {
+		p.StateBytes, p.InputBytes, p.BlockBytes = s.Bytes(), s.InputBytes(), blockBytes
+	}
+	return p
+}
+
+// Recurrent reports whether a text has a state.
+func (p Paging) Recurrent() bool { return p.StateBytes > 0 }
+
+// State is the number of blocks that hold one.
+func (p Paging) State() int { return p.holding(p.StateBytes) }
+
+// Inputs is the number that hold the inputs of some pending rows.
+func (p Paging) Inputs(rows int) int { return p.holding(int64(rows) * p.InputBytes) }
+
+func (p Paging) holding(bytes int64) int {
+	if bytes == 0 {
+		return 0
+	}
+	return int((bytes + p.BlockBytes - 1) / p.BlockBytes)
 }
 
 // Slides reports whether sliding layers have blocks of their own.
@@ -34,9 +60,9 @@ func (p Paging) SlidingBlocks(length, rows int) int {
 	return min(BlocksFor(length, p.SlidingTokens), 1+BlocksFor(p.Window+rows-2, p.SlidingTokens))
 }
 
-// Blocks is the same for both kinds together.
+// Blocks is the same for all kinds together, with a state and one pending row.
 func (p Paging) Blocks(length, rows int) int {
-	return BlocksFor(length, p.Tokens) + p.SlidingBlocks(length, rows)
+	return BlocksFor(length, p.Tokens) + p.SlidingBlocks(length, rows) + p.State() + p.Inputs(1)
 }
 
 // Longest is the length of the longest text that needs no more than some Blocks.
@@ -45,11 +71,14 @@ func (p Paging) Longest(blocks, rows int) int {
 }
 
 // Solo is for a text that has the first Blocks(length, rows) of the arena to itself. The result gives each of its
-// passes. Sliding layers go round a ring of blocks.
+// passes. Sliding layers go round a ring of blocks, and no row is pending.
 func (p Paging) Solo(length, rows int) func(start, count int) Sequence {
 	all, ring := FirstBlocks(p.Blocks(length, rows)), p.SlidingBlocks(length, rows)
 	return func(start, count int) Sequence {
 		s := Sequence{Start: start, Count: count, Blocks: all[ring:]}
+		if p.Recurrent() {
+			s.State = &State{Blocks: all[len(all)-p.State():]}
+		}
 		if p.Slides() {
 			first, end := p.Seen(start, count)
 			for s.Sliding.Dropped = first; first < end; first++ {

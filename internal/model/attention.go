@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"hunch/internal/device"
@@ -36,13 +37,14 @@ func (c Config) withDistinctKinds() Config {
 	return c
 }
 
-// place returns the kind of a layer, and its number among those of that kind.
+// place returns the kind of a layer that attends, and its number among those of that kind.
 func (c Config) place(layer int) (sliding bool, index int) {
 	before, sliding := slices.BinarySearch(c.Sliding.Layers, layer)
 	if sliding {
 		return true, before
 	}
-	return false, layer - before
+	recurrent, _ := c.Recurrent.place(layer)
+	return false, layer - before - recurrent
 }
 
 // ofLayer is the kind of one layer.
@@ -61,7 +63,11 @@ type layerKind struct {
 func (v *inventory) addKinds(c Config) {
 	add := func(into *layerKind, c Config) {
 		into.amplitude, into.scores = c.Rope.Amplitude.Factor(), c.Multipliers.Scores.Factor()
-		v.constants = append(v.constants, constant{&into.frequencies, c.Rope.Frequencies(c.HeadSize)})
+		frequencies := make([]float32, c.HeadSize/2)
+		if copy(frequencies, c.Rope.Frequencies(cmp.Or(c.Rotated, c.HeadSize))); c.Rotated > 0 {
+			into.amplitude = 1 // see addOrderedNorm
+		}
+		v.constants = append(v.constants, constant{&into.frequencies, frequencies})
 		if c.ValueNorm {
 			into.valueNorm.Epsilon = c.NormEpsilon
 			v.constants = append(v.constants, constant{&into.valueNorm.Weight, slices.Repeat([]float32{1}, c.HeadSize)})
@@ -99,28 +105,37 @@ func (v *inventory) addAttention(c Config, l *layer, prefix string) {
 // attend takes the normed rows through layer i's attention, up to the output projection.
 func (m *Model) attend(rows, i int) {
 	m.tap(rows, i)
+	l := &m.layers[i]
+	m.store(rows, i, m.normed, l.qkv, m.queries)
+	sliding, index := m.config.place(i)
+	m.dev.Attend(device.Attend{
+		Rows: rows, Queries: m.queries, Cache: m.cache, Layer: index, Sliding: sliding, Sinks: l.sinks,
+		OutScale: device.Scale(cacheScale(m.cache.Values, l.valueScale)), Out: m.attended,
+	})
+}
+
+// store puts rows in the cache of layer i. With queries it makes those too, and weight has them.
+func (m *Model) store(rows, i int, in device.Buffer, weight device.Matrix, queries device.Buffer) {
 	l, kind := &m.layers[i], &m.full
 	sliding, index := m.config.place(i)
 	if sliding {
 		kind = &m.sliding
 	}
-	// An FP8 cache holds x / scale. The queries make up for the keys' scale, and the result for the values'.
-	keyScale, valueScale := float32(1), float32(1)
-	if m.cache.Keys == device.FP8 {
-		keyScale = l.keyScale.Factor()
-	}
-	if m.cache.Values == device.FP8 {
-		valueScale = l.valueScale.Factor()
-	}
+	keyScale, valueScale := cacheScale(m.cache.Keys, l.keyScale), cacheScale(m.cache.Values, l.valueScale)
 	m.dev.ProjectQKV(device.ProjectQKV{
-		Rows: rows, In: m.normed, Weight: l.qkv, Bias: l.qkvBias,
+		Rows: rows, In: in, Weight: weight, Bias: l.qkvBias,
 		QueryNorm: l.queryNorm, KeyNorm: l.keyNorm, ValueNorm: kind.valueNorm, Frequencies: kind.frequencies,
 		QueryScale: device.Scale(kind.amplitude * keyScale * kind.scores),
 		KeyScale:   device.Scale(kind.amplitude / keyScale), ValueScale: device.Scale(1 / valueScale),
-		Cache: m.cache, Layer: index, Sliding: sliding, Queries: m.queries,
+		Cache: m.cache, Layer: index, Sliding: sliding, Queries: queries,
 	})
-	m.dev.Attend(device.Attend{
-		Rows: rows, Queries: m.queries, Cache: m.cache, Layer: index, Sliding: sliding, Sinks: l.sinks,
-		OutScale: device.Scale(valueScale), Out: m.attended,
-	})
+}
+
+// cacheScale is 1 unless the cache is FP8, and holds x / scale. The queries make up for the keys' scale, and the result
+// for the values'.
+func cacheScale(cache device.DType, scale device.Scale) float32 {
+	if cache != device.FP8 {
+		return 1
+	}
+	return scale.Factor()
 }

@@ -35,6 +35,8 @@ type Config struct {
 	Window int
 	// Sliding is set if there are layers with a window and layers without. The other fields are then the latter's.
 	Sliding Sliding
+	// Recurrent is set if some layers do not attend.
+	Recurrent Recurrent
 
 	Experts     Experts
 	Multipliers Multipliers
@@ -44,6 +46,7 @@ type Config struct {
 
 	NormEpsilon  float32
 	Rope         Rope
+	Rotated      int  // if not 0, only so many first elements of a head turn
 	QKVBias      bool // the query, key and value projections have biases
 	OutputBias   bool // so has attention's output projection
 	Sinks        bool // each query head has a learnt score that takes attention from the keys
@@ -69,6 +72,7 @@ type Config struct {
 	FP8Inputs bool
 	// share is set by Share.
 	share share
+	mtp   mtpSettings
 
 	// EndIDs are the end tokens of config.json and generation_config.json together, ascending.
 	EndIDs []int32
@@ -114,9 +118,15 @@ var families = map[string]family{
 	"gemma4_text": {"Gemma4ForCausalLM", readGemma4},
 	"gpt_oss":     {"GptOssForCausalLM", readGPTOSS},
 
-	"gemma3":   {"Gemma3ForConditionalGeneration", readGemma3},
-	"gemma4":   {"Gemma4ForConditionalGeneration", readGemma4},
-	"mistral3": {"Mistral3ForConditionalGeneration", mistral.read},
+	"qwen3_5_text":     {"Qwen3_5ForCausalLM", qwen35Dense.read},
+	"qwen3_5_moe_text": {"Qwen3_5MoeForCausalLM", qwen35MoE.read},
+	"qwen3_next":       {"Qwen3NextForCausalLM", qwen3Next.read},
+
+	"qwen3_5":     {"Qwen3_5ForConditionalGeneration", qwen35Dense.read},
+	"qwen3_5_moe": {"Qwen3_5MoeForConditionalGeneration", qwen35MoE.read},
+	"gemma3":      {"Gemma3ForConditionalGeneration", readGemma3},
+	"gemma4":      {"Gemma4ForConditionalGeneration", readGemma4},
+	"mistral3":    {"Mistral3ForConditionalGeneration", mistral.read},
 	"qwen3_vl": {
 		"Qwen3VLForConditionalGeneration",
 		llamaVariant{context: 128000, kvHeads: 32, headNorm: true, headSize: 128, theta: 5e5}.read,
@@ -139,6 +149,8 @@ func (c Config) architecture() architecture {
 		return gemma{normOffset: 1}
 	case "gemma4", "gemma4_text":
 		return gemma{scalesStream: true}
+	case "qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text", "qwen3_next":
+		return qwen35{}
 	}
 	return llama{}
 }

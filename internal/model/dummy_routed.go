@@ -21,7 +21,7 @@ const commonDamping = 32
 func (r routedRandom) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
 	damping := 1
 	switch {
-	case strings.HasSuffix(part.module, ".o_proj"):
+	case strings.HasSuffix(part.module, ".o_proj"), strings.HasSuffix(part.module, "linear_attn.out_proj"):
 		damping = commonDamping
 	case part.module == r.tiedTable:
 		// Where a token's embedding reaches a head of the same rows, two tokens soon answer each other for ever.

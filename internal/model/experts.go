@@ -15,6 +15,8 @@ import (
 type Experts struct {
 	// A token takes Active of Count, each Width wide.
 	Count, Active, Width int
+	// SharedWidth, if not 0, is that of one more, which every token takes.
+	SharedWidth int
 	// Normalised makes the weights of those add up to 1.
 	Normalised bool
 	// Biased gives the router and every product a bias. Beside keeps the dense MLP too, and has a gain for each expert.
@@ -33,6 +35,8 @@ type expertNames struct {
 	// [experts, hidden, width], unless they have a weave.
 	allUp, allDown string
 	woven          bool
+	// eitherWay is set if files may lack those, and have each expert's modules.
+	eitherWay bool
 }
 
 // mostExperts is far above any real model, and bounds the work of checking one.
@@ -60,12 +64,12 @@ func (c Config) ActiveWidth() int {
 	if c.Experts.Beside {
 		return c.Intermediate + c.Experts.Active*c.Experts.Width
 	}
-	return max(c.Intermediate, c.Experts.Active*c.Experts.Width)
+	return max(c.Intermediate, c.Experts.Active*c.Experts.Width+c.Experts.SharedWidth)
 }
 
 // mixture is a layer's experts on the device.
 type mixture struct {
-	router                              device.Matrix
+	router, sharedGate                  device.Matrix
 	up, down                            device.Stack
 	routerBias, gains, upBias, downBias device.Buffer
 	// These make the inputs of the router and of the experts, where those differ from the dense MLP's.
@@ -75,8 +79,7 @@ type mixture struct {
 func (v *inventory) addExperts(c Config, into *mixture, prefix string) {
 	e, names := c.Experts, c.Experts.names
 	// A wrong choice costs more than any other rounding, and a router is small.
-	v.addMatrix(&into.router, false, c.linear(prefix+names.router, c.Hidden, e.Count, replicated).likelyDense(c))
-	v.matrices[len(v.matrices)-1].exact = true
+	v.addExact(c, &into.router, c.linear(prefix+names.router, c.Hidden, e.Count, replicated))
 	if e.Biased {
 		v.addBias(&into.routerBias)
 		v.addVector(&into.upBias,
@@ -86,7 +89,7 @@ func (v *inventory) addExperts(c Config, into *mixture, prefix string) {
 
 	part := func(pattern string, in, out int, s split) matrixPart {
 		p := c.linear(prefix+fmt.Sprintf(pattern, 0), in, out, s)
-		if p.pattern = prefix + pattern; names.allUp != "" {
+		if p.pattern = prefix + pattern; names.allUp != "" && !names.eitherWay {
 			p = p.likelyDense(c) // quantisers know only tensors of two axes
 		}
 		if c.MXFP4 {
@@ -95,7 +98,7 @@ func (v *inventory) addExperts(c Config, into *mixture, prefix string) {
 		return p
 	}
 	add := func(into *device.Stack, all string, parts ...matrixPart) {
-		s := &stack{into: into, count: e.Count}
+		s := &stack{into: into, count: e.Count, eitherWay: names.eitherWay}
 		if all != "" {
 			s.tensor = prefix + all
 		}
@@ -108,6 +111,13 @@ func (v *inventory) addExperts(c Config, into *mixture, prefix string) {
 	add(&into.up, names.allUp,
 		part(names.gate, c.Hidden, e.Width, byOutputs), part(names.up, c.Hidden, e.Width, byOutputs))
 	add(&into.down, names.allDown, part(names.down, e.Width, c.Hidden, byInputs))
+}
+
+// addSharedExpert puts it in the place of the layer's dense MLP.
+func (v *inventory) addSharedExpert(c Config, l *layer, module string) {
+	c.Intermediate = c.Experts.SharedWidth
+	v.addGatedMLP(c, l, module+".")
+	v.addExact(c, &l.experts.sharedGate, c.linear(module+"_gate", c.Hidden, 1, replicated))
 }
 
 // route chooses layer i's experts for the normed rows.

@@ -83,6 +83,9 @@ type llamaVariant struct {
 	window            int     // 0: sliding_window does not apply
 	theta             float64 // 0: 10,000
 	epsilon           float32 // 0: 10⁻⁶
+	intermediate      int     // 0: it must be given
+	rotated           float64 // partial_rotary_factor; 0: that must be 1
+	hybrid            bool    // the caller reads layer_types
 }
 
 type llamaFile struct {
@@ -104,7 +107,7 @@ type llamaFile struct {
 
 func (v llamaVariant) read(text []byte) (c Config, err error) {
 	// For the two pointers, null means none and not the default.
-	f := llamaFile{KVHeads: new(v.kvHeads), Window: new(v.window), Activation: "silu"}
+	f := llamaFile{KVHeads: new(v.kvHeads), Window: new(v.window), Intermediate: v.intermediate, Activation: "silu"}
 	f.Context, f.NormEpsilon = v.context, cmp.Or(v.epsilon, 1e-6)
 	if err := decode(text, &f); err != nil {
 		return c, err
@@ -117,6 +120,11 @@ func (v llamaVariant) read(text []byte) (c Config, err error) {
 		QueryHeads: f.QueryHeads, KVHeads: cmp.Or(*cmp.Or(f.KVHeads, new(0)), f.QueryHeads),
 		HeadSize:    cmp.Or(f.HeadSize, v.headSize, f.Hidden/f.QueryHeads),
 		NormEpsilon: f.NormEpsilon, QKVBias: v.qkvBias, HeadNorm: v.headNorm, Tied: f.Tied,
+	}
+	if v.rotated != 0 {
+		if c.Rotated, err = f.takeRotated(v.rotated, c.HeadSize); err != nil {
+			return c, err
+		}
 	}
 	c.Rope, err = f.rope(f.Context, cmp.Or(v.theta, 10000))
 	c.Context = c.Rope.context(f.Context)
@@ -139,7 +147,7 @@ func (f llamaFile) checkFeatures(v llamaVariant) error {
 		return unsupported("mlp_bias")
 	case f.SomeWindows:
 		return unsupported("use_sliding_window")
-	case slices.ContainsFunc(f.LayerTypes, func(kind string) bool { return kind != "full_attention" }):
+	case !v.hybrid && slices.ContainsFunc(f.LayerTypes, func(kind string) bool { return kind != "full_attention" }):
 		return unsupported("layer_types other than full_attention")
 	}
 	return nil

@@ -24,15 +24,12 @@ type mixedFile struct {
 func (f mixedFile) config(period int) (Config, error) {
 	err := cmp.Or(f.check(), checkWidth("intermediate_size", f.Intermediate),
 		checkCount("num_key_value_heads", f.KVHeads, mostParts),
-		checkCount("sliding_window_pattern", period, mostParts))
+		checkCount("sliding_window_pattern", period, mostParts), checkLayerTypes(f.LayerTypes, f.Layers))
 	switch {
 	case err != nil:
 		return Config{}, err
 	case f.NormEpsilon < 0:
 		return Config{}, fmt.Errorf("rms_norm_eps is %g: it must not be negative", f.NormEpsilon)
-	case f.LayerTypes != nil && len(f.LayerTypes) != f.Layers:
-		return Config{}, fmt.Errorf("layer_types has %d entries: it must have one for each of num_hidden_layers, %d",
-			len(f.LayerTypes), f.Layers)
 	}
 	sliding := Sliding{KVHeads: f.KVHeads, HeadSize: f.HeadSize, Window: *cmp.Or(f.Window, new(0))}
 	for i := range f.Layers {
@@ -48,6 +45,14 @@ func (f mixedFile) config(period int) (Config, error) {
 		QueryHeads: f.QueryHeads, KVHeads: f.KVHeads, HeadSize: f.HeadSize, Sliding: sliding,
 		NormEpsilon: f.NormEpsilon, Tied: f.Tied,
 	}, err
+}
+
+func checkLayerTypes(types []string, layers int) error {
+	if types != nil && len(types) != layers {
+		return fmt.Errorf("layer_types has %d entries: it must have one for each of num_hidden_layers, %d",
+			len(types), layers)
+	}
+	return nil
 }
 
 // ropesByKind is a rope_parameters with a rotation for each kind of layer.

@@ -46,7 +46,9 @@ func (m *Model) Bind(cache device.Cache, tokens device.Buffer) (err error) {
 	m.cache, m.tokens = cache, tokens
 	m.passes, err = record(m.dev, cache, m.maxRows, func(rows int) {
 		m.config.architecture().pass(m, rows)
-		m.tap(rows, m.config.Layers)
+		if m.tap(rows, m.config.Layers); m.taps.Result.Out != nil {
+			m.placeResult(rows, m.taps.Result)
+		}
 	})
 	return err
 }

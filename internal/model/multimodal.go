@@ -10,11 +10,12 @@ import (
 )
 
 // Of a multimodal checkpoint only the language model is read. Without images it is a plain model of its family: even
-// Qwen3-VL's three rotations then all turn by the token's position.
+// Qwen's three rotations then all turn by the token's position.
 
 // textTypes has the model_type of the text_config of each multimodal family.
 var textTypes = map[string]string{
 	"gemma3": "gemma3_text", "gemma4": "gemma4_text", "mistral3": "mistral", "qwen3_vl": "qwen3_vl_text",
+	"qwen3_5": "qwen3_5_text", "qwen3_5_moe": "qwen3_5_moe_text",
 }
 
 // outerKeys are what config.json says of the whole checkpoint. They win over those of text_config.

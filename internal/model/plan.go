@@ -47,8 +47,8 @@ func (c Config) Footprint(dev device.Device, maxRows int) Footprint {
 	if c.split() {
 		callsPerLayer += 4 // each of two sums is collected and then reduced
 	}
-	if c.Experts.Beside {
-		callsPerLayer *= 2 // for the dense MLP and its sum, and the inputs of the router and of the experts
+	if _, gated := c.architecture().(qwen35); gated || c.Experts.Beside {
+		callsPerLayer *= 2 // for a dense MLP beside the experts, and for gates or further norms
 	}
 	return Footprint{
 		Limits: c.Limits(info, maxRows), Weights: c.WeightBytes(dev), Activations: c.ActivationBytes(info, maxRows),
@@ -62,8 +62,8 @@ func (c Config) Footprint(dev device.Device, maxRows int) Footprint {
 // error is relative, would round the signal away under any scale.
 func (c Config) CacheShape(cacheType device.DType) device.CacheShape {
 	shape := device.CacheShape{
-		Layers: c.Layers, QueryHeads: c.QueryHeads, KVHeads: c.KVHeads, HeadSize: c.HeadSize, Window: c.Window,
-		Keys: cacheType, Values: cacheType,
+		Layers: c.Layers - len(c.Recurrent.Layers), QueryHeads: c.QueryHeads, KVHeads: c.KVHeads, HeadSize: c.HeadSize,
+		Window: c.Window, Keys: cacheType, Values: cacheType, State: c.Recurrent.shape(),
 	}
 	if s := c.Sliding; c.Mixed() {
 		shape.Layers -= len(s.Layers)
@@ -86,7 +86,12 @@ func (c Config) FP8KeysCostQuality(cacheType device.DType) bool {
 // Limits is what the model needs of a device for passes of up to maxRows live rows. Blocks and LogitRows depend on
 // the caller's batches, and are left 0.
 func (c Config) Limits(info device.Info, maxRows int) device.Limits {
-	limits := c.inventory().limits()
+	return c.limitsOf(c.inventory(), info, maxRows)
+}
+
+func (c Config) limitsOf(v inventory, info device.Info, maxRows int) device.Limits {
+	limits := v.limits()
+	limits.RecurrentWidth = c.Recurrent.shape().Width()
 	limits.Rows, limits.QueryWidth = Bucket(maxRows, info.GraphRows), c.queryWidth()
 	limits.ActiveExperts, limits.WideHead = c.Experts.Active, c.CacheShape(device.F16).WidestHead()
 	return limits
@@ -150,7 +155,7 @@ func (c Config) ActivationBytes(info device.Info, maxRows int) int64 {
 type activations struct {
 	residual          device.Buffer // F32 [rows, hidden]
 	normed            device.Buffer // [rows, hidden]
-	queries, attended device.Buffer // [rows, query heads, head size]
+	queries, attended device.Buffer // [rows, query heads, head size]; attended also has a recurrent layer's result
 	inner             device.Buffer // [rows, intermediate]
 	routes            device.Buffer // Choice [rows, active experts]
 	beside            device.Buffer // F32 [rows, hidden]
@@ -168,8 +173,8 @@ func (a *activations) buffers(c Config, info device.Info, maxRows int) []sizedBu
 		{&a.residual, size(c.Hidden, device.F32)},
 		{&a.normed, size(c.Hidden, info.Activation)},
 		{&a.queries, size(c.queryWidth(), info.Activation)},
-		{&a.attended, size(c.queryWidth(), info.Activation)},
-		{&a.inner, size(c.Intermediate, info.Activation)},
+		{&a.attended, size(max(c.queryWidth(), c.Recurrent.ValueHeads*c.Recurrent.HeadSize), info.Activation)},
+		{&a.inner, size(max(c.Intermediate, c.Experts.SharedWidth), info.Activation)},
 		{&a.routes, rows * int64(c.Experts.Active*device.ChoiceBytes)},
 	}
 	if c.Experts.Beside {

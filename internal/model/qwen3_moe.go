@@ -16,22 +16,28 @@ var qwenNames = expertNames{
 
 type qwenExpertsFile struct {
 	expertFields
-	Width      int  `json:"moe_intermediate_size"`
-	Normalised bool `json:"norm_topk_prob"`
+	defaultCount int
+	Width        int  `json:"moe_intermediate_size"`
+	Normalised   bool `json:"norm_topk_prob"`
 	// The last of every Step layers has experts, unless it is one of Dense.
 	Step  int   `json:"decoder_sparse_step"`
 	Dense []int `json:"mlp_only_layers"`
 }
 
-func readQwen3MoE(text []byte) (c Config, err error) {
-	f := qwenExpertsFile{expertFields: expertFields{Active: 8}, Width: 768, Step: 1}
-	if c, err = (llamaVariant{context: 32768, kvHeads: 4, headNorm: true}).read(text); err != nil {
+func readQwen3MoE(text []byte) (Config, error) {
+	c, err := llamaVariant{context: 32768, kvHeads: 4, headNorm: true}.read(text)
+	if err != nil {
 		return c, err
 	}
+	return qwenExpertsFile{defaultCount: 128, expertFields: expertFields{Active: 8}, Width: 768, Step: 1}.read(c, text)
+}
+
+// read gives c its experts. f has the defaults.
+func (f qwenExpertsFile) read(c Config, text []byte) (_ Config, err error) {
 	if err := decode(text, &f); err != nil {
 		return c, err
 	}
-	c.Experts, err = f.experts(128, f.Width, qwenNames)
+	c.Experts, err = f.experts(f.defaultCount, f.Width, qwenNames)
 	if err := cmp.Or(err, checkWidth("moe_intermediate_size", f.Width),
 		checkCount("decoder_sparse_step", f.Step, mostParts)); err != nil {
 		return c, err

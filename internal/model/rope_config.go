@@ -49,6 +49,19 @@ func (f *ropeFile) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*plain)(f))
 }
 
+// takeRotated returns the number of a head's elements that turn, and leaves the rotation of a head of only those.
+func (f *ropeFields) takeRotated(defaultFraction float64, headSize int) (int, error) {
+	file := cmp.Or(f.Scaling, f.Parameters)
+	fraction := cmp.Or(file.Fraction, f.Parameters.Fraction, f.Fraction, defaultFraction)
+	f.Scaling.Fraction, f.Parameters.Fraction, f.Fraction = 0, 0, 0
+	rotated := int(min(max(fraction, 0), 2) * float64(headSize))
+	if rotated < 2 || rotated > headSize || rotated%2 != 0 || cmp.Or(file.Type, file.OldType) == "proportional" {
+		return 0, fmt.Errorf("partial_rotary_factor is %g: it must give whole pairs of a head_dim of %d, under a "+
+			"rope_type other than proportional", fraction, headSize)
+	}
+	return rotated, nil
+}
+
 func (f ropeFields) rope(context int, defaultTheta float64) (Rope, error) {
 	file, parameters := cmp.Or(f.Scaling, f.Parameters), f.Parameters
 	if setting := cmp.Or(file.foreign, parameters.foreign); setting != "" {

@@ -23,7 +23,7 @@ const maxRanks = 64
 // Share returns the configuration of one rank's part of a model under tensor parallelism. Its heads, its intermediate
 // width and every size that follows from them are the rank's own, and it loads only in a [device.Group].
 //
-// Attention is divided by heads, the MLP and each expert by their widths, and the head by vocabulary. Every rank has
+// Attention and states are divided by heads, the MLP and each expert by their widths, and the head by vocabulary. Every rank has
 // the routers, and the whole embedding table, which saves a sum in each pass.
 func (c Config) Share(rank, ranks int) (Config, error) {
 	if rank < 0 || rank >= ranks {
@@ -57,6 +57,12 @@ func (c Config) divide(rank, ranks int) (Config, error) {
 	case c.Intermediate%(columnStep*ranks) != 0:
 		return c, fmt.Errorf("%d ranks do not divide the MLP's width of %d into multiples of %d",
 			ranks, c.Intermediate, columnStep)
+	case c.Recurrent.KeyHeads%ranks != 0:
+		return c, fmt.Errorf("%d ranks do not divide the %d key heads of the model's recurrent layers",
+			ranks, c.Recurrent.KeyHeads)
+	case c.Experts.SharedWidth%(columnStep*ranks) != 0:
+		return c, fmt.Errorf("%d ranks do not divide the shared expert's width of %d into multiples of %d",
+			ranks, c.Experts.SharedWidth, columnStep)
 	case c.Experts.Width%(columnStep*ranks) != 0:
 		return c, fmt.Errorf("%d ranks do not divide an expert's width of %d into multiples of %d",
 			ranks, c.Experts.Width, columnStep)
@@ -66,6 +72,9 @@ func (c Config) divide(rank, ranks int) (Config, error) {
 		intermediate: c.Intermediate, expertWidth: c.Experts.Width,
 	}
 	c.Experts.Width, c.Sliding.KVHeads = c.Experts.Width/ranks, (c.Sliding.KVHeads+ranks-1)/ranks
+	for _, size := range c.evenSizes() {
+		*size /= ranks
+	}
 	c.QueryHeads, c.KVHeads, c.Intermediate = c.QueryHeads/ranks, max(c.KVHeads/ranks, 1), c.Intermediate/ranks
 	for _, m := range c.inventory().matrices {
 		for _, part := range m.parts {
@@ -77,6 +86,11 @@ func (c Config) divide(rank, ranks int) (Config, error) {
 	return c, nil
 }
 
+// evenSizes are more that ranks divide, and never repeat.
+func (c *Config) evenSizes() []*int {
+	return []*int{&c.Recurrent.KeyHeads, &c.Recurrent.ValueHeads, &c.Experts.SharedWidth}
+}
+
 // split reports whether other ranks hold the rest of the model.
 func (c Config) split() bool { return c.share.ranks > 1 }
 
@@ -85,6 +99,9 @@ func (c Config) whole() Config {
 	if s := c.share; c.split() {
 		c.QueryHeads, c.KVHeads, c.Intermediate, c.share = s.queryHeads, s.kvHeads, s.intermediate, share{}
 		c.Experts.Width, c.Sliding.KVHeads = s.expertWidth, s.slidingKVHeads
+		for _, size := range c.evenSizes() {
+			*size *= s.ranks
+		}
 	}
 	return c
 }

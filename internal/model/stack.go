@@ -15,6 +15,8 @@ type stack struct {
 	count int
 	// tensor is set if one holds all the experts.
 	tensor string
+	// eitherWay is as in expertNames.
+	eitherWay bool
 	// stored has each expert's parts, once a checkpoint has settled their formats.
 	stored [][]matrixPart
 }

@@ -112,6 +112,14 @@ func (r *storedReader) read(wanted ...storedTensor) (tensors []checkpoint.Tensor
 }
 
 func (r *storedReader) matrix(part matrixPart, shard checkpoint.Shard) ([]device.HostMatrix, error) {
+	if part.pick.source != nil {
+		whole, err := r.matrix(part.unpicked(), wholeShard)
+		if err != nil {
+			return nil, err
+		}
+		m, err := part.slice(part.pick.of(whole[0], part.Out), shard)
+		return []device.HostMatrix{m}, err
+	}
 	stored, err := r.read(part.tensors()...)
 	if err != nil {
 		return nil, err
@@ -179,6 +187,9 @@ func (r *storedReader) vector(part vectorPart, shard checkpoint.Shard) ([]float3
 		return nil, err
 	}
 	t := stored[0]
+	if size := floatTypes[t.Type].Size(); part.within != nil {
+		t.Shape, t.Data = []int{part.size}, t.Data[part.first*size:][:part.size*size]
+	}
 	if part.split == byOutputs {
 		if t, err = t.Slice(len(t.Shape)-1, shard); err != nil {
 			return nil, err

@@ -50,7 +50,7 @@ func (r *storedReader) check(v inventory) error {
 		r.expected[name] = true
 	}
 	for _, name := range r.files.Names() {
-		if v.multimodal && forImages(name) {
+		if v.multimodal && forImages(name) || v.passesOver != nil && v.passesOver(name) {
 			continue
 		}
 		// Older checkpoints store the rope's frequencies and fairseq's version, which transformers ignores too.
@@ -75,6 +75,13 @@ func (r *storedReader) checkMatrix(m matrixParameter) error {
 }
 
 func (r *storedReader) checkModule(part *matrixPart) error {
+	if part.pick.source != nil {
+		whole := part.unpicked()
+		err := r.checkModule(&whole)
+		whole.Out, whole.pick = part.Out, part.pick
+		*part = whole
+		return err
+	}
 	if _, packed := r.find(part.module + part.packing.names().weights); packed && part.packedGroup != 0 {
 		part.Group, part.Reordered = part.packedGroup, part.Reordered || part.packedReordered
 	} else if t, _ := r.find(part.module + ".weight"); t.Type == fp8Element && part.fp8 != nil {

@@ -11,7 +11,7 @@ func (r *storedReader) checkStack(m matrixParameter) error {
 	var err error
 	if m.parts[0].weave.step > 0 {
 		err = r.unstackWoven(m)
-	} else if m.stack.tensor != "" {
+	} else if _, found := r.find(m.stack.tensor); m.stack.tensor != "" && (found || !m.stack.eitherWay) {
 		err = r.unstack(m)
 	}
 	if err != nil {

@@ -9,6 +9,8 @@ type Taps struct {
 	Norms  []device.Norm
 	// Out is activation [rows, len(Layers), hidden].
 	Out device.Buffer
+	// Result, if it has an Out, places what the model's last norm gives. It lacks Rows and Residual.
+	Result device.Place
 }
 
 // Tap comes before Bind. Every rank has the whole stream, so one that is tapped needs nothing of the others.
@@ -25,6 +27,15 @@ func (m *Model) tap(rows, layer int) {
 			})
 		}
 	}
+}
+
+// placeResult ends a pass, because it uses up the stream. That is normed again, since Hidden has been rounded.
+func (m *Model) placeResult(rows int, op device.Place) {
+	op.Rows, op.Residual = rows, m.residual
+	last := op
+	last.Norm, last.NormsResidual = m.norms[len(m.layers)], true
+	m.dev.Place(last)
+	m.dev.Place(op)
 }
 
 // Lend returns the matrices that a head may share. Of a split model, Head is the rank's slice.

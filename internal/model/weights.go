@@ -27,6 +27,8 @@ type layer struct {
 	experts                               mixture      // in place of up and down, or beside them
 	sinks                                 device.Buffer
 	after                                 afterNorms
+	attentionGate                         device.Matrix
+	delta                                 delta // in place of attention
 }
 
 // split is how tensor parallelism divides a module among ranks.
@@ -55,6 +57,7 @@ type matrixPart struct {
 	// keyHeads is set if the outputs are so many heads of keys or values, which ranks may have to repeat.
 	keyHeads int
 	weave    weave
+	pick     pick
 
 	// packedGroup is the Group to use if a module that was expected dense turns out to be int4. With 0 it must not.
 	packedGroup int
@@ -76,6 +79,9 @@ type vectorPart struct {
 	rows, skippedRows int
 	shard             checkpoint.Shard // a rank's part, or zero for all
 	keyHeads          int              // as in matrixPart
+	// within, if set, is the shape of a larger tensor, of which the part is the elements from first on.
+	within []int
+	first  int
 	// The device gets factor × stored + offset.
 	factor device.Scale
 	offset float32
@@ -84,6 +90,9 @@ type vectorPart struct {
 func (p vectorPart) elements() int { return max(p.rows, 1) * p.size }
 
 func (p vectorPart) stored() storedTensor {
+	if p.within != nil {
+		return storedTensor{p.tensor, anyFloat, p.within}
+	}
 	if p.rows == 0 {
 		return storedTensor{p.tensor, anyFloat, []int{p.size}}
 	}
@@ -144,6 +153,8 @@ type inventory struct {
 	constants []constant
 	// spare names tensors that the files may have beside those.
 	spare []string
+	// passesOver, if set, tells the tensors of another model in the same files.
+	passesOver func(tensor string) bool
 	// multimodal says that the files have other spellings, and tensors for images.
 	multimodal bool
 }
@@ -155,6 +166,14 @@ func newInventory(layers int) inventory {
 
 func (v *inventory) addMatrix(into *device.Matrix, quantize bool, parts ...matrixPart) {
 	v.matrices = append(v.matrices, matrixParameter{into: into, parts: parts, quantize: quantize})
+}
+
+// addExact adds a small matrix that is never rounded here, and seldom by a quantiser.
+func (v *inventory) addExact(c Config, into *device.Matrix, parts ...matrixPart) {
+	for i, part := range parts {
+		parts[i] = part.likelyDense(c)
+	}
+	v.matrices = append(v.matrices, matrixParameter{into: into, parts: parts, exact: true})
 }
 
 // addBias adds the biases of the matrix that was added last.
@@ -231,7 +250,8 @@ func (c Config) linear(module string, in, out int, s split) matrixPart {
 
 // likelyDense is for modules that quantisers mostly leave out without saying so. The checkpoint has the last word.
 func (p matrixPart) likelyDense(c Config) matrixPart {
-	p.packedReordered, p.MatrixShape = p.Reordered, device.MatrixShape{In: p.In, Out: p.Out, Type: c.Type}
+	p.packedReordered = p.packedReordered || p.Reordered
+	p.MatrixShape = device.MatrixShape{In: p.In, Out: p.Out, Type: c.Type}
 	return p
 }
 

@@ -182,11 +182,13 @@ type Cache struct {
 	Blocks int
 	// These are as in device.Cache.
 	BlockTokens, SlidingBlockTokens int
+	// StateBlockBytes is set if there are states. Those fill whole blocks, which then have this size on every rank.
+	StateBlockBytes int64
 }
 
 // BlockBytes is the size of a follower's block, for any rank's share of the model.
 func (c Cache) BlockBytes(share model.Config) int64 {
-	return device.BlockBytesFor(c.of(share).UsedBytes())
+	return max(device.BlockBytesFor(c.of(share).UsedBytes()), c.StateBlockBytes)
 }
 
 // of lacks the arena and the size of its blocks.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"io"
 
 	"hunch/internal/device"
@@ -74,31 +73,4 @@ func (m message) words() []int32 {
 	words := make([]int32, len(m.body)/4)
 	copy(device.Bytes(words), m.body)
 	return words
-}
-
-// packPass appends each sequence as its start, count, slot, dropped blocks and the lengths of its two tables, and then
-// those.
-func packPass(words []int32, sequences []device.Sequence) []int32 {
-	for _, s := range sequences {
-		words = append(words, int32(s.Start), int32(s.Count), int32(s.Slot), int32(s.Sliding.Dropped),
-			int32(len(s.Blocks)), int32(len(s.Sliding.Blocks)))
-		words = append(append(words, s.Blocks...), s.Sliding.Blocks...)
-	}
-	return words
-}
-
-func unpackPass(words []int32) (sequences []device.Sequence, err error) {
-	const fields = 6
-	for len(words) > 0 {
-		if len(words) < fields || min(words[4], words[5]) < 0 || int(words[4])+int(words[5]) > len(words)-fields {
-			return nil, errors.New("a pass was cut short")
-		}
-		middle, end := fields+words[4], fields+words[4]+words[5]
-		sequences = append(sequences, device.Sequence{
-			Start: int(words[0]), Count: int(words[1]), Slot: int(words[2]), Blocks: words[fields:middle],
-			Sliding: device.Table{Dropped: int(words[3]), Blocks: words[middle:end]},
-		})
-		words = words[end:]
-	}
-	return sequences, nil
 }

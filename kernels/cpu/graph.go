@@ -13,6 +13,7 @@ type batch struct {
 	rows       int // with padding; 0 before the first SetBatch
 	cache      device.Cache
 	sequences  []device.Sequence
+	firstRows  []int   // of the sequences
 	blocks     []int32 // backs the sequences' tables
 	live       []liveRow
 	laneBlocks []laneBlock // the work list of Attend
@@ -64,9 +65,14 @@ func (b *batch) set(from device.Batch) {
 		if b.cache.Paging().Slides() {
 			s.Sliding = b.padded(b.cache.Seen(s))
 		}
+		if b.cache.Recurrent() {
+			s.State = cloneState(*s.State)
+		}
 		b.sequences = append(b.sequences, s)
 	}
+	b.firstRows = b.firstRows[:0]
 	for i, s := range b.sequences {
+		b.firstRows = append(b.firstRows, len(b.live))
 		for n := range s.Count {
 			b.live = append(b.live, liveRow{position: s.Start + n, slot: s.Slot + n, sequence: &b.sequences[i]})
 		}

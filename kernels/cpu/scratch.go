@@ -21,6 +21,7 @@ type scratch struct {
 	gathered  []float32 // [LogitRows, Width]: the rows of a Head or an Extend
 	reordered []float32 // [Rows or LogitRows, ReorderedWidth]
 	rounded   []float32 // [Rows, FP8Width]
+	recurrent []float32 // [Rows, RecurrentWidth]
 	experts   expertScratch
 	// totals and spans hold the lane blocks of an Attend whose spans are shared out.
 	totals, spans []partial
@@ -32,6 +33,7 @@ type threadScratch struct {
 	expanded []float32 // [chunkDepth, stripWidth]
 	unscaled []float32 // [blockRows, stripWidth]: the sums of one FP8 group
 	head     []float32 // [HeadSize]
+	cell     cellScratch
 
 	queries     []float32 // [blockLanes, HeadSize]
 	scores      []float32 // [tileRows, spanTokens]
@@ -68,6 +70,7 @@ func (c *carver) scratch(l device.Limits, threads int) *scratch {
 	s := &scratch{rotations: c.floats(l.Rows * head), gathered: c.floats(l.LogitRows * l.Width)}
 	s.reordered = c.floats(max(l.Rows, l.LogitRows) * l.ReorderedWidth)
 	s.rounded, s.experts = c.floats(l.Rows*l.FP8Width), c.experts(l)
+	s.recurrent = c.floats(l.Rows * l.RecurrentWidth)
 	for range threads * threadBlocks {
 		s.totals = append(s.totals, c.partial(head))
 	}
@@ -80,6 +83,7 @@ func (c *carver) scratch(l device.Limits, threads int) *scratch {
 			expanded:   c.floats(chunkDepth * stripWidth),
 			unscaled:   c.floats(blockRows * stripWidth),
 			head:       c.floats(head),
+			cell:       c.cell(l),
 			queries:    c.floats(blockLanes * head),
 			scores:     c.floats(tileRows * spanTokens),
 			span:       c.partial(head),
@@ -107,7 +111,10 @@ func (d *backend) Reserve(l device.Limits) error {
 	}
 	// The upper bound keeps products of two limits from overflowing.
 	const largest = math.MaxInt32 / 2
-	sizes := []int{l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth, l.FP8Width, l.Experts, l.ExpertWidth}
+	sizes := []int{
+		l.Rows, l.LogitRows, l.Width, l.Vocabulary, l.ReorderedWidth, l.FP8Width, l.Experts, l.ExpertWidth,
+		l.RecurrentWidth,
+	}
 	if min(l.Blocks, l.QueryWidth, l.ActiveExperts, slices.Min(sizes)) < 0 || slices.Max(sizes) > largest {
 		return fmt.Errorf("cpu: limits %+v must be between 0 and %d", l, largest)
 	}

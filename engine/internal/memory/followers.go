@@ -12,6 +12,7 @@ import (
 func (p *Plan) FollowerCache() ranks.Cache {
 	return ranks.Cache{
 		Type: p.Cache, Blocks: p.Blocks, BlockTokens: p.Block.Tokens, SlidingBlockTokens: p.Block.SlidingTokens,
+		StateBlockBytes: p.Block.BlockBytes,
 	}
 }
 

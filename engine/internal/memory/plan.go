@@ -131,10 +131,13 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 		token.full, token.draft = token.full+p.Needs.ObservedBytes, p.Needs.TokenBytes
 	}
 	p.Block = layBlocks(token, shape.Sliding.Window, job.BlockSize)
+	p.Block.Paging = p.Block.With(shape.State, p.Block.Bytes)
 
 	// Sequences share blocks, so a batch's tables can name more than the arena has.
 	each := p.blocksFor(p.Context) + p.Block.ForDraft(p.Context)
-	p.Limits.Blocks, p.Limits.LogitRows = sequences*each, logitRows
+	// A state may be read from one table, and saved to others. The rows of this pass and the last may be pending.
+	each += (1+device.MaxSaves)*p.Block.State() + p.Block.Inputs(job.DraftTokens)
+	p.Limits.Blocks, p.Limits.LogitRows = sequences*each+2*p.Block.Inputs(rows), logitRows
 	if p.Needs != nil && p.Needs.RowTables {
 		p.Limits.Blocks += p.DraftLogitRows * each
 	}
@@ -180,6 +183,9 @@ func (p *Plan) Holds(blocks int) int { return p.Block.Longest(blocks, p.MaxNumBa
 
 // Resident is the number of blocks that the target holds for a sequence of the full length, once it has read it.
 func (p *Plan) Resident() int { return p.Block.Blocks(p.Context, 1) }
+
+// Drafting is the number of blocks that it holds more, while it has the longest drafts.
+func (p *Plan) Drafting() int { return p.Block.ForDraft(p.Context) + p.Block.Inputs(p.DraftTokens) }
 
 // FullSequences is the number of those that fit if each takes some blocks more. One at a time may be being read.
 func (p *Plan) FullSequences(more int) int {

@@ -27,7 +27,7 @@ func (s *Scheduler) admit() bool {
 		return false
 	}
 	cached := s.findPrefix(seq)
-	if s.beingComputed(seq, cached.tokens/s.config.Paging.Tokens) {
+	if s.beingComputed(seq, cached) {
 		return false
 	}
 	if crowded || len(s.running) > 0 && !s.fits(seq, cached) {
@@ -62,9 +62,10 @@ func (s *Scheduler) mayDisplace(seq *Sequence) bool {
 	return most >= seq.request.running+2 && most*hogShare > len(s.running)
 }
 
-// beingComputed reports whether this step fills the block that seq would compute first, or scores its prompt. Waiting a
-// step for that is cheaper than doing it twice.
-func (s *Scheduler) beingComputed(seq *Sequence, block int) bool {
+// beingComputed reports whether this step fills the first block that seq lacks, saves a state for it, or scores its
+// prompt. Waiting a step for that is cheaper than doing it twice.
+func (s *Scheduler) beingComputed(seq *Sequence, cached prefix) bool {
+	block := cached.known / s.config.Paging.Tokens
 	end := (block + 1) * s.config.Paging.Tokens
 	for _, other := range s.running {
 		switch {
@@ -73,6 +74,8 @@ func (s *Scheduler) beingComputed(seq *Sequence, block int) bool {
 				return true
 			}
 		case seq.target.chain == nil || other.target.chain == nil:
+		case s.beingSaved(seq, other, cached):
+			return true
 		case other.target.valid < end && end < min(seq.length(), other.length()+1-other.target.ahead):
 			if other.target.key(other.Text(), block) == seq.target.key(seq.Text(), block) {
 				return true

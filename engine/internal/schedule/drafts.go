@@ -141,5 +141,6 @@ func (s *Scheduler) hasBlocks(w *Work, drafts int, inDrafter bool) bool {
 	if inDrafter {
 		borrowed = w.draft.missing(w.length() + drafts - 1)
 	}
-	return borrowed <= s.pool.drafterRoom() && borrowed+s.missing(w.Sequence, w.length()+drafts) <= s.pool.available()
+	needed := borrowed + s.missing(w.Sequence, w.length()+drafts) + s.stateMargin()
+	return borrowed <= s.pool.drafterRoom() && needed <= s.pool.available()
 }

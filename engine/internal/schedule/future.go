@@ -35,7 +35,7 @@ func (s *Scheduler) futureOf(seq *Sequence, own, ownSliding int) future {
 // fits reports whether the cache can hold seq beside the running sequences until all have ended, if their outputs are
 // as long as expected.
 func (s *Scheduler) fits(seq *Sequence, cached prefix) bool {
-	own := device.BlocksFor(seq.length(), s.config.Paging.Tokens) - cached.held
+	own := device.BlocksFor(seq.length(), s.config.Paging.Tokens) - cached.held + s.ownState(seq)
 	ownSliding := s.slidingToBegin(seq, cached)
 	room := s.pool.available() + s.pool.lent - own - ownSliding
 	if s.full = room < 0; s.full {
@@ -43,7 +43,7 @@ func (s *Scheduler) fits(seq *Sequence, cached prefix) bool {
 	}
 	s.futures = append(s.futures[:0], s.futureOf(seq, own, ownSliding))
 	for _, other := range s.running {
-		s.futures = append(s.futures, s.futureOf(other, other.ownBlocks(s.pool), s.ownSliding(other)))
+		s.futures = append(s.futures, s.futureOf(other, other.ownBlocks(s.pool)+s.ownState(other), s.ownSliding(other)))
 	}
 	return peakGrowth(s.futures, s.config.Paging) <= room
 }

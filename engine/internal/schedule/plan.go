@@ -58,7 +58,7 @@ func (w *Work) ByDrafter() bool { return w.Drafts > 0 && w.Drafter.Count > 0 }
 func (w *Work) TargetBatch(slot int) device.Sequence {
 	return device.Sequence{
 		Start: w.Target.Start, Count: w.Target.Count + w.Drafts, Slot: slot, Blocks: w.target.blocks,
-		Sliding: device.Table{Dropped: w.sliding.dropped, Blocks: w.sliding.blocks},
+		Sliding: device.Table{Dropped: w.sliding.dropped, Blocks: w.sliding.blocks}, State: w.stateBatch(),
 	}
 }
 

@@ -132,6 +132,42 @@ func (p *pool) name(id int32, key prefixKey) {
 	}
 }
 
+// unname takes away a key, if a block has it.
+func (p *pool) unname(key prefixKey) {
+	id, known := p.byKey[key]
+	if !known {
+		return
+	}
+	delete(p.byKey, key)
+	if p.blocks[id].keyed = false; p.blocks[id].references == 0 {
+		p.unlink(id)
+		p.free = append(p.free, id)
+	}
+}
+
+// renew makes a cached block the last to go.
+func (p *pool) renew(id int32) {
+	reusedAt := p.reusedAt
+	p.retain(id)
+	p.release(id)
+	p.reusedAt = reusedAt
+}
+
+// fill takes blocks for the target until a table has so many, and cut releases those past so many.
+func (p *pool) fill(table []int32, count int) []int32 {
+	for len(table) < count {
+		table = append(table, p.take(false))
+	}
+	return table
+}
+
+func (p *pool) cut(table []int32, count int) []int32 {
+	for ; len(table) > count; table = table[:len(table)-1] {
+		p.release(table[len(table)-1])
+	}
+	return table
+}
+
 // forget takes away every key. A block that is held stays its holders', and is free once they release it.
 func (p *pool) forget() {
 	for id := range int32(p.size) {

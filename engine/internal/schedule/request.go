@@ -26,6 +26,8 @@ type RequestOptions struct {
 	Endless bool
 	// ScoresPrompts is set if the target must compute each prompt once, whatever the prefix cache has.
 	ScoresPrompts bool
+	// Retries is set if a work that yields may be given no token, so that its last is read again.
+	Retries bool
 }
 
 // NewRequest returns a request with no sequences. Until it is added to a scheduler, any goroutine may build it.
@@ -81,6 +83,8 @@ type Sequence struct {
 
 	// sliding has the same valid length as target.
 	target, sliding, draft pages
+	// recurrent is set while it runs, if the target has such layers.
+	recurrent *state
 	// state is the row of the target's latest pass that yielded the last token, if hasState is set.
 	state    int32
 	hasState bool

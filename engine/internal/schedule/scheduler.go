@@ -120,6 +120,7 @@ func (s *Scheduler) stop(i int) {
 	seq.sliding.trim(s.pool, 0)
 	seq.target.trim(s.pool, 0)
 	seq.draft.trim(s.pool, 0)
+	s.releaseState(seq)
 	seq.hasState, seq.backlog = false, 0
 	seq.request.running--
 	s.running = slices.Delete(s.running, i, i+1)
@@ -172,6 +173,7 @@ func (s *Scheduler) Schedule() *Plan {
 	rows := s.config.TokenBudget
 	for _, seq := range s.running {
 		w := newWork(seq, rows)
+		s.planSaves(&w)
 		s.plan.Work, rows = append(s.plan.Work, w), rows-w.Target.Count
 	}
 	s.plan.Rows = min(rows, max(s.config.Drafts, s.config.ScoredRows-len(s.plan.Work)))
@@ -223,6 +225,7 @@ func (s *Scheduler) Advance(w *Work, tokens []int32, ended bool) {
 	w.target.extend(s.pool, text, min(w.Target.end()+w.Drafts, length-1))
 	w.target.trim(s.pool, length)
 	s.slide(w.Sequence)
+	s.settleState(w)
 	if w.backlog = 0; w.Drafter.Count > 0 && w.draft.blockTokens > 0 {
 		// The drafter never reads its last draft, and in one pass it reads none.
 		read := max(w.Drafts-1, 0)
