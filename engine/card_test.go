@@ -202,6 +202,8 @@ func (*card) Sample(device.Sample)                       {}
 func (*card) Embed(device.Embed)                         {}
 func (*card) ProjectQKV(device.ProjectQKV)               {}
 func (*card) Attend(device.Attend)                       {}
+func (*card) Recur(device.Recur)                         {}
+func (*card) Attenuate(device.Attenuate)                 {}
 func (*card) ProjectGated(device.ProjectGated)           {}
 func (*card) ProjectResidual(device.ProjectResidual)     {}
 

@@ -188,6 +188,23 @@ def chain(drafter: Drafter, text: list[int]) -> list[list[float]]:
     return rows
 
 
+def write(path: Path, target: Any, drafters: dict[str, Drafter]) -> None:
+    # The prompts part exactly where a block ends.
+    ids = (draw("tokens", 16, 42) % 318).int().tolist()
+    texts = []
+    for prompt in (ids[:37], ids[:32] + ids[37:]):
+        output: list[int] = []
+        for _ in range(OUTPUT):
+            output.append(best(target(torch.tensor([prompt + output]), use_cache=False).logits[0, -1]))
+        chains = {
+            name: [chain(drafter, prompt + output[:length]) for length in range(1, OUTPUT - 1)]
+            for name, drafter in drafters.items()
+        }
+        texts.append({"prompt": prompt, "output": output, "drafts": chains})
+    text = json.dumps({"allowed": ALLOWED, "texts": texts}, separators=(",", ":"))
+    path.write_text(text.replace("]]],", "]]],\n").replace(',"drafts"', ',\n"drafts"') + "\n")
+
+
 def main() -> None:
     torch.set_grad_enabled(False)
     torch.compiler.set_stance("force_eager")
@@ -204,20 +221,7 @@ def main() -> None:
     }
     drafters = {name: make(target, json.loads((HEADS / f"{name}.json").read_text())) for name, make in makers.items()}
     drafters["pard"] = pard(tiny_llama(LAYERS - 1))
-    # The prompts part exactly where a block ends.
-    ids = (draw("tokens", 16, 42) % 318).int().tolist()
-    texts = []
-    for prompt in (ids[:37], ids[:32] + ids[37:]):
-        output: list[int] = []
-        for _ in range(OUTPUT):
-            output.append(best(target(torch.tensor([prompt + output]), use_cache=False).logits[0, -1]))
-        chains = {
-            name: [chain(drafter, prompt + output[:length]) for length in range(1, OUTPUT - 1)]
-            for name, drafter in drafters.items()
-        }
-        texts.append({"prompt": prompt, "output": output, "drafts": chains})
-    text = json.dumps({"allowed": ALLOWED, "texts": texts}, separators=(",", ":"))
-    (TESTDATA / "drafters.json").write_text(text.replace("]]],", "]]],\n").replace(',"drafts"', ',\n"drafts"') + "\n")
+    write(TESTDATA / "drafters.json", target, drafters)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,11 @@ from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 TOP = 8
 HEADS = ("eagle3", "dflash")  # shapes that are no models
-TAPPED = ("gemma", "gpt-oss")  # the others' taps are checked by drafter_reference.py
+TAPPED = ("gemma", "gpt-oss", "qwen3_5")  # the others' taps are checked by drafter_reference.py
 TINY_TOKENS = 160
 TINY_POSITIONS = [0, 1, 5, 15, 16, 17, 40, 63, 64, 65, 100, 127, 128, 157, 158, 159]
+LONG = ("qwen3_5", "qwen3-next")  # an error in a state would grow
+LONG_POSITIONS = [*range(511, 4096, 512), *range(4096, 4104)]
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = ["Why is the sky blue?", "Write a Python function that reverses a list.", "Count from 1 to 20."]
@@ -55,6 +57,14 @@ def tiny(config: Path) -> dict[str, Any]:
         cases = [reference.case(tokens, TINY_POSITIONS, cache, TOP) for cache in CACHES]
         expected = {"kind": "tiny", "checkpoint": config.stem, "digest": digest(folder), "cases": cases}
         return expected | ({"streams": reference.streams(tokens, TOP)} if config.stem.startswith(TAPPED) else {})
+
+
+def long(config: Path) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as temporary:
+        reference = Reference(Path(temporary), tiny_models.write(config, Path(temporary)))
+    tokens = (tiny_models.draw("tokens", 16, LONG_POSITIONS[-1] + 1) % reference.model.config.vocab_size).int().tolist()
+    case = reference.case(tokens, LONG_POSITIONS, CACHES[0], TOP)
+    return {"kind": "tiny", "checkpoint": config.stem, "cases": [case]}
 
 
 def real() -> dict[str, Any]:
@@ -127,6 +137,8 @@ def main() -> None:
     for config in sorted(tiny_models.CONFIGS.glob("*.json")):
         if not names or config.stem in names:
             write_expected(TESTDATA / "expected" / config.name, tiny(config))
+            if config.stem in LONG:
+                write_expected(TESTDATA / "expected" / f"{config.stem}-long.json", long(config))
     if not names:
         write_expected(TESTDATA / "expected" / "smollm2-135m.json", real())
 

@@ -22,6 +22,8 @@ FAMILIES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
         {"model_type": "qwen3_vl_text", "rope_parameters": ROPE},
         {"depth": 1, "num_heads": 1, "out_hidden_size": 160, "deepstack_visual_indexes": [0]},
     ),
+    "qwen3_5": ("qwen3_5", {}, {"depth": 1, "num_heads": 1, "out_hidden_size": 96}),
+    "qwen3_5_moe": ("qwen3_5-moe", {}, {"depth": 1, "num_heads": 1, "out_hidden_size": 96}),
 }
 
 
@@ -29,7 +31,7 @@ def expected(family: str, folder: Path) -> dict[str, Any]:
     name, changes, vision = FAMILIES[family]
     path = tiny_models.CONFIGS / f"{name}.json"
     tiny_models.write(path, folder / "plain")
-    plain = read_tensors(folder / "plain")
+    plain = {key: tensor for key, tensor in read_tensors(folder / "plain").items() if not key.startswith("mtp.")}
     text = json.loads(path.read_text()) | changes
     del text["architectures"]
     tied = text.get("tie_word_embeddings", True)
@@ -40,7 +42,7 @@ def expected(family: str, folder: Path) -> dict[str, Any]:
     if (head := plain.pop("lm_head.weight", None)) is not None:
         model.lm_head.weight.data.copy_(head)
     model.get_decoder().load_state_dict({key.removeprefix("model."): tensor for key, tensor in plain.items()})
-    model.save_pretrained(folder)
+    model.save_pretrained(folder, save_original_format=family != "qwen3_5_moe")  # published with stacked experts
 
     tokens = (tiny_models.draw("tokens", 16, TINY_TOKENS) % text["vocab_size"]).int().tolist()
     return {

@@ -78,6 +78,7 @@ class Reference:
         for name in [name.removesuffix("_blocks") for name in tensors if name.endswith("_blocks")]:
             blocks, exponents = tensors.pop(f"{name}_blocks"), tensors.pop(f"{name}_scales")
             tensors[name] = convert_moe_packed_tensors(blocks, exponents, dtype=torch.float32)
+        self.mtp = {name: tensors.pop(name) for name in list(tensors) if name.startswith("mtp.")}
         self.model = _filled_model(folder, tensors, attn_implementation=attention)
         for name, value in scales.items():
             module, _, scale = name.rpartition(".")

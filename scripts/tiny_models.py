@@ -24,6 +24,7 @@ GAINS = {"q_proj": 1, "k_proj": 1, "o_proj": 1, "out_proj": 1, "gate_proj": 1, "
 ROUTERS = ("gate", "layer")
 GAINS |= dict.fromkeys((*ROUTERS, "router", "proj"), 2) | {"gate_up_proj": 1}
 FADING = ("o_proj", "out_proj", "down_proj", "fc2", "w2", "output_linear")
+RECURRENT = ("qwen3_5_text", "qwen3_5_moe_text", "qwen3_next")
 PACKERS = {"awq": awq_packing.tensors, "gptq": int4_packing.gptq, "compressed-tensors": int4_packing.compressed}
 
 
@@ -95,9 +96,24 @@ def _gpt_oss_values(name: str, like: torch.Tensor) -> torch.Tensor | None:
     return signed(name, like) * math.ldexp(1, _exponent(name, like.shape[1])) if like.ndim == 3 else None
 
 
+def _qwen35_values(name: str, like: torch.Tensor) -> torch.Tensor | None:
+    """The model adds 1 to all norms but the delta rule's. Some heads remember thousands of tokens, and some a few."""
+    if name.endswith("A_log"):
+        return torch.tensor([-9, -1, -5, -3]).repeat(len(like))[: len(like)] + draw(name, 1, len(like))
+    if name.endswith(("conv1d.weight", "dt_bias")):
+        return signed(name, like)
+    if like.ndim == 3:
+        return signed(name, like) * math.ldexp(1, _exponent(name, like.shape[-1]))
+    if like.ndim == 2:
+        return None
+    lowest = -1.5 if name in ("model.norm.weight", "mtp.norm.weight") else 0.5 if "linear_attn" in name else -0.5
+    return lowest + draw(name, 6, *like.shape) / 64
+
+
 def _family_values(name: str, like: torch.Tensor, family: str, head_size: int) -> torch.Tensor:
     own = _gemma_values(name, like, family) if family.startswith("gemma") else None
     own = _gpt_oss_values(name, like) if family == "gpt_oss" else own
+    own = _qwen35_values(name, like) if family in RECURRENT else own
     return (_values(name, like, head_size) if own is None else own).to(like.dtype)
 
 
@@ -171,6 +187,8 @@ def _is_packed(name: str, settings: dict[str, Any]) -> bool:
         return bool(settings.get("lm_head")) or settings.get("ignore") == []
     if name.endswith(ROUTERS) and settings["quant_method"] != "gptq":
         return False
+    if name.startswith("mtp.") and not fp8_packing.describes(settings):
+        return False
     dense = [*(settings.get("modules_to_not_convert") or []), *settings.get("ignore", [])]
     return _layer(name) is not None and not any(part in name for part in dense)
 
@@ -193,12 +211,35 @@ def _rewrite(folder: Path, settings: dict[str, Any], family: str, head_size: int
     return unpacked
 
 
+def mtp_config(config: Any) -> Any:
+    """That of a model whose one layer is like the MTP layer."""
+    return type(config)(**config.to_dict() | {"num_hidden_layers": 1, "layer_types": ["full_attention"]})
+
+
+def _save_with_mtp(config: Any, folder: Path, stacked: bool) -> None:
+    """transformers has no module for those tensors, so they take the names and shapes of a one-layer model's."""
+    CausalModel.from_config(mtp_config(config), dtype=config.dtype).save_pretrained(
+        folder, save_original_format=not stacked
+    )
+    own = {"mtp." + name.removeprefix("model."): like for name, like in read_tensors(folder).items()}
+    own = {name: like for name, like in own.items() if name.startswith(("mtp.layers.", "mtp.norm."))}
+    norm = own["mtp.norm.weight"]
+    own |= {f"mtp.pre_fc_norm_{kind}.weight": norm.clone() for kind in ("embedding", "hidden")}
+    own["mtp.fc.weight"] = norm.repeat(len(norm), 2)
+    CausalModel.from_config(config, dtype=config.dtype).save_pretrained(folder, save_original_format=not stacked)
+    save_file({name: like.clone() for name, like in (read_tensors(folder) | own).items()}, folder / "both")
+    (folder / "both").replace(folder / "model.safetensors")
+
+
 def write(config_path: Path, folder: Path) -> dict[str, torch.Tensor]:
     """Returns the weights of each packed module as they were before packing, which loses nothing of them."""
     config = transformers.AutoConfig.from_pretrained(config_path)
+    settings = json.loads(config_path.read_text()).get("quantization_config") or {}
+    if config.model_type in RECURRENT:  # Qwen3.5 has all experts in one tensor, until they are quantised
+        _save_with_mtp(config, folder, stacked=config.model_type != "qwen3_next" and not settings)
+        return _rewrite(folder, settings, config.model_type, config.head_dim)
     model = CausalModel.from_config(config, dtype=config.dtype)
     head_size = model.get_decoder().layers[0].self_attn.head_dim
-    settings = json.loads(config_path.read_text()).get("quantization_config") or {}
     if hasattr(config, "num_experts_per_tok") or config.model_type.startswith("gemma"):
         model.save_pretrained(folder)
         return _rewrite(folder, settings, config.model_type, head_size)

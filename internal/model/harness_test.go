@@ -13,6 +13,8 @@ const (
 	// maxSequences is the most sequences of one test batch.
 	maxSequences = 64
 	logitRows    = 256
+	// maxStates is the most sequences of one test that have a state.
+	maxStates = 8
 )
 
 func must[T any](value T, err error) func(testing.TB) T {
@@ -50,6 +52,10 @@ func newRig(t *testing.T, dev device.Device, c Config, source Source, opts rigOp
 		t.Skip(err)
 	}
 	r := &rig{t: t, blocks: opts.tokens/blockTokens + maxSequences, farBytes: opts.farBytes}
+	if shape := c.CacheShape(device.FP8); shape.Recurrent() {
+		paging := device.Paging{}.With(shape.State, blockTokens*shape.TokenBytes())
+		r.blocks += maxStates * paging.State()
+	}
 	limits := c.Limits(dev.Info(), opts.rows)
 	limits.Blocks, limits.LogitRows = r.blocks, logitRows
 	if err := dev.Reserve(limits); err != nil {
@@ -98,12 +104,16 @@ type textReader struct {
 	text   []int32
 	length int
 	blocks []int32
+	state  device.State
 }
 
 // cover gives a reader the blocks for a length.
 func (r *rig) cover(s *textReader, length int) {
 	for len(s.blocks) < r.cache.BlocksFor(length) {
 		s.blocks = append(s.blocks, r.takeBlock())
+	}
+	for len(s.state.Blocks) < r.cache.Paging().State() {
+		s.state.Blocks = append(s.state.Blocks, r.takeBlock())
 	}
 }
 
@@ -113,7 +123,7 @@ func (r *rig) advance(count int, readers ...*textReader) (positions []int) {
 	sequences := make([]device.Sequence, len(readers))
 	for i, s := range readers {
 		r.cover(s, s.length+count)
-		sequences[i] = device.Sequence{Start: s.length, Count: count, Slot: len(ids), Blocks: s.blocks}
+		sequences[i] = device.Sequence{Start: s.length, Count: count, Slot: len(ids), Blocks: s.blocks, State: &s.state}
 		for range count {
 			ids, positions = append(ids, s.text[s.length]), append(positions, s.length)
 			s.length++

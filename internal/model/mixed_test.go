@@ -184,6 +184,8 @@ func (d *noting) Project(op device.Project)                 { d.used |= op.Needs
 func (d *noting) Route(op device.Route)                     { d.used |= op.Needs() }
 func (d *noting) MixExperts(op device.MixExperts)           { d.used |= op.Needs() | op.Up.Shape().Needs() }
 func (d *noting) Temper(op device.Temper)                   { d.used |= op.Needs() }
+func (d *noting) Recur(op device.Recur)                     { d.used |= op.Needs() }
+func (d *noting) Attenuate(op device.Attenuate)             { d.used |= op.Needs() }
 func (d *noting) Place(device.Place)                        {}
 func (d *noting) ProjectRectified(device.ProjectRectified)  {}
 func (d *noting) Head(device.Head)                          {}

@@ -91,7 +91,7 @@ func TestMultimodalSettingsAreRefusedByName(t *testing.T) {
 		"attention_bias":              changed(t, "qwen3_vl", nil, object{"attention_bias": true}),
 		"logit_scale":                 changed(t, "qwen3_vl", nil, object{"logit_scale": 2}),
 		"quantization {":              changed(t, "qwen3_vl", object{"quantization": object{"bits": 4}}, nil),
-		"qwen3_moe, qwen3_vl":         changed(t, "qwen3_vl", object{"model_type": "qwen3_vl_moe"}, nil),
+		"qwen3_next, qwen3_vl":        changed(t, "qwen3_vl", object{"model_type": "qwen3_vl_moe"}, nil),
 	} {
 		_, err := ReadConfig(dir)
 		wantError(t, err, "config.json", want)

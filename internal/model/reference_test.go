@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -50,7 +51,7 @@ func TestFrequenciesEqualTransformers(t *testing.T) {
 	}
 	for name, want := range shapes {
 		c := must(ReadConfig(testdata + "shapes/" + name))(t)
-		got := c.Rope.Frequencies(c.HeadSize)
+		got := c.Rope.Frequencies(cmp.Or(c.Rotated, c.HeadSize))
 		if s := c.Sliding; c.Mixed() && s.Rope != c.Rope {
 			got = append(got, s.Rope.Frequencies(s.HeadSize)...)
 		}

@@ -63,6 +63,8 @@ var families = []family{
 	{"CappedLogits", optional(device.CappedLogits, testCappedLogits, refusesCappedLogits)},
 	{"ExpertBiases", optional(device.ExpertBiases, testExpertBiases, refusesExpertBiases)},
 	{"MXFP4", optional(device.MXFP4, testMXFP4, refusesMXFP4)},
+	{"Recurrence", optional(device.Recurrence, testRecurrence, refusesRecurrence)},
+	{"Attenuation", optional(device.Attenuation, testAttenuation, refusesAttenuation)},
 	{"Adjust", testAdjust},
 	{"Mask", testMask},
 	{"Sample", testSample},
@@ -76,6 +78,7 @@ var families = []family{
 var limits = device.Limits{
 	Rows: 1152, Blocks: 8192, LogitRows: 256, Width: 36864, Vocabulary: 128256, QueryWidth: 2048,
 	ReorderedWidth: 4096, FP8Width: 18432, Experts: 128, ActiveExperts: 8, ExpertWidth: 256, WideHead: 512,
+	RecurrentWidth: 2048,
 }
 
 // reporter is the part of testing.T that the suite uses, so that a test can watch the suite fail.

@@ -33,6 +33,8 @@ type faulty struct {
 	sample    func(*faulty, device.Sample)
 	temper    func(*faulty, device.Temper)
 	project   func(*faulty, device.Project)
+	recur     func(*faulty, device.Recur)
+	attenuate func(*faulty, device.Attenuate)
 	expert    func(*device.HostMatrix)
 }
 
@@ -102,6 +104,14 @@ func (f *faulty) Project(op device.Project) {
 
 func (f *faulty) Place(op device.Place) {
 	f.later(op.Rows, func() { hooked(f, f.place, f.Device.Place, op) })
+}
+
+func (f *faulty) Recur(op device.Recur) {
+	f.later(op.Rows, func() { hooked(f, f.recur, f.Device.Recur, op) })
+}
+
+func (f *faulty) Attenuate(op device.Attenuate) {
+	f.later(op.Rows, func() { hooked(f, f.attenuate, f.Device.Attenuate, op) })
 }
 
 func (f *faulty) Extend(op device.Extend) { hooked(f, f.extend, f.Device.Extend, op) }
@@ -334,7 +344,7 @@ var faults = []fault{
 }
 
 func TestSuiteFindsFaultsAndSaysWhere(t *testing.T) {
-	for _, fault := range slices.Concat(faults, faultsOfOptions) {
+	for _, fault := range slices.Concat(faults, faultsOfOptions, faultsOfRecurrence) {
 		t.Run(fault.name, func(t *testing.T) {
 			wantFailure(t, fault.family, fault.message, func(d *direct) device.Device {
 				f := fault.device

@@ -195,6 +195,22 @@ func (h *half) Place(op device.Place) {
 	})
 }
 
+func (h *half) Recur(op device.Recur) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
+		h.through(&op.Out, op.Rows*op.Cache.State.ValueHeads*op.Cache.State.HeadSize, func() { h.Device.Recur(op) })
+	})
+}
+
+func (h *half) Attenuate(op device.Attenuate) {
+	h.later(op.Rows, func() {
+		op := op
+		op.In, op.Weight = h.widen(op.In, op.Rows*op.Weight.Shape().In), h.matrixFor(op.Rows, op.Weight)
+		h.through(&op.Values, op.Rows*op.Width, func() { h.Device.Attenuate(op) })
+	})
+}
+
 func (h *half) Head(op device.Head) {
 	op.In = h.widen(op.In, int(op.In.Bytes()/2))
 	h.Device.Head(op)

@@ -18,6 +18,8 @@ var invariance = []family{
 	{"Norms", invariant(testInvariantNorms)},
 	{"Logits", invariant(testInvariantLogits)},
 	{"Attention", invariant(testInvariantAttention)},
+	{"Recurrence", invariant(testInvariantRecurrence)},
+	{"Attenuation", invariant(testInvariantAttenuation)},
 }
 
 // RunInvariance tests the promise of [device.Info.Invariant]. Short cases have the same operations and as many rows, on

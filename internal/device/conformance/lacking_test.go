@@ -33,6 +33,8 @@ func (d *refusing) ProjectResidual(op device.ProjectResidual) { d.require(op.Nee
 func (d *refusing) Project(op device.Project)                 { d.require(op.Needs()) }
 func (d *refusing) Route(op device.Route)                     { d.require(op.Needs()) }
 func (d *refusing) MixExperts(op device.MixExperts)           { d.require(op.Needs()) }
+func (d *refusing) Recur(op device.Recur)                     { d.require(op.Needs()) }
+func (d *refusing) Attenuate(op device.Attenuate)             { d.require(op.Needs()) }
 func (d *refusing) Temper(op device.Temper)                   { d.require(op.Needs()) }
 
 func (d *refusing) NewStack(s device.StackShape) (device.Stack, error) {
@@ -44,6 +46,7 @@ func TestALackingFeatureMustBeRefused(t *testing.T) {
 		"Route": "Route", "Experts": "NewStack", "Multipliers": "scaled Embed", "MixedLayers": "SetBatch",
 		"WideHeads": "SetBatch", "Sinks": "Attend", "ValueNorms": "ProjectQKV", "Gates": "ProjectGated",
 		"Sandwiches": "ProjectResidual", "CappedLogits": "Temper", "ExpertBiases": "Route", "MXFP4": "NewStack",
+		"Recurrence": "SetBatch", "Attenuation": "Attenuate",
 	} {
 		t.Run(name, func(t *testing.T) {
 			open := wrapped(func(d *direct) device.Device { return &refusing{silent: silent{d}} })

@@ -39,6 +39,14 @@ type shape struct {
 	FullKVHeads  int  `json:"num_global_key_value_heads"`
 	KeysAsValues bool `json:"attention_k_eq_v"`
 
+	// Qwen3.5's
+	Period      int `json:"full_attention_interval"`
+	KeyHeads    int `json:"linear_num_key_heads"`
+	ValueHeads  int `json:"linear_num_value_heads"`
+	StateHead   int `json:"linear_key_head_dim"`
+	Taps        int `json:"linear_conv_kernel_dim"`
+	SharedWidth int `json:"shared_expert_intermediate_size"`
+
 	// OPT's
 	Context     int  `json:"max_position_embeddings"`
 	Inner       int  `json:"ffn_dim"`
@@ -63,6 +71,9 @@ func (g generator) tensors() map[string]Tensor {
 		return g.made
 	case "gemma3_text", "gemma4_text":
 		g.gemma()
+		return g.made
+	case "qwen3_5_text", "qwen3_5_moe_text", "qwen3_next":
+		g.qwen35()
 		return g.made
 	}
 
