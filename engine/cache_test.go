@@ -55,9 +55,10 @@ func tryPromptsAroundTheChunkSize(t *testing.T, drafter string) {
 			read, observed := 0, device.Sequence{}
 			w.see = func(b device.Batch, target bool) {
 				// An observer follows each of the target's passes with the same rows.
-				if s := b.Sequences[0]; target {
+				s := b.Sequences[0]
+				if observing := observes && s.Start == observed.Start && s.Count == observed.Count; target {
 					read, observed = s.Start+s.Count, s
-				} else if read < len(r.Prompt) && !(observes && s.Start == observed.Start && s.Count == observed.Count) {
+				} else if read < len(r.Prompt) && !observing {
 					t.Errorf("the drafter ran after %d of a prompt's %d tokens", read, len(r.Prompt))
 				}
 			}

@@ -12,8 +12,12 @@ import (
 // eachDrafter runs a test with every kind of drafter for the tiny model.
 func eachDrafter(t *testing.T, test func(t *testing.T, drafter string)) {
 	for name, drafter := range map[string]string{
-		"draft model": tinyDraft(t), "PARD": tinyPard(t), "speculator": modeltest.WriteSpeculator(t, false, modeltest.Options{}),
-		"EAGLE-3": tinyEagle(t), "DFlash": tinyFlash(t, "dflash", nil), "DSpark": tinyFlash(t, "dspark-speculators", nil),
+		"draft model": tinyDraft(t),
+		"PARD":        tinyPard(t),
+		"speculator":  modeltest.WriteSpeculator(t, false, modeltest.Options{}),
+		"EAGLE-3":     tinyEagle(t),
+		"DFlash":      tinyFlash(t, "dflash", nil),
+		"DSpark":      tinyFlash(t, "dspark-speculators", nil),
 	} {
 		t.Run(name, func(t *testing.T) { test(t, drafter) })
 	}

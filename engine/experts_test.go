@@ -8,29 +8,21 @@ import (
 	"hunch/internal/model/modeltest"
 )
 
-// needExperts skips a test on a device without them.
-func needExperts(t *testing.T) {
-	t.Helper()
-	if err := modeltest.OpenDevice(t).Info().Check(device.Experts | device.Multipliers); err != nil {
-		t.Skip(err)
-	}
-}
-
 // Other rows and drafts change which rows an expert takes together, and must not change what each gets from it.
 func TestOutputOfExpertsDoesNotDependOnSettings(t *testing.T) {
-	if needExperts(t); testing.Short() {
+	if testing.Short() {
 		t.Skip("starts no goroutine that a dense model does not")
 	}
 	for name, activations := range map[string]string{"qwen3-moe": "auto", "mixtral-fp8-channels": "fp8"} {
 		t.Run(name, func(t *testing.T) {
 			o := Options{Model: modeltest.Write(t, name, modeltest.Options{}), ActivationDType: activations}
-			trySettings(t, o, 9) // one for each proposer
+			o.Deterministic = activations == "fp8" // or a GPU would round only large batches
+			trySettings(t, o, 9)                   // one for each proposer
 		})
 	}
 }
 
 func TestRanksKeepTheOutputOfExperts(t *testing.T) {
-	needExperts(t)
 	o := Options{Model: modeltest.Write(t, "granite-moe", modeltest.Options{}), MaxNumBatchedTokens: 48}
 	requests := mixed(4, 20)
 	want := generate(t, mustOpen(t, o), requests...)
@@ -44,9 +36,8 @@ func TestRanksKeepTheOutputOfExperts(t *testing.T) {
 }
 
 func TestThePlanForExpertsIsWhatTheStartTakes(t *testing.T) {
-	needExperts(t)
-	// Beside so small a cache, the experts are most of the memory.
-	o := Options{Device: modeltest.DeviceName(), LoadFormat: "dummy", NumBlocks: 8}
+	// Beside so small a cache, the experts are most of the memory. A GPU's plan also has room for the driver's graphs.
+	o := Options{Device: "cpu", LoadFormat: "dummy", NumBlocks: 8}
 	o.MaxNumSeqs, o.MaxNumBatchedTokens = 2, 16
 	o.Model = modeltest.Write(t, "qwen3-moe", modeltest.Options{Config: object{"num_experts": 256}})
 	for _, o.Quantization = range []string{"", "fp8"} {
@@ -61,7 +52,6 @@ func TestThePlanForExpertsIsWhatTheStartTakes(t *testing.T) {
 
 func TestAGPURefusesByNameWhatItHasNoKernelsFor(t *testing.T) {
 	for name, want := range map[string]string{
-		"qwen3-moe": `"qwen3_moe"`, "mixtral": "mixtures of experts", "granite": "scaled embeddings",
 		"gemma3": "heads over 128 wide", "gemma4": "soft-capped logits", "gpt-oss": "MXFP4",
 	} {
 		dir := modeltest.Write(t, name, modeltest.Options{Layers: 1})

@@ -47,8 +47,8 @@ func passages(meanEasy float64) style {
 	}
 }
 
-// words differ from one to the next, as SmolLM2-135M finds the greedy text of the 360M: its ratings are 0.71 ± 0.28, and
-// it is right with a chance of 0.17 + 0.87 × the rating. It may keep them to itself.
+// words differ from one to the next, as SmolLM2-135M finds the greedy text of the 360M: its ratings are 0.71 ± 0.28,
+// and it is right with a chance of 0.17 + 0.87 × the rating. It may keep them to itself.
 func words(rated bool) style {
 	return func(random *rand.Rand, guesses []guess) {
 		for i := range guesses {
@@ -98,7 +98,8 @@ func (p *prose) Read(dst []byte, _ device.Buffer, _ int64) error {
 }
 
 func simulateProse(t testing.TB, s speeds, text style) *rig {
-	o, p := shapes(t), &prose{card: newCard(s, 1<<37), style: text, guesses: map[[2]int32][]guess{}, slots: map[int]int32{}}
+	o := shapes(t)
+	p := &prose{card: newCard(s, 1<<37), style: text, guesses: map[[2]int32][]guess{}, slots: map[int]int32{}}
 	o.BlockSize, o.NumBlocks, o.Speculation.NoLookup = 32, 4200, true
 	r := newRig(t, o, only(p))
 	p.Drafter, r.loop.speculation.drafter = r.loop.speculation.drafter, p

@@ -44,8 +44,8 @@ type draft struct {
 	origin    proposer.Origin
 	reason    governor.Reason
 	logitRows []int32
-	// chosen is the length that the policy gave it, beyond which tokens are spare. If the policy wants ratings, rated is
-	// the number of tokens that the drafter draws.
+	// chosen is the length that the policy gave it, beyond which tokens are spare. If the policy wants ratings, rated
+	// is the number of tokens that the drafter draws.
 	chosen, rated int
 	wantsRatings  bool
 }
@@ -72,7 +72,8 @@ func (s *speculation) choose(plan *schedule.Plan, parts []part) {
 		c := choices[0]
 		p.origin, p.reason, p.chosen, p.wantsRatings, choices = c.Origin, c.Reason, c.Length, c.Rated, choices[1:]
 		if length := c.Length + c.Spare; length > 0 {
-			s.wishes = append(s.wishes, schedule.Wish{Work: p.Work, Drafts: length, FromDrafter: c.Origin == proposer.Model})
+			wish := schedule.Wish{Work: p.Work, Drafts: length, FromDrafter: c.Origin == proposer.Model}
+			s.wishes = append(s.wishes, wish)
 		}
 	}
 	s.scheduler.Grant(s.wishes, drafterRows)

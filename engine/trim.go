@@ -22,8 +22,9 @@ func (l *loop) trim(plan *schedule.Plan, parts []part) error {
 	s.drafts = s.drafts[:0]
 	for i := range parts {
 		if p := &parts[i]; p.rated > 0 {
-			ratings := s.readRatings(p, l.slots.Host())
-			s.drafts = append(s.drafts, governor.Draft{History: &p.history, Ratings: ratings, Length: min(p.chosen, p.rated)})
+			s.drafts = append(s.drafts, governor.Draft{
+				History: &p.history, Ratings: s.readRatings(p, l.slots.Host()), Length: min(p.chosen, p.rated),
+			})
 		}
 	}
 	s.policy.Trim(s.drafts)

@@ -140,7 +140,7 @@ type Job struct {
 	Drafts int
 	// LogitRows[i] gets the row of Binding.Logits that draft i is drawn from. It is nil if there are no logits.
 	LogitRows []int32
-	// RatingSlot, unless it is 0, is the first of a slot for each draft's rating: see [device.Draw]. It comes with logits.
+	// RatingSlot, unless it is 0, is the first of a slot for each draft's rating: see [device.Draw]. It needs logits.
 	RatingSlot int
 	// State is the row of the target's latest pass that yielded the last token of Text, if Needs.ReadsState is set.
 	State int32

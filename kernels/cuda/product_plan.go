@@ -31,8 +31,7 @@ var (
 
 // blockRows lists the kernels that the card has for a format, and that suit so many rows.
 func (h hardware) blockRows(f *format, a arithmetic, rows int) []int {
-	// Wider blocks save power, but leave room for only three stages, and so stall wherever sums are stored. That pays only
-	// from 11 teams on, whose runs are long.
+	// Wider blocks dequantise less, which at the power limit gains a full chunk 1.6%. With fewer teams they lose more.
 	const narrowRows, wideFrom = 128, 10*maxBlockRows + 1
 	switch {
 	case a == fp8Arithmetic:

@@ -17,7 +17,7 @@ type Policy interface {
 	// Choose returns a choice for each candidate, valid until the next call, and the most rows of the drafter's
 	// first pass. It may change the candidates.
 	Choose(step Step) (choices []Choice, drafterRows int)
-	// Trim follows the drawing, if a choice had spare tokens. It shares out the drafts' lengths anew, keeping their sum.
+	// Trim follows the drawing, if a choice had spare tokens. It changes the drafts' lengths, but not their sum.
 	Trim(drafts []Draft)
 	// Learn takes a result for each sequence of the step, and the times of the target's pass with verification and of
 	// the drafter's passes. It returns what the same tokens would have taken without drafts, or 0 if it cannot tell.

@@ -7,10 +7,10 @@ import (
 	"hunch/proposer"
 )
 
-// Where the target's rows are dear and the drafter's cheap, the drafter makes spare tokens, and its ratings decide which
-// are verified. That cannot bias the output. The number of rows is settled before anything is drawn, and a token's place
-// in the order for them follows from ratings that were settled before it was: what it changes, its own draft's later
-// tokens, always comes after it.
+// Where the target's rows are dear and the drafter's cheap, the drafter makes spare tokens, and its ratings decide
+// which are verified. That cannot bias the output. The number of rows is settled before anything is drawn, and a
+// token's place in the queue for them follows from ratings that were settled before it was. All that it changes is its
+// own draft's later tokens, which stand behind it.
 const (
 	// fewestRated drafts can be worth comparing.
 	fewestRated = 4
@@ -49,7 +49,8 @@ func (g *Governor) Trim(drafts []Draft) {
 	t.trimmed, t.tokens = true, t.tokens[:0]
 	for i := range drafts {
 		d := &drafts[i]
-		g.listTokens(i, d.History, len(d.Ratings), func(n int) float64 { return g.confidence.deviation(n, d.Ratings[n]) })
+		deviation := func(position int) float64 { return g.confidence.deviation(position, d.Ratings[position]) }
+		g.listTokens(i, d.History, len(d.Ratings), deviation)
 		rows, d.Length = rows+d.Length, 0
 	}
 	for _, token := range t.likeliest(rows) {
@@ -133,7 +134,8 @@ func (g *Governor) forecast(rows, deepest int, length func(candidate int) int) (
 		t.tokens = t.tokens[:0]
 		for n, i := range t.members {
 			first := (round*len(t.members) + n) * deepest
-			g.listTokens(i, s.candidates[i].History, length(i), func(n int) float64 { return g.confidence.sample(first + n) })
+			deviation := func(position int) float64 { return g.confidence.sample(first + position) }
+			g.listTokens(i, s.candidates[i].History, length(i), deviation)
 		}
 		for _, token := range t.likeliest(rows) {
 			accepted += token.gain / float64(rounds)

@@ -45,7 +45,8 @@ func TestNoTokenDecidesWhetherItIsVerified(t *testing.T) {
 		i := rapid.IntRange(0, len(drafts)-1).Draw(t, "draft")
 		token := rapid.IntRange(0, len(drafts[i].Ratings)-1).Draw(t, "token")
 		other, later := slices.Clone(drafts), len(drafts[i].Ratings)-token-1
-		other[i].Ratings = slices.Concat(drafts[i].Ratings[:token+1], rapid.SliceOfN(rating, later, later).Draw(t, "later"))
+		changed := rapid.SliceOfN(rating, later, later).Draw(t, "later ratings")
+		other[i].Ratings = slices.Concat(drafts[i].Ratings[:token+1], changed)
 
 		rows := sumOfLengths(drafts)
 		g.Trim(drafts)

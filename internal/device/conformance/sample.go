@@ -113,8 +113,8 @@ func testSample(s *suite) {
 	}
 }
 
-// sampleCall draws up a call with n rows and what its slots hold before. About half are Checks, in blocks of any length,
-// and half of the Draws are rated.
+// sampleCall draws up a call with n rows and what its slots hold before. About half are Checks, in blocks of any
+// length, and half of the Draws are rated.
 func (s *suite) sampleCall(target, draft logitTable, n int) (op device.Sample, tokens []int32) {
 	const unwritten = -7
 	op, tokens = device.Sample{Logits: target.Logits, DraftLogits: draft.Logits}, slices.Repeat([]int32{unwritten}, 2*n)

@@ -104,7 +104,7 @@ class Distribution : public LogitRow {
   float coldness = 1, floor = -INFINITY, logFloor = -INFINITY;
 };
 
-// What the three kernels of a device.Check hand on. Each needs the one before to have ended for a whole block of checks.
+// What the three kernels of a device.Check hand on. Each needs the results of the one before for a whole block.
 struct Judgement {
   SampleRow row;
   Distribution p, q;
