@@ -63,7 +63,7 @@ class Load:
 
     def title(self) -> str:
         if self.output == 1:
-            return f"First token of {self.requests} × {self.prompt:,}, ms (less is better)"
+            return f"First token of {self.requests} × {self.prompt:,}, ms"
         return f"{self.requests} × {self.prompt:,} in, {self.output:,} out, tokens/s"
 
     def figure(self, result: Result) -> float:
@@ -241,6 +241,8 @@ def compare(results: list[Result]) -> Comparison:
         notes.append(f"{drafts[0]}: adaptive in Hunch, and fixed in vLLM.")
     if any(contender.server == "hunch-fp8" for contender in contenders):
         notes.append("FP8 activations change the output a little; on 4-bit weights the others use 16-bit arithmetic.")
+    if any(load.output == 1 for load in figures):
+        notes.append("For a first token, less is better.")
     order = sorted(figures, key=lambda load: (load.output == 1, load.requests * load.prompt))
     return Comparison(contenders, {load: figures[load] for load in order}, notes)
 
