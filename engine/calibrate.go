@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"hunch/engine/internal/governor"
@@ -28,6 +29,9 @@ func (l *loop) calibrateTarget(plan *memory.Plan) (*governor.Curve, error) {
 	positions := min(plan.Holds(plan.ScratchBlocks()), plan.Target.Context)
 	solo := plan.Block.Solo(positions, plan.MaxNumBatchedTokens)
 	bench := newBench(l.device.Info(), plan.MaxNumBatchedTokens, positions, true)
+	l.slots.Reset()
+	l.slots.Put(tokens.Text{Prompt: madeUpText(plan, plan.MaxNumBatchedTokens)}, 0, plan.MaxNumBatchedTokens)
+	l.slots.Upload()
 	return l.fit(bench, func(context, rows int) {
 		l.scorer.Begin()
 		l.scorer.Add(solo(context, rows), min(rows, l.scorer.LogitRows()))
@@ -58,10 +62,10 @@ func (l *loop) calibrateDrafter(plan *memory.Plan) (*governor.Curve, error) {
 	if err != nil {
 		return nil, err
 	}
-	source, zeros := greedy.Source(sampler.Seed{}), make([]int32, positions+margin)
+	source, text := greedy.Source(sampler.Seed{}), madeUpText(plan, positions+margin+sequences)
 	add := func(start, count int) {
 		start = max(start, margin)
-		job := proposer.Job{Text: tokens.Text{Prompt: zeros[:start+count]}, Source: &source, Drafts: 1}
+		job := proposer.Job{Text: tokens.Text{Prompt: text[len(s.jobs):][:start+count]}, Source: &source, Drafts: 1}
 		job.Sequence = device.Sequence{Start: start, Count: count, Slot: l.slots.Put(job.Text, start, count)}
 		if slot := l.slots.Reserve(1); s.logitRows != nil {
 			job.LogitRows = s.logitRows[slot:][:1]
@@ -81,6 +85,18 @@ func (l *loop) calibrateDrafter(plan *memory.Plan) (*governor.Curve, error) {
 		l.slots.Upload()
 		s.propose()
 	})
+}
+
+// madeUpText has tokens that differ, or all rows would choose the same experts and seem almost free.
+func madeUpText(plan *memory.Plan, length int) []int32 {
+	text, random, ids := make([]int32, length), rand.New(rand.NewPCG(0, 0)), plan.Target.Vocabulary
+	if plan.Needs != nil {
+		ids = min(ids, cmp.Or(plan.Needs.Vocabulary, ids))
+	}
+	for i := range text {
+		text[i] = random.Int32N(int32(ids))
+	}
+	return text
 }
 
 // newBench is for passes of up to maxRows that stay within some positions, and may be padded to the size of a graph.

@@ -6,6 +6,7 @@ import (
 
 	"hunch/internal/device"
 	"hunch/internal/model/modeltest"
+	"hunch/internal/tokens"
 )
 
 // Other rows and drafts change which rows an expert takes together, and must not change what each gets from it.
@@ -65,6 +66,85 @@ func TestAGPURefusesByNameWhatItHasNoKernelsFor(t *testing.T) {
 			if requireError(t, err, flag, want, "--device cpu"); card.allocated != 0 {
 				t.Errorf("%s %s was refused only after %d bytes were allocated", flag, name, card.allocated)
 			}
+		}
+	}
+}
+
+// routing is a card with Qwen3-30B-A3B's times on an H100, and a cheap head. Rows with one token choose the same
+// experts.
+type routing struct {
+	*card
+	slots []int32
+	// varied is the most different tokens that a pass has had.
+	varied int
+}
+
+var wokenExperts = speed{pass: []point{
+	{1, 1.7}, {2, 3.1}, {4, 5.1}, {8, 7.9}, {16, 12.4}, {32, 16.9}, {64, 19.5}, {2048, 20},
+}}
+
+func (r *routing) Write(to device.Buffer, _ int64, ids []byte) {
+	if to.Bytes() == int64(4*len(r.slots)) {
+		copy(device.Bytes(r.slots), ids)
+	}
+}
+
+func (r *routing) Sample(op device.Sample) {
+	for _, draw := range op.Draws {
+		r.slots[draw.Slot] = r.random.Int32N(neverDrawn)
+	}
+}
+
+func (r *routing) SetBatch(b device.Batch) {
+	if r.card.SetBatch(b); b.Cache.Layers != targetLayers {
+		return
+	}
+	distinct := map[int32]bool{}
+	for _, s := range b.Sequences {
+		for _, id := range r.slots[s.Slot:][:s.Count] {
+			distinct[id] = true
+		}
+	}
+	r.varied = max(r.varied, len(distinct))
+	r.spend(wokenExperts.at(float64(len(distinct))))
+}
+
+func simulateExperts(t *testing.T) *rig {
+	o := shapes(t)
+	o.MaxNumBatchedTokens = 2000
+	o.BlockSize, o.NumBlocks, o.Speculation.SyntheticAcceptance = 32, 4200, new(0.0)
+	s := speeds{target: speed{[]point{{1, 1.1}, {2048, 16}}, 0.2, 20, 3}, jitter: 0.01}
+	s.draft = speed{[]point{{1, 0.1}, {64, 0.15}, {2048, 2}}, 0.05, 1, 0.1}
+	dev := &routing{card: newCard(s, 1<<37), slots: make([]int32, tokens.SlotsFor(o.MaxNumBatchedTokens))}
+	r := newRig(t, o, only(dev))
+	if dev.varied < 64 {
+		t.Fatalf("start-up timed passes with at most %d different tokens, which leave most experts asleep", dev.varied)
+	}
+	return r
+}
+
+// A drafted row wakes more experts, until all are awake anyway: the reverse of a dense model. Each load meets a
+// governor that knows only what start-up has measured.
+func TestDraftsForExpertsPayInCrowds(t *testing.T) {
+	for _, c := range []struct {
+		load
+		least float64
+	}{
+		{load{in: 128, out: 512, atOnce: 1, requests: 4, acceptance: 0.4}, 0.98},
+		{load{in: 128, out: 512, atOnce: 4, requests: 8, acceptance: 0.4}, 0.98},
+		{load{in: 128, out: 512, atOnce: 32, requests: 32, acceptance: 0.4}, 1.2},
+		{load{in: 128, out: 512, atOnce: 1, requests: 4, acceptance: 0.72}, 1.05},
+		{load{in: 128, out: 512, atOnce: 32, requests: 32, acceptance: 0.72}, 2},
+		{load{in: 1024, out: 128, atOnce: 100, requests: 100, acceptance: 0.72}, 0.98},
+	} {
+		other := simulateExperts(t)
+		got := simulateExperts(t).run(t, c.load, adaptive)
+		plain, fixed := other.run(t, c.load, off), other.run(t, c.load, 3)
+		gain := got.speed / plain.speed
+		t.Logf("%v: %.3f× off, with a length of %.2f; three drafts give %.3f×",
+			c.load, gain, got.length, fixed.speed/plain.speed)
+		if gain < c.least {
+			t.Error("that is too slow")
 		}
 	}
 }
