@@ -76,6 +76,7 @@ func (s *Sampler) Sample(runs []Run) {
 		for i := range run.Drafts + 1 {
 			s.addRow(&run, i)
 		}
+		run.Source.steps++
 	}
 	s.device.Sample(s.op)
 }
@@ -88,12 +89,12 @@ func (s *Sampler) addRow(run *Run, i int) {
 		s.op.Draws = append(s.op.Draws, draw)
 		return
 	}
-	draw.Noise = source.at(position, forResidual)
+	draw.Noise = source.fresh(position, forResidual)
 	s.op.Checks = append(s.op.Checks, device.Check{
 		Draw:      draw,
 		DraftRow:  run.DraftRows[i],
 		DraftSlot: int32(run.DraftSlot + i),
-		Accept:    source.at(position, forAccept),
+		Accept:    source.fresh(position, forAccept),
 		Follows:   i > 0,
 	})
 }

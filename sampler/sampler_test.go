@@ -93,10 +93,11 @@ func TestEachRequestGetsItsRule(t *testing.T) {
 func TestRejectionSamplingSharesNoNoise(t *testing.T) {
 	var dev recorder
 	source := newSource(warm, Seed{Value: 1})
+	drafting := source
 	New(&dev, Config{}).Sample([]Run{{Source: &source, Text: textOf(5), Drafts: 3, DraftRows: make([]int32, 3)}})
 	streams := []device.Noise{dev.op.Draws[0].Noise}
 	for i, check := range dev.op.Checks {
-		_, draft := source.DraftDraw(5 + i)
+		_, draft := drafting.DraftDraw(5 + i)
 		streams = append(streams, draft, check.Accept, check.Noise)
 	}
 	if slices.Sort(streams); len(slices.Compact(streams)) != 10 {

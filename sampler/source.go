@@ -14,13 +14,15 @@ const (
 	forSynthetic
 )
 
-// Source is how one choice's tokens are drawn. A draw depends on the position and the text before it alone, not on the
-// batch, on rejected drafts or on preemption.
+// Source is how one choice's tokens are drawn. Under the matching rule a draw depends on the position and the text
+// before it alone, not on the batch, on rejected drafts or on preemption.
 type Source struct {
 	rules *Rules
 	noise device.Noise
 	// matching is set where the text must not depend on the drafts.
 	matching bool
+	// steps counts the runs that have been sampled.
+	steps uint64
 }
 
 // Seed is where a request's noise comes from.
@@ -45,9 +47,15 @@ func (s *Source) DraftDraw(position int) (device.Filter, device.Noise) {
 	if s.matching {
 		return s.rules.filter, s.at(position, forToken)
 	}
-	return s.rules.filter, s.at(position, forDraft)
+	return s.rules.filter, s.fresh(position, forDraft)
 }
 
 func (s *Source) at(position int, use purpose) device.Noise {
 	return s.noise.With(uint64(position)).With(uint64(use))
+}
+
+// fresh is noise for rejection sampling, which no other step has. A block's verdict says something of the noise past
+// it, so a position that is drafted again must not meet that again.
+func (s *Source) fresh(position int, use purpose) device.Noise {
+	return s.at(position, use).With(s.steps)
 }

@@ -223,6 +223,7 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 		"Sliced needs":                func(f *fixture) { f.head.Sliced = 1 },
 		"Slot is 4":                   func(f *fixture) { f.sample.Draws[0].Slot = 4 },
 		"slot 3 is written twice":     func(f *fixture) { f.sample.Draws = slices.Repeat(f.sample.Draws, 2) },
+		"RatingSlot is 4":             func(f *fixture) { f.sample.Draws[0].RatingSlot = 4 },
 		"is out of range":             func(f *fixture) { f.sample.Draws[0].Filter.Temperature = nan },
 		"65 drawable ids":             func(f *fixture) { f.sample.Logits.Drawable++ },
 		"lie outside the destination": func(f *fixture) { f.Write(f.embed.Tokens, 15, []byte{0, 0}) },
