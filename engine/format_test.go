@@ -326,12 +326,15 @@ func TestNewFormatsTakeTurnsAndKnownOnesDoNotWait(t *testing.T) {
 }
 
 func TestAGrammarThatLeftTheCacheHoldsUpOnlyItsOwnRequest(t *testing.T) {
-	o := tiny(t)
+	tryALateGrammar(t, tiny(t), tinyDraft(t))
+}
+
+func tryALateGrammar(t *testing.T, o Options, drafter string) {
 	plain, r := greedy(randomPrompt(1, 5), 30), held(seeded(randomPrompt(0, 9), 60, 1), record)
 	r.PromptLogprobs, r.Logprobs = new(1), new(1)
 	want := generate(t, mustOpen(t, o), r)
 
-	e, proceed := mustOpen(t, o.drafting(tinyDraft(t), 3)), make(chan struct{})
+	e, proceed := mustOpen(t, o.drafting(drafter, 3)), make(chan struct{})
 	slow := r
 	slow.Format = grammar.NewFormat(func() (*grammar.Rule, error) {
 		<-proceed

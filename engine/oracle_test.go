@@ -38,7 +38,10 @@ func newOracle(t testing.TB, o Options) *oracle {
 	config := must(model.ReadConfig(dir))(t)
 	dev := must(cpu.Open(cpu.Options{}))(t)
 	t.Cleanup(func() { _ = dev.Close() })
-	limits := config.Limits(dev.Info(), oracleContext).Union(device.Limits{Blocks: 1, LogitRows: 1})
+	cache := device.Cache{CacheShape: config.CacheShape(o.withDefaults().cacheType()), BlockTokens: oracleContext}
+	cache.BlockBytes = oracleContext * cache.TokenBytes()
+	blocks := cache.Paging().Blocks(oracleContext, oracleContext)
+	limits := config.Limits(dev.Info(), oracleContext).Union(device.Limits{Blocks: blocks, LogitRows: 1})
 	if err := dev.Reserve(limits); err != nil {
 		t.Fatal(err)
 	}
@@ -49,9 +52,7 @@ func newOracle(t testing.TB, o Options) *oracle {
 		tokens: must(dev.Alloc(4 * oracleContext))(t),
 		logits: must(dev.Alloc(device.LogitBytes(config.Vocabulary, 1)))(t),
 	}
-	cache := device.Cache{CacheShape: config.CacheShape(o.withDefaults().cacheType()), BlockTokens: oracleContext}
-	cache.BlockBytes = oracleContext * cache.TokenBytes()
-	cache.Arena = must(dev.Alloc(cache.BlockBytes))(t)
+	cache.Arena = must(dev.Alloc(int64(blocks) * cache.BlockBytes))(t)
 	if err := r.model.Bind(cache, r.tokens); err != nil {
 		t.Fatal(err)
 	}
@@ -62,13 +63,25 @@ func newOracle(t testing.TB, o Options) *oracle {
 func (r *oracle) after(tokens []int32) []float32 {
 	r.t.Helper()
 	r.device.Write(r.tokens, 0, device.Bytes(tokens))
-	r.model.Forward([]device.Sequence{{Count: len(tokens), Blocks: []int32{0}}})
+	r.model.Forward([]device.Sequence{r.model.Cache().Paging().Solo(oracleContext, oracleContext)(0, len(tokens))})
 	r.model.Logits([]int32{int32(len(tokens) - 1)}, r.logits, 0)
 	logits := make([]float32, r.model.Config().Vocabulary)
 	if err := r.device.Read(device.Bytes(logits), r.logits, 0); err != nil {
 		r.t.Fatal(err)
 	}
 	return logits
+}
+
+func (r *oracle) perplexity(text string) float64 {
+	ids, loss := spell(text), 0.0
+	for i := 1; i < len(ids); i++ {
+		logits, mass := r.after(ids[:i]), 0.0
+		for _, logit := range logits {
+			mass += math.Exp(float64(logit))
+		}
+		loss += math.Log(mass) - float64(logits[ids[i]])
+	}
+	return math.Exp(loss / float64(len(ids)-1))
 }
 
 // shortfalls returns how far, in logits, each candidate is from winning a greedy or seeded draw after some output.

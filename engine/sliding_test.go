@@ -97,16 +97,7 @@ func TestEvaluateGoesRoundTheSlidingBlocks(t *testing.T) {
 	o := Options{Model: slidingModel(t, "gemma4-awq", 0), Device: modeltest.DeviceName(), MaxNumBatchedTokens: 8}
 	text := strings.Repeat("THE QUICK BROWN FOX ", 4)
 	got := must(Evaluate(t.Context(), o, Evaluation{Text: text}))(t)
-
-	plain, ids, loss := newOracle(t, o), spell(text), 0.0
-	for i := 1; i < len(ids); i++ {
-		logits, mass := plain.after(ids[:i]), 0.0
-		for _, logit := range logits {
-			mass += math.Exp(float64(logit))
-		}
-		loss += math.Log(mass) - float64(logits[ids[i]])
-	}
-	want := math.Exp(loss / float64(len(ids)-1))
+	want := newOracle(t, o).perplexity(text)
 	if off := math.Abs(got.Perplexity/want - 1); !(off < 2e-3) || exact && off > 1e-5 {
 		t.Errorf("%+v, want a perplexity of %v", got, want)
 	}

@@ -213,8 +213,12 @@ func trySettings(t *testing.T, base Options, cases int, more ...string) {
 	requests[0].Logprobs, requests[3].Logprobs, requests[4].Logprobs = new(0), new(2), new(1)
 	base.NoPrefixCaching = true
 	want, j := generate(t, mustOpen(t, base), undrafted(requests)...), newJudge(t, base)
+	config, itself := must(model.ReadConfig(base.Model))(t), base.Model
+	if len(config.Recurrent.Layers) > 0 {
+		itself = "mtp"
+	}
 	proposers := []string{
-		"", "ngram", "suffix", base.Model, tinyDraft(t),
+		"", "ngram", "suffix", itself, tinyDraft(t),
 		modeltest.WriteSpeculator(t, false, modeltest.Options{}), tinyPard(t),
 		modeltest.WriteHead(t, "original-narrow", modeltest.Options{Shape: object{
 			"target_hidden_size": readJSON[object](t, base.Model+"/config.json")["hidden_size"],
@@ -223,7 +227,7 @@ func trySettings(t *testing.T, base Options, cases int, more ...string) {
 	}
 	proposers = append(proposers, more...)
 	kinds := 1
-	if must(model.ReadConfig(base.Model))(t).Mixed() {
+	if config.Mixed() {
 		kinds = 2
 	}
 	settings := rapid.Custom(func(t *rapid.T) Options {
@@ -241,6 +245,9 @@ func trySettings(t *testing.T, base Options, cases int, more ...string) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			o := settings.Example(seed)
 			o.Speculation.Model = proposers[seed%len(proposers)]
+			if itself == "mtp" { // room for up to three states, and for a pending row
+				o.NumBlocks += (1+seed/3%3)*stateBlocks(t, o) + 1
+			}
 			e := mustOpen(t, o, poison)
 			if o.Speculation.Model == "suffix" {
 				generate(t, e, requests[1:]...)

@@ -64,8 +64,8 @@ func (f *engineFlags) add(groups *flagGroups) {
 
 	set = groups.add("Speculation")
 	set.StringVar(&s.Model, "speculative-model", "",
-		"a draft model, an EAGLE-3, DFlash or DSpark head, or an MLP speculator; ngram for lookup in the prompt and "+
-			"output; suffix for earlier replies too")
+		"a draft model, an EAGLE-3, DFlash or DSpark head, or an MLP speculator; mtp for the model's own drafter; "+
+			"ngram for lookup in the prompt and output; suffix for earlier replies too")
 	set.StringVar(&s.Revision, "speculative-revision", "", "branch, tag or commit of the draft (default main)")
 	set.IntVar(&s.Tokens, "num-speculative-tokens", 0, fmt.Sprintf("longest draft (default %d; %d under fixed)",
 		engine.DefaultAdaptiveTokens, engine.DefaultSpeculativeTokens))

@@ -31,7 +31,6 @@ var (
 	foreignInQuantisation = foreign{
 		"rotation":     false, // GPTQModel's, whose activations need a Hadamard transform
 		"adapter":      false,
-		"dynamic":      false, // other settings for some modules
 		"load_in_4bit": false,
 		"load_in_8bit": false,
 	}

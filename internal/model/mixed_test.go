@@ -206,7 +206,7 @@ func TestModelsDeclareTheFeaturesThatTheyUse(t *testing.T) {
 }
 
 func TestDummyMixedModelsStayFinite(t *testing.T) {
-	for _, name := range []string{"gemma3", "gemma4-moe", "gpt-oss"} {
+	for _, name := range []string{"gemma3", "gemma4-moe", "gpt-oss", "qwen3_5", "qwen3_5-moe"} {
 		t.Run(name, func(t *testing.T) {
 			c := must(ReadConfig(variant(t, name, object{"num_hidden_layers": 60})))(t)
 			r := newRig(t, modeltest.OpenDevice(t), c, Dummy(1), rigOptions{rows: 8})

@@ -96,6 +96,9 @@ func readQuantisation(dir string, config commonFields) (q quantisation, err erro
 		if setting, isForeign := foreignInQuantisation.find(source.text); isForeign && err == nil {
 			err = refuseQuantisation("%s", setting)
 		}
+		if err == nil {
+			err = q.addExclusions(source.text)
+		}
 		if found = true; err != nil {
 			return q, fmt.Errorf("%s%s: %w", path, source.field, err)
 		}

@@ -42,7 +42,8 @@ func check(t testing.TB, err error) {
 const (
 	maxRows     = 160
 	blockTokens = 16
-	blocks      = 32
+	// States lie after the first textBlocks.
+	textBlocks, blocks = 32, 512
 )
 
 // rig is the least of an engine that can lead a group, or run a whole model without one.
@@ -97,7 +98,9 @@ func open(t testing.TB, c Config, dir string, cacheType device.DType) *rig {
 	cache.Arena = must(r.device.Alloc(blocks * cache.BlockBytes))(t)
 	if r.group != nil {
 		must(r.group.Loaded())(t)
-		r.group.Bind(Cache{Type: cacheType, Blocks: blocks, BlockTokens: blockTokens})
+		r.group.Bind(Cache{
+			Type: cacheType, Blocks: blocks, BlockTokens: blockTokens, StateBlockBytes: cache.Paging().BlockBytes,
+		})
 		r.group.Ready()
 	}
 	check(t, r.model.Bind(cache, r.tokens))

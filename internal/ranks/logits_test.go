@@ -21,6 +21,8 @@ func (r *rig) read(t *testing.T, prefill, vocabulary int) (logits []float32) {
 	t.Helper()
 	first := device.Sequence{Slot: 3, Blocks: []int32{9, 2, 31, 4, 17, 5, 6}}
 	second := device.Sequence{Slot: maxRows + 7, Blocks: []int32{0, 30, 1, 8, 3, 7, 20}}
+	spare := device.FirstBlocks(blocks)[textBlocks:]
+	first.State, second.State = &device.State{Blocks: spare}, &device.State{Blocks: spare[len(spare)/2:]}
 	for step, counts := range [][2]int{{prefill, 5}, {1, 1}, {6, 1}, {1, 3}} {
 		tokens := make([]int32, 2*maxRows)
 		for i := range tokens {
@@ -48,10 +50,11 @@ func requireClose(t *testing.T, got, want []float32, bound float64) {
 // widened is a tiny model with the given heads, and an MLP of one quantisation group of 128 for each rank.
 func widened(t *testing.T, name string, ranks, heads, keyHeads int) string {
 	t.Helper()
-	base := must(model.ReadConfig(modeltest.Write(t, name, modeltest.Options{Layers: 1})))(t)
+	base := must(model.ReadConfig(modeltest.Write(t, name, modeltest.Options{Layers: 2})))(t)
 	o := modeltest.Options{Layers: 2, Shape: map[string]any{
 		"num_attention_heads": heads, "num_key_value_heads": keyHeads, "head_dim": base.HeadSize,
 		"intermediate_size": 128 * ranks, "moe_intermediate_size": 128 * ranks,
+		"shared_expert_intermediate_size": 128 * ranks, "linear_num_key_heads": ranks, "linear_num_value_heads": 2 * ranks,
 	}}
 	if base.Family == "opt" {
 		o.Context, o.Shape = 128, map[string]any{

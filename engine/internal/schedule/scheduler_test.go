@@ -31,9 +31,13 @@ func TestSchedulerKeepsItsInvariants(t *testing.T) {
 		if w.between(0, 3) < 3 {
 			config.DraftBlockTokens, config.Drafter = w.between(2, 12), &proposer.Needs{TokenBytes: 1}
 		}
-		if p := &config.Paging; w.between(0, 1) == 1 {
+		switch p := &config.Paging; w.between(0, 2) {
+		case 1:
 			p.SlidingTokens, p.Window = 1<<w.between(0, 2), w.between(1, 12)
 			config.Blocks += p.SlidingBlocks(32, config.TokenBudget)
+		case 2:
+			p.StateBytes, p.InputBytes, p.BlockBytes = int64(w.between(1, 12)), 1<<w.between(0, 2), 4
+			config.Blocks += p.State() + p.Inputs(1)
 		}
 		w.Scheduler = New(config)
 		// Outputs that were expected to be short lead to preemption.
@@ -65,7 +69,7 @@ func (w world) between(low, high int) int { return rapid.IntRange(low, high).Dra
 
 func (w world) arrive() {
 	options := RequestOptions{Endless: w.between(0, 3) == 3, ScoresPrompts: w.between(0, 3) == 3}
-	if w.between(0, 3) < 3 {
+	if options.Retries = w.between(0, 3) == 3; w.between(0, 3) < 3 {
 		options.Salt = new("")
 	}
 	prompt := make([]int32, w.between(1, 20))
@@ -119,6 +123,9 @@ func (w world) run(work *Work) {
 		}
 		w.arena.pass(w.T, c, text, max(c.valid+1-p.Window, 0), work.Target.Count+work.Drafts)
 	}
+	if w.config.Paging.Recurrent() {
+		w.passState(work, text)
+	}
 	if work.Drafter.Count > 0 && work.draft.blockTokens > 0 {
 		w.arena.pass(w.T, &work.draft, text, 0, work.Drafter.Count+max(work.Drafts-1, 0))
 	}
@@ -129,7 +136,7 @@ func (w world) run(work *Work) {
 		w.scored[work.prompt] += u.Count
 	}
 	var gained []int32
-	if work.Yields {
+	if work.Yields && !(work.request.options.Retries && w.between(0, 3) == 3) {
 		if work.request.options.ScoresPrompts && w.scored[work.prompt] != len(work.prompt.tokens)-1 {
 			w.Fatalf("%+v yields after %d scored tokens", work, w.scored[work.prompt])
 		}
@@ -163,7 +170,7 @@ func checkPlan(t *rapid.T, s *Scheduler, p *Plan) {
 func checkBlocks(t *rapid.T, s *Scheduler) {
 	references, lent := map[int32]int32{}, map[int32]bool{}
 	for _, seq := range s.running {
-		for i, id := range slices.Concat(seq.draft.blocks, seq.target.blocks, seq.sliding.blocks) {
+		for i, id := range slices.Concat(seq.draft.blocks, seq.target.blocks, seq.sliding.blocks, seq.recurrent.held()) {
 			if references[id]++; i < len(seq.draft.blocks) {
 				lent[id] = true
 			}
