@@ -22,7 +22,7 @@ type Info struct {
 	// Deterministic is set if the promise of [Options.Deterministic] holds, whether or not it was asked for.
 	Deterministic bool
 
-	// SpeculativeModel is "ngram", "suffix", the draft model, or empty. SpeculativeTokens is the longest draft.
+	// SpeculativeModel is "ngram", "suffix", "mtp", the draft model, or empty. SpeculativeTokens is the longest draft.
 	SpeculativeModel  string
 	SpeculativeTokens int
 	// SpeculativePolicy is "adaptive" or "fixed", and empty without a proposer.

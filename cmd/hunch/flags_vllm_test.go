@@ -74,6 +74,17 @@ func TestWhatWouldChangeAnswersOrAccessIsRefusedByName(t *testing.T) {
 	}
 }
 
+func TestTheFlagsOfQwensModelCards(t *testing.T) {
+	got := parse(t, `m --tensor-parallel-size 8 --max-model-len 262144 --reasoning-parser qwen3 `+
+		`--enable-auto-tool-choice --tool-call-parser qwen3_coder --language-model-only --trust-remote-code `+
+		`--speculative-config {"method":"qwen3_next_mtp","num_speculative_tokens":2} --mamba-cache-mode align `+
+		`--mm-encoder-tp-mode data --mm-processor-cache-type shm --enable-prefix-caching`)
+	want := parse(t, "m -tp 8 --max-model-len 256K --reasoning-parser qwen3 --tool-call-parser qwen3_coder "+
+		"--speculative-model mtp --num-speculative-tokens 2")
+	got.notes = nil
+	expect(t, "the card's flags", got, want)
+}
+
 func TestOnlyAMisspellingIsUnknown(t *testing.T) {
 	for line, want := range map[string]string{
 		"--async-shceduling":    "did you mean --async-scheduling?",

@@ -77,8 +77,9 @@ func TestBatchCheck(t *testing.T) {
 }
 
 func TestUnionTakesTheLargerOfEachLimit(t *testing.T) {
-	a, b := Limits{1, 20, 3, 40, 5, 60, 7, 80, 9, 100, 11, 120}, Limits{10, 2, 30, 4, 50, 6, 70, 8, 90, 10, 110, 12}
-	want := Limits{10, 20, 30, 40, 50, 60, 70, 80, 90, 100, 110, 120}
+	a := Limits{1, 20, 3, 40, 5, 60, 7, 80, 9, 100, 11, 120, 13}
+	b := Limits{10, 2, 30, 4, 50, 6, 70, 8, 90, 10, 110, 12, 130}
+	want := Limits{10, 20, 30, 40, 50, 60, 70, 80, 90, 100, 110, 120, 130}
 	if a.Union(b) != want || b.Union(a) != want {
 		t.Errorf("got %+v and %+v, want %+v", a.Union(b), b.Union(a), want)
 	}

@@ -123,3 +123,18 @@ func TestTheModelCardsYaRNStretchesTheContext(t *testing.T) {
 		t.Errorf("%+v", c)
 	}
 }
+
+// Parts are picked from their modules before they are rounded. A wrong pick gives a distance as large as the logits.
+func TestQwen35CanBeRoundedToFP8WhileLoading(t *testing.T) {
+	for _, name := range []string{"qwen3_5", "qwen3-next"} {
+		dir, text := modeltest.Write(t, name, modeltest.Options{}), sampleText(40)
+		c := must(ReadConfig(dir))(t)
+		want := slices.Concat(openRig(t, dir, rigOptions{rows: len(text)}).allLogits(device.F16, text)...)
+		c.Quantize = Quantize{Layers: true, FP8: true}
+		r := newRig(t, modeltest.OpenDevice(t), c, Checkpoint(dir), rigOptions{rows: len(text)})
+		off := distance(slices.Concat(r.allLogits(device.F16, text)...), want) / distance(want, make([]float32, len(want)))
+		if t.Logf("%s: %.3f", name, off); !(off > 0 && off < 0.25) {
+			t.Errorf("%s moves by %g of its logits' size", name, off)
+		}
+	}
+}

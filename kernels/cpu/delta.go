@@ -15,6 +15,8 @@ type cellScratch struct {
 	mixed []float32 // the channels after the convolution
 	read  []float32 // Sᵀq for each value head
 	pair  []float32 // [2, stripWidth]
+	// gated is laid out as the sums of a gated product, whose kernel has the fastest SiLU.
+	gated []float32
 }
 
 func (c *carver) cell(l device.Limits) cellScratch {
@@ -26,7 +28,7 @@ func (c *carver) cell(l device.Limits) cellScratch {
 	return cellScratch{
 		state: c.floats(group*size*size + (device.MaxTaps-1)*channels),
 		input: c.floats(channels + 2*group), mixed: c.floats(channels), read: c.floats(group * size),
-		pair: c.floats(2 * stripWidth),
+		pair: c.floats(2 * stripWidth), gated: c.floats(2 * channels),
 	}
 }
 
@@ -42,7 +44,7 @@ func (r *recurrence) newCell(room *cellScratch, head int) cell {
 	return cell{r, cellScratch{
 		state: room.state[:values*r.HeadSize+(r.Taps-1)*channels],
 		input: room.input[:channels+2*r.group], mixed: room.mixed[:channels], read: room.read[:values],
-		pair: room.pair,
+		pair: room.pair, gated: room.gated,
 	}, head}
 }
 
@@ -106,10 +108,17 @@ func (c *cell) convolve() {
 			for age, tap := range own[:c.Taps-1] {
 				sum += tap * past[age*channels+channel]
 			}
-			c.mixed[channel] = sum * logistic(sum)
+			c.setGated(channel, sum, 1)
 		}
 	}
+	c.kernels.gate(c.mixed, c.gated[:2*channels], halfWidth)
 	copy(past[copy(past, past[channels:]):], c.input)
+}
+
+// setGated asks for SiLU(g) × u as element i.
+func (c *cell) setGated(i int, g, u float32) {
+	at := 2*i - i&(halfWidth-1)
+	c.gated[at], c.gated[at+halfWidth] = g, u
 }
 
 func (c *cell) inverseLength(x []float32) float32 {
@@ -126,6 +135,7 @@ func (c *cell) emit(row int) {
 		c.kernels.normalise(out[column:], c.read[column:][:c.HeadSize], c.norm)
 	}
 	for i, z := range gates[:len(c.read)] {
-		out[i] *= z * logistic(z)
+		c.setGated(i, z, out[i])
 	}
+	c.kernels.gate(out, c.gated[:2*len(c.read)], halfWidth)
 }
