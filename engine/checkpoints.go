@@ -126,7 +126,7 @@ func (c checkpoints) loadTarget(ctx context.Context, dev device.Device, o Option
 		return nil, err
 	}
 	if !o.Speculation.own() && c.config.HasMTP(source) {
-		o.Logger.Info().Msg("the checkpoint has a drafter of its own, which is not in use: give --speculative-model mtp")
+		o.Logger.Info().Msg("the checkpoint has its own drafter, which is not in use: give --speculative-model mtp")
 	}
 	m, err := model.Load(ctx, dev, c.config, source, model.Options{
 		MaxRows: o.MaxNumBatchedTokens, Progress: c.target.progress(o), Followers: c.followers.load(c.target.dir, o),

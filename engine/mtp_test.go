@@ -20,11 +20,13 @@ func TestMTPDraftsEqualTheirMakers(t *testing.T) {
 			if i > 0 && j > 0 {
 				break
 			}
-			if c.name == "after prefix hits" { // A state is saved some tokens before a prompt ends: here after one block.
+			// A state is saved some tokens before a prompt ends: here after one block.
+			if c.name == "after prefix hits" {
 				c.happened = func(s Stats) bool { return s.PrefixHits == (requests-1)*16 }
 			}
 			t.Run(name+" "+c.name, func(t *testing.T) {
-				o, spy := recurrentModel(t, name, modeltest.Options{}).drafting("mtp", makersDrafts), m.eavesdrop(requests)
+				o, spy := recurrentModel(t, name, modeltest.Options{}), m.eavesdrop(requests)
+				o = o.drafting("mtp", makersDrafts)
 				o.BlockSize = 16
 				if c.set(&o); o.NumBlocks > 0 {
 					o.NumBlocks += 2 * stateBlocks(t, o)
@@ -49,8 +51,8 @@ func stateBlocks(t testing.TB, o Options) int {
 
 func TestAQuantisedMTPLayerStillDrafts(t *testing.T) {
 	for _, tied := range []bool{false, true} {
-		o := recurrentModel(t, "qwen3_5", modeltest.Options{Shape: object{"tie_word_embeddings": tied}}).drafting("mtp", 2)
-		requests := fewTokens(mixed(8, 40))
+		o := recurrentModel(t, "qwen3_5", modeltest.Options{Shape: object{"tie_word_embeddings": tied}})
+		o, requests := o.drafting("mtp", 2), fewTokens(mixed(8, 40))
 		want := generate(t, mustOpen(t, o), requests...)
 		o.Speculation.Quantization = "int4"
 		got := generate(t, mustOpen(t, o, poison), requests...)

@@ -127,7 +127,8 @@ func TestRanksKeepTheOutputOfRecurrentLayers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			o := recurrentModel(t, name, modeltest.Options{Shape: shape})
 			o.MaxNumBatchedTokens = 48
-			requests := fewTokens(append(mixed(4, 40), greedy(randomPrompt(9, 130), 10), greedy(randomPrompt(9, 140), 9)))
+			long := randomPrompt(9, 140)
+			requests := fewTokens(append(mixed(4, 40), greedy(long[:130], 10), greedy(long, 9)))
 			alone := mustOpen(t, o.drafting("mtp", 3))
 			e := must(openDivided(t.Context(), t, o.drafting("mtp", 3), 2, nil))(t)
 			want, got := generate(t, alone, requests...), generate(t, e, requests...)
@@ -147,7 +148,8 @@ func TestEvaluateCarriesTheStateThroughEachWindow(t *testing.T) {
 	o := tinyRecurrent(t)
 	o.Device, o.MaxNumBatchedTokens, o.MaxModelLen = modeltest.DeviceName(), 8, 40
 	window := strings.Repeat("THE QUICK BROWN FOX ", 2)
-	got, want := must(Evaluate(t.Context(), o, Evaluation{Text: window + window}))(t), newOracle(t, o).perplexity(window)
+	got := must(Evaluate(t.Context(), o, Evaluation{Text: window + window}))(t)
+	want := newOracle(t, o).perplexity(window)
 	if off := math.Abs(got.Perplexity/want - 1); !(off < 2e-3) || exact && off > 1e-5 {
 		t.Errorf("%+v, want a perplexity of %v", got, want)
 	}
@@ -160,7 +162,7 @@ func TestLongDraftsCostFewOfTheSequencesThatFit(t *testing.T) {
 			return must(planOn(t.Context(), o, PlanOptions{}, only(complete{cuda.Absent(81559<<20, false)})))(t)
 		}
 		off, on := plan(Speculation{}), plan(Speculation{Model: "mtp", Tokens: 8})
-		// Each of 48 layers has 48 matrices, and three tokens of 80 heads. A token has 2 × 4 heads in each of 16 others.
+		// 48 layers have 48 matrices each, and three tokens of 80 heads. A token has 2 × 4 heads in 16 others.
 		const state, token = 48 * (48*128*128 + 3*80*128) * 4, 16 * 2 * 4 * 256 * 2
 		if share := float64(off.SequenceCache) / float64(state+length*token); share < 1 || share > 1.02 ||
 			off.SequenceState < state || off.SequenceState > state*102/100 {

@@ -24,7 +24,8 @@ func TestDryRunNeedsNoWeights(t *testing.T) {
 	// A state has 48 × (48 × 128 × 128 + 3 × 10,240) singles, and a token 16 × 2,048 halves.
 	hybrid := modeltest.Write(t, "qwen3_5", modeltest.Options{Context: 8192, Config: map[string]any{
 		"num_hidden_layers": 64, "full_attention_interval": 4, "num_key_value_heads": 4, "head_dim": 256,
-		"linear_num_key_heads": 16, "linear_num_value_heads": 48, "linear_key_head_dim": 128, "linear_value_head_dim": 128,
+		"linear_num_key_heads": 16, "linear_num_value_heads": 48,
+		"linear_key_head_dim": 128, "linear_value_head_dim": 128,
 	}})
 	expectOutput(t, []string{hybrid, "--dry-run", "--device=cpu"},
 		"Each takes 0.65 GiB, of which its recurrent state is 0.15 GiB")

@@ -102,6 +102,15 @@ type ProjectRectified struct {
 	Out    Buffer // activation [Rows, Weight.Out]; not In
 }
 
+// Attenuate multiplies Values by σ(In × Weight). Each output has an equal run of the columns: all, for example, or one.
+type Attenuate struct {
+	Rows   int
+	In     Buffer // activation [Rows, Weight.In]
+	Weight Matrix // Out divides Width
+	Values Buffer // activation [Rows, Width]; not In
+	Width  int    // a multiple of 32
+}
+
 // ProjectResidual computes Residual += Scale × (In × Weight + Bias), then Out = Norm(Residual) for the next block.
 type ProjectResidual struct {
 	Rows     int

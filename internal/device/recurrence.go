@@ -123,8 +123,8 @@ func (s Sequence) checkState(p Paging, arenaBlocks int64) (entries int, err erro
 //
 // S is F32 between passes. Within one, a back end may take a chunk of tokens at once as products of matrices, and round
 // the sums of Weight and those products' operands to activations. One that is Invariant gives a row the same bits
-// however the text was cut, and whichever rows were pending. A row is not affected by later finite ones; one that is not
-// finite may spoil its sequence's other rows of the pass, unless it is pending.
+// however the text was cut, and whichever rows were pending. A row that is not finite may spoil its sequence's earlier
+// rows of the pass, unless it is pending.
 type Recur struct {
 	Rows   int
 	In     Buffer // activation [Rows, Weight.In]
@@ -142,12 +142,3 @@ type Recur struct {
 
 // KeyEpsilon is that of Recur's queries and keys.
 const KeyEpsilon = 1e-6
-
-// Attenuate multiplies Values by σ(In × Weight). Each output has an equal run of the columns: all, for example, or one.
-type Attenuate struct {
-	Rows   int
-	In     Buffer // activation [Rows, Weight.In]
-	Weight Matrix // Out divides Width
-	Values Buffer // activation [Rows, Width]; not In
-	Width  int    // a multiple of 32
-}

@@ -15,7 +15,10 @@ type run struct {
 // headOrder lists the stored elements of a query or key head, in the device's order.
 func (c Config) headOrder() []run {
 	turned, still := c.Rotated/2, (c.HeadSize-c.Rotated)/2
-	return []run{{0, turned, true}, {c.Rotated, still, false}, {turned, turned, true}, {c.Rotated + still, still, false}}
+	return []run{
+		{0, turned, true}, {c.Rotated, still, false},
+		{turned, turned, true}, {c.Rotated + still, still, false},
+	}
 }
 
 // addGatedAttention is addAttention for a query projection that has a head of gates after each of queries.

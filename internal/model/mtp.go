@@ -8,11 +8,13 @@ import (
 	"hunch/internal/device"
 )
 
-// MTP is a model's own layer for multi-token prediction, on a device. As in [Eagle], its row at position i pairs a state
-// of token i with token i + 1, and predicts token i + 2; and known tokens are observed only as far as the cache.
+// MTP is a model's own layer for multi-token prediction, on a device. As in [Eagle], its row at position i pairs a
+// state of token i with token i + 1, and predicts token i + 2; and known tokens are observed only as far as the cache.
 //
-//	token ─ table ─────── norm ─┬─ fuse ─ a layer that attends ─ norm ─┬─ head
-//	the target's last norm ─ norm ─┘                                   └─ the next draft's state
+//	token ─ table ─ norm ─┬─ fuse ─ a layer that attends ─ norm ─┬─ head
+//	state ───────── norm ─┘                                      └─ the next draft's state
+//
+// A known token's state is the target's, after its last norm.
 type MTP struct {
 	// layer is a model of that one, with a row for each sequence. It has the target's table, and mostly its head.
 	layer                Model
@@ -35,14 +37,16 @@ type MTP struct {
 func (c MTPConfig) inventory(p *MTP) inventory {
 	v, q := newInventory(1), qwen35{}
 	v.multimodal, v.passesOver = textTypes[c.Family] != "", func(tensor string) bool { return !forMTP(tensor) }
-	v.addMatrix(&p.fuse, c.Quantize.Layers, c.linear(mtpBody+"fc", 2*c.Hidden, c.Hidden, replicated).likelyDense(c.Config))
+	fuse := c.linear(mtpBody+"fc", 2*c.Hidden, c.Hidden, replicated)
+	v.addMatrix(&p.fuse, c.Quantize.Layers, fuse.likelyDense(c.Config))
 	q.addNorm(&v, c.Config, &p.tokenNorm, mtpBody+"pre_fc_norm_embedding")
 	q.addNorm(&v, c.Config, &p.stateNorm, mtpBody+"pre_fc_norm_hidden")
+	qkv := len(v.matrices)
 	q.addLayers(&v, c.Config, mtpBody)
-	v.addMatrix(&p.keys, c.Quantize.Layers, slices.Clone(v.matrices[1].parts[1:])...)
+	v.addMatrix(&p.keys, c.Quantize.Layers, slices.Clone(v.matrices[qkv].parts[1:])...)
 	for i, m := range v.matrices {
-		// transformers leaves the layer out, and so do the int4 quantisers that load a model through it.
-		for j := 0; c.Int4 != nil && j < len(m.parts); j++ {
+		// Quantisers that load a model through transformers never see the layer. Qwen's own FP8 has it rounded.
+		for j := 0; (c.Int4 != nil || c.stored) && j < len(m.parts); j++ {
 			m.parts[j] = m.parts[j].likelyDense(c.Config)
 		}
 		v.matrices[i].fp8Inputs = c.FP8Inputs && !m.exact
@@ -85,6 +89,7 @@ func LoadMTP(
 	if err := requireMTP(source); err != nil {
 		return nil, err
 	}
+	_, c.stored = source.(storedSource)
 	p := &MTP{maxRows: opts.MaxRows, ascending: device.FirstBlocks(sequences)}
 	v := c.inventory(p)
 	if err := v.load(ctx, dev, source, opts.Progress); err != nil {

@@ -25,13 +25,15 @@ type MTPConfig struct {
 	// Config is that of its one layer, which ranks do not divide.
 	Config
 	targetIsSplit bool
+	// stored is set once there are files to say which modules are quantised.
+	stored bool
 }
 
 const mtpRemedy = "use a checkpoint that has one, or another --speculative-model, such as ngram"
 
 // MTP describes the model's own drafter, which its files may still turn out to lack.
 func (c Config) MTP() (MTPConfig, error) {
-	own := MTPConfig{c.whole(), c.split()}
+	own := MTPConfig{Config: c.whole(), targetIsSplit: c.split()}
 	own.Layers, own.Recurrent, own.Quantize = 1, Recurrent{}, Quantize{}
 	switch _, known := c.architecture().(qwen35); {
 	case !known:

@@ -8,9 +8,8 @@ import (
 
 // qwen35 is the architecture of Qwen3.5, Qwen3.6 and Qwen3-Next. Most layers are [Recurrent], and the others attend.
 //
-//	table ─┬─ norm ─ delta rule ──────────── + ─┬─ norm ─ MLP ─ + ─ … ─ norm ─ head
-//	       │      or attention × σ(gate) ────┤  └───────────────┘
-//	       └─────────────────────────────────┘
+//	table ─┬─ norm ─ delta rule, or attention × σ(gate) ─ + ─┬─ norm ─ MLP ─ + ─ … ─ norm ─ head
+//	       └──────────────────────────────────────────────┘  └───────────────┘
 //
 // Attention norms each query and key head, and rotates only its first part. The MLP may be a mixture of [Experts],
 // beside a shared one that is multiplied by σ(gate). The stored weights of a norm are 1 less than its own.

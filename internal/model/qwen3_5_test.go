@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -132,9 +133,25 @@ func TestQwen35CanBeRoundedToFP8WhileLoading(t *testing.T) {
 		want := slices.Concat(openRig(t, dir, rigOptions{rows: len(text)}).allLogits(device.F16, text)...)
 		c.Quantize = Quantize{Layers: true, FP8: true}
 		r := newRig(t, modeltest.OpenDevice(t), c, Checkpoint(dir), rigOptions{rows: len(text)})
-		off := distance(slices.Concat(r.allLogits(device.F16, text)...), want) / distance(want, make([]float32, len(want)))
+		got := slices.Concat(r.allLogits(device.F16, text)...)
+		off := distance(got, want) / distance(want, make([]float32, len(want)))
 		if t.Logf("%s: %.3f", name, off); !(off > 0 && off < 0.25) {
 			t.Errorf("%s moves by %g of its logits' size", name, off)
 		}
+	}
+}
+
+func TestAnFP8CheckpointMayLeaveItsMTPLayerDenseWithoutSayingSo(t *testing.T) {
+	const name = "qwen3_5-fp8-blocks"
+	said := readExpected[object](t, "modeltest/configs/"+name+".json")["quantization_config"].(object)
+	done := maps.Clone(said)
+	done["modules_to_not_convert"] = []string{"in_proj_a", "in_proj_b", "mtp."}
+	dir := modeltest.Write(t, name, modeltest.Options{
+		Shape: object{"quantization_config": done}, Config: object{"quantization_config": said},
+	})
+	c := must(must(ReadConfig(dir))(t).MTP())(t)
+	p := must(LoadMTP(t.Context(), reservedDevice(t), c, Checkpoint(dir), Options{MaxRows: 1}, 1))(t)
+	if shape := p.keys.Shape(); shape.Quantised() {
+		t.Errorf("its keys are %+v", shape)
 	}
 }

@@ -23,8 +23,8 @@ const maxRanks = 64
 // Share returns the configuration of one rank's part of a model under tensor parallelism. Its heads, its intermediate
 // width and every size that follows from them are the rank's own, and it loads only in a [device.Group].
 //
-// Attention and states are divided by heads, the MLP and each expert by their widths, and the head by vocabulary. Every rank has
-// the routers, and the whole embedding table, which saves a sum in each pass.
+// Attention and states are divided by heads, the MLP and each expert by their widths, and the head by vocabulary. Every
+// rank has the routers, and the whole embedding table, which saves a sum in each pass.
 func (c Config) Share(rank, ranks int) (Config, error) {
 	if rank < 0 || rank >= ranks {
 		return Config{}, fmt.Errorf("there is no rank %d of %d", rank, ranks)

@@ -54,7 +54,8 @@ func widened(t *testing.T, name string, ranks, heads, keyHeads int) string {
 	o := modeltest.Options{Layers: 2, Shape: map[string]any{
 		"num_attention_heads": heads, "num_key_value_heads": keyHeads, "head_dim": base.HeadSize,
 		"intermediate_size": 128 * ranks, "moe_intermediate_size": 128 * ranks,
-		"shared_expert_intermediate_size": 128 * ranks, "linear_num_key_heads": ranks, "linear_num_value_heads": 2 * ranks,
+		"shared_expert_intermediate_size": 128 * ranks,
+		"linear_num_key_heads":            ranks, "linear_num_value_heads": 2 * ranks,
 	}}
 	if base.Family == "opt" {
 		o.Context, o.Shape = 128, map[string]any{

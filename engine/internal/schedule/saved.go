@@ -103,7 +103,8 @@ func (s *Scheduler) beingSaved(seq, other *Sequence, p prefix) bool {
 	}
 	wanted := s.wantedSaves(other)
 	return slices.ContainsFunc(wanted[:], func(at int) bool {
-		return at > max(p.tokens, other.target.valid) && at < seq.length() && other.stateKey(at, 0) == seq.stateKey(at, 0)
+		spares := at > max(p.tokens, other.target.valid) && at < seq.length()
+		return spares && other.stateKey(at, 0) == seq.stateKey(at, 0)
 	})
 }
 

@@ -136,7 +136,7 @@ func (w world) run(work *Work) {
 		w.scored[work.prompt] += u.Count
 	}
 	var gained []int32
-	if work.Yields && !(work.request.options.Retries && w.between(0, 3) == 3) {
+	if retried := work.request.options.Retries && w.between(0, 3) == 3; work.Yields && !retried {
 		if work.request.options.ScoresPrompts && w.scored[work.prompt] != len(work.prompt.tokens)-1 {
 			w.Fatalf("%+v yields after %d scored tokens", work, w.scored[work.prompt])
 		}
@@ -170,7 +170,8 @@ func checkPlan(t *rapid.T, s *Scheduler, p *Plan) {
 func checkBlocks(t *rapid.T, s *Scheduler) {
 	references, lent := map[int32]int32{}, map[int32]bool{}
 	for _, seq := range s.running {
-		for i, id := range slices.Concat(seq.draft.blocks, seq.target.blocks, seq.sliding.blocks, seq.recurrent.held()) {
+		held := slices.Concat(seq.draft.blocks, seq.target.blocks, seq.sliding.blocks, seq.recurrent.held())
+		for i, id := range held {
 			if references[id]++; i < len(seq.draft.blocks) {
 				lent[id] = true
 			}

@@ -47,7 +47,8 @@ func (s *Scheduler) missingState(seq *Sequence, drafts int) int {
 
 func (s *Scheduler) provideState(seq *Sequence, drafts int) {
 	if t, paging := seq.recurrent, &s.config.Paging; t != nil {
-		t.Blocks, t.Inputs = s.pool.fill(t.Blocks, paging.State()), s.pool.fill(t.Inputs, paging.Inputs(seq.pending(drafts)))
+		t.Blocks = s.pool.fill(t.Blocks, paging.State())
+		t.Inputs = s.pool.fill(t.Inputs, paging.Inputs(seq.pending(drafts)))
 	}
 }
 

@@ -33,7 +33,8 @@ func (w world) passState(work *Work, text []int32) {
 	}
 	for _, save := range append(slices.Clip(t.Saves), device.Save{Position: committed, Blocks: t.Blocks}) {
 		for i, id := range save.Blocks {
-			if b := w.pool.blocks[id]; b.keyed || b.references != 1 || save.Position < first || save.Position > committed {
+			b := w.pool.blocks[id]
+			if b.keyed || b.references != 1 || save.Position < first || save.Position > committed {
 				w.Fatalf("%+v writes the block %+v at position %d", t, b, save.Position)
 			}
 			w.arena[[2]int{int(id), 0}] = stateOf(save.Position, i)

@@ -48,7 +48,7 @@ var faultsOfRecurrence = []fault{
 	{"a head decays 1% too fast", "Recurrence", "columns 0-31", recurWith(func(f *faulty, op *device.Recur) {
 		f.change(op.LogRates, 0, func(float32) float32 { return -1.99 })
 	})},
-	{"the last channel lacks its oldest tap", "Recurrence", "from the start", recurWith(func(f *faulty, op *device.Recur) {
+	{"a channel lacks its oldest tap", "Recurrence", "from the start", recurWith(func(f *faulty, op *device.Recur) {
 		f.change(op.Taps, (op.Cache.State.Channels()-1)*op.Cache.State.Taps, func(float32) float32 { return 0 })
 	})},
 	{"a shared gate misses a column", "Attenuation", "columns 95", faulty{

@@ -41,8 +41,8 @@ func (s *suite) newRecurProbe(c matrixCase, state device.StateShape, rows int) *
 	gates.exact = c.exact
 	l := deltaLayer{
 		StateShape: state, activation: s.activation, sums: s.product(inputs, w), gates: s.product(inputs, gates),
-		taps: s.normals(state.Channels()*state.Taps, 0.7, device.F32), rateBias: s.newBias(state.ValueHeads, true).values,
-		norm: s.newNorm(state.HeadSize, 4e-3, extras{}),
+		taps:     s.normals(state.Channels()*state.Taps, 0.7, device.F32),
+		rateBias: s.newBias(state.ValueHeads, true).values, norm: s.newNorm(state.HeadSize, 4e-3, extras{}),
 	}
 	for _, row := range l.sums {
 		allAs(row, s.activation)
