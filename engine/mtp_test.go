@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -96,6 +97,37 @@ func TestStartUpNamesADrafterThatIsNotInUse(t *testing.T) {
 		c.options.Logger = zerolog.New(&log)
 		if mustOpen(t, c.options); strings.Contains(log.String(), "give --speculative-model mtp") != c.said {
 			t.Errorf("with %+v the log is %s", c.options.Speculation, &log)
+		}
+	}
+}
+
+// An output that ends inside an accepted run leaves a state ahead of its text, which no later prompt may find.
+func TestMTPEndsOutputsAsWithoutIt(t *testing.T) {
+	for _, cache := range []string{"auto", "fp8"} {
+		o := tinyRecurrent(t)
+		o.MaxModelLen, o.BlockSize, o.KVCacheDType = 80, 16, cache
+		requests := fewTokens(each(24, func(i int) Request {
+			r := greedy(randomPrompt(0, o.MaxModelLen-1-i), 0)
+			if i >= 12 {
+				r.StopTokens, r.MinTokens = []int32{41, 42}, i-12
+			}
+			return r
+		}))
+		e := mustOpen(t, o.drafting("mtp", 8), poison)
+		o.NoPrefixCaching = true
+		plain := mustOpen(t, o)
+		try := func() []Delta {
+			got := generate(t, e, requests...)
+			newJudge(t, o).requireEqual(t, requests, got, generate(t, plain, requests...))
+			requireAccepted(t, got...)
+			return got
+		}
+		for i, output := range try() {
+			text := slices.Concat(requests[i].Prompt, output.Tokens)
+			requests[i].Prompt, requests[i].MinTokens = text[:min(len(text), o.MaxModelLen-4)], 0
+		}
+		if used := total(try()); used.CachedTokens == 0 {
+			t.Errorf("the second turns used %+v", used)
 		}
 	}
 }
