@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"hunch/cmd/hunch/internal/bench/dataset"
@@ -61,7 +62,7 @@ func (b InProcess) describe(ctx context.Context, info engine.Info, r *result.Res
 	r.Setup["model"], r.Setup["model.revision"] = info.Model, revision(info.Model, b.Engine.Revision)
 	if draft := info.SpeculativeModel; draft != "" {
 		r.Setup["draft"], r.Setup["engine.longest-draft"] = draft, strconv.Itoa(info.SpeculativeTokens)
-		if draft != "ngram" {
+		if !slices.Contains([]string{"ngram", "suffix", "mtp"}, draft) {
 			r.Setup["draft.revision"] = revision(draft, "")
 		}
 	}

@@ -42,9 +42,9 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 		return fmt.Errorf("%s is a mixture of experts, and this times the kernels of dense layers: name a dense "+
 			"model, or use hunch bench offline", b.Model)
 	}
-	if config.Mixed() || config.Gate != (device.Gate{}) {
-		return fmt.Errorf("%s has sliding layers or another gate, and this times layers like Llama's: name such a "+
-			"model, or use hunch bench offline", b.Model)
+	if config.Mixed() || len(config.Recurrent.Layers) > 0 || config.Gate != (device.Gate{}) {
+		return fmt.Errorf("%s has sliding or recurrent layers or another gate, and this times layers like Llama's: "+
+			"name such a model, or use hunch bench offline", b.Model)
 	}
 	dev, err := kernels.Open(kernels.Options{Device: b.Device, Portable: b.Portable, Invariant: b.Invariant})
 	if err != nil {
