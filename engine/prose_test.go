@@ -150,9 +150,13 @@ func TestRatingsGiveTheRowsToDraftsThatWillUseThem(t *testing.T) {
 	// As an EAGLE-3 head in int4.
 	head := h100
 	head.draft = speed{[]point{{1, 0.13}, {32, 0.16}, {64, 0.2}, {256, 0.5}, {2048, 3}}, 0.05, 1, 0.1}
-	for name, s := range map[string]speeds{"head": head, "draft model": h100} {
+	cards, crowds := map[string]speeds{"head": head, "draft model": h100}, []int{4, 10, 20, 32, 48, 64}
+	if testing.Short() {
+		cards, crowds = map[string]speeds{"head": head}, []int{32}
+	}
+	for name, s := range cards {
 		rated, unrated := simulateProse(t, s, words(true)), simulateProse(t, s, words(false))
-		for _, atOnce := range []int{4, 10, 20, 32, 48, 64} {
+		for _, atOnce := range crowds {
 			l := load{in: 128, out: 512, atOnce: atOnce, requests: 6 * atOnce}
 			gain, least := rated.run(t, l, adaptive).speed/unrated.run(t, l, adaptive).speed, 0.98
 			if name == "head" && atOnce >= 32 {
