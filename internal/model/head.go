@@ -169,10 +169,8 @@ func (d *drafting) load(
 	if d.size.reduced() {
 		buffers = append(buffers, sizedBuffer{&d.columns, 4 * int64(len(columns))})
 	}
-	for _, b := range buffers {
-		if *b.into, err = d.dev.Alloc(b.bytes); err != nil {
-			return fmt.Errorf("allocating activations for %d rows: %w", d.maxRows, err)
-		}
+	if err := allocate(d.dev, buffers, d.maxRows); err != nil {
+		return err
 	}
 	if d.size.reduced() {
 		d.dev.Write(d.columns, 0, device.Bytes(columns))

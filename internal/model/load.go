@@ -65,10 +65,8 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	if m.group = ranks; m.head == nil {
 		m.head = m.table
 	}
-	for _, b := range m.buffers(c, dev.Info(), opts.MaxRows) {
-		if *b.into, err = dev.Alloc(b.bytes); err != nil {
-			return nil, fmt.Errorf("allocating activations for %d rows: %w", opts.MaxRows, err)
-		}
+	if err := allocate(dev, m.buffers(c, dev.Info(), opts.MaxRows), opts.MaxRows); err != nil {
+		return nil, err
 	}
 	if err := dev.Sync(); err != nil {
 		return nil, err
@@ -193,4 +191,13 @@ func (p matrixPart) share(shard checkpoint.Shard) device.MatrixShape {
 	case replicated:
 	}
 	return shape
+}
+
+func allocate(dev device.Device, buffers []sizedBuffer, maxRows int) (err error) {
+	for _, b := range buffers {
+		if *b.into, err = dev.Alloc(b.bytes); err != nil {
+			return fmt.Errorf("allocating activations for %d rows: %w", maxRows, err)
+		}
+	}
+	return nil
 }

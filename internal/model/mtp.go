@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"hunch/internal/device"
@@ -85,7 +84,7 @@ func (c MTPConfig) Footprint(dev device.Device, maxRows, sequences int) Footprin
 // LoadMTP is [Load] for a layer that drafts for up to so many sequences. Options.MaxRows is the target's.
 func LoadMTP(
 	ctx context.Context, dev device.Device, c MTPConfig, source Source, opts Options, sequences int,
-) (_ *MTP, err error) {
+) (*MTP, error) {
 	if err := requireMTP(source); err != nil {
 		return nil, err
 	}
@@ -96,10 +95,8 @@ func LoadMTP(
 		return nil, err
 	}
 	p.layer = Model{config: c.Config, dev: dev, weights: *v.weights}
-	for _, b := range c.buffers(p, dev.Info(), opts.MaxRows, sequences) {
-		if *b.into, err = dev.Alloc(b.bytes); err != nil {
-			return nil, fmt.Errorf("allocating activations for %d rows: %w", opts.MaxRows, err)
-		}
+	if err := allocate(dev, c.buffers(p, dev.Info(), opts.MaxRows, sequences), opts.MaxRows); err != nil {
+		return nil, err
 	}
 	return p, dev.Sync()
 }
