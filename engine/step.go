@@ -35,7 +35,7 @@ func (l *loop) step() error {
 	l.speculation.choose(plan, parts)
 	l.device.Mark()
 	l.propose(parts)
-	if err := l.trim(plan, parts); err != nil {
+	if err := l.trim(parts); err != nil {
 		return err
 	}
 	l.peekDrafts(parts)
@@ -79,7 +79,8 @@ func (l *loop) propose(parts []part) {
 		}
 		p.draftSlot = l.slots.Reserve(p.Drafts)
 		l.speculation.add(p, drafterSlot, l.slots.Host()[p.draftSlot:])
-		if l.slots.Reserve(p.rated); !p.Yields {
+		l.slots.Reserve(p.rated)
+		if !p.Yields {
 			// In place of a yield, the token that follows the chunk: its log-probability may be wanted.
 			l.slots.Put(text, p.Target.Start+p.Target.Count, 1)
 		}

@@ -8,7 +8,7 @@ import (
 
 // trim does nothing unless the drafter has made spare tokens. Then it waits for their ratings, and has the policy say
 // which the target verifies.
-func (l *loop) trim(plan *schedule.Plan, parts []part) error {
+func (l *loop) trim(parts []part) error {
 	s, spare := &l.speculation, false
 	for i := range parts {
 		spare = spare || parts[i].Drafts > parts[i].chosen
@@ -28,15 +28,15 @@ func (l *loop) trim(plan *schedule.Plan, parts []part) error {
 		}
 	}
 	s.policy.Trim(s.drafts)
-	drafts := s.drafts
-	plan.Cut(func(i int) int {
-		p := &parts[i]
-		if p.rated > 0 {
-			p.chosen, p.reason, drafts = drafts[0].Length, governor.Load, drafts[1:]
-			p.logitRows = p.logitRows[:p.chosen]
+	s.wishes = s.wishes[:0]
+	for i := range parts {
+		if p := &parts[i]; p.rated > 0 {
+			length := s.drafts[len(s.wishes)].Length
+			p.reason, p.logitRows = governor.Load, p.logitRows[:length]
+			s.wishes = append(s.wishes, schedule.Wish{Work: p.Work, Drafts: length})
 		}
-		return p.chosen
-	})
+	}
+	s.scheduler.Trim(s.wishes)
 	return nil
 }
 

@@ -104,6 +104,14 @@ func (s *Scheduler) Grant(wishes []Wish, drafterRows int) {
 	s.plan.numberRows()
 }
 
+// Trim shortens drafts that have been granted, to what is now wished for them.
+func (s *Scheduler) Trim(wishes []Wish) {
+	for _, wish := range wishes {
+		wish.Work.Drafts = min(wish.Work.Drafts, wish.Drafts)
+	}
+	s.plan.numberRows()
+}
+
 func (s *Scheduler) grant(wish Wish) {
 	w, length := wish.Work, wish.Work.length()
 	cached := wish.FromDrafter && w.draft.blockTokens > 0
