@@ -2,7 +2,7 @@
 
 package cuda
 
-// #include "params.h"
+// #include "attention_params.h"
 import "C"
 
 import (

@@ -36,20 +36,6 @@ enum {
   DENSE_TURN_INPUTS = 128,  // two lines of each output, so that a block reads a whole page of memory at a time
   DENSE_STAGE_INPUTS = 64,  // for more rows: one line of each, so that three stages of 128 x 128 fit in 99 KB
 
-  ATTEND_THREADS = 128,  // one warpgroup
-  ATTEND_QUERIES = 64,   // the height of a wgmma
-  ATTEND_KEYS = 64,      // a stage: one cache tile for each warp
-  ATTEND_BLOCKS_PER_SM = 3,
-  INVARIANT_BLOCKS_PER_SM = 2,  // which leaves registers for a second set of sums
-  // Invariant attention cuts contexts into segments: of two stages, the least that repays merging, until there are 16
-  // to each doubling of the context, which already gives every multiprocessor one.
-  SHORTEST_SEGMENT = 128,
-  DOUBLING_SEGMENTS = 16,
-  ATTEND_SHARED_PER_DIM = 512,  // bytes for each element of a head: 64 KB at 128, so that three blocks fit in 227 KB
-  PREFILL_THREADS = 512,  // four warpgroups, which take all the registers
-  PREFILL_QUERIES = 192,
-  PREFILL_SHARED_PER_DIM = 1536,  // four widened stages and two of the cache's own: 192 KB at 128
-
   SAMPLE_THREADS = 1024,  // a row has few blocks, so they are the largest
 };
 
@@ -63,23 +49,6 @@ typedef struct {
   int32_t block;     // that holds the position
 } BatchRow;
 
-// A block's worth of queries of one sequence against a range of its keys, for whichever key head the block has.
-// Query q of a sequence is head q % group of its new token q / group.
-typedef struct {
-  int32_t row, start;  // the sequence's first batch row, and that row's position
-  int32_t table;       // index of its block table in the batch's words
-  int32_t firstQuery, queries;
-  int32_t firstKey, endKey;
-  int32_t partial;  // where its first query's first unfinished result goes; -1 if the range is all the keys
-  int32_t next;     // the same worker's next item, or -1
-} AttendItem;
-
-// One query whose keys were split over several partial results.
-typedef struct {
-  int32_t row, head;  // head counts within the group
-  int32_t firstPartial, stride, partials;
-} MergeItem;
-
 // The header is followed by AttendItems. Worker w of attend begins with item w, and that of prefill with item
 // firstPrefillItem + w. Offsets count 4-byte words from the header.
 typedef struct {
@@ -87,13 +56,6 @@ typedef struct {
   int32_t workers, prefillWorkers, firstPrefillItem;
   int32_t merges, mergeOffset;
 } BatchHeader;
-
-typedef struct {
-  DEVICE(uint8_t) layer;  // the arena, advanced to this layer's place in a block
-  int64_t blockBytes;
-  int32_t blockTiles;
-  int32_t queryHeads, kvHeads;
-} CacheView;
 
 // ---- Products ----
 
@@ -253,35 +215,6 @@ typedef struct {
   DEVICE(float) sums;  // [ranks, rows, width]; the first rank's get the total
   int32_t ranks, width;
 } AddRanksParams;
-
-// ---- Attention ----
-
-typedef struct {
-  DEVICE(const BatchHeader) batch;
-  Sums sums;
-  CacheView cache;
-  DEVICE(const float) bias;
-  DEVICE(const float) queryNorm;
-  DEVICE(const float) keyNorm;
-  DEVICE(const float) frequencies;
-  DEVICE(uint16_t) queries;
-  float queryEpsilon, keyEpsilon;
-  float queryScale, keyScale, valueScale;
-} RotateParams;
-
-typedef struct {
-  DEVICE(const BatchHeader) batch;
-  CacheView cache;
-  DEVICE(const uint16_t) queries;
-  DEVICE(uint16_t) out;
-  DEVICE(float) partials;  // [partial, kvHeads, head size + PARTIAL_EXTRA]
-  int32_t window;          // above any position if there is none
-  float outScale;
-  int32_t group;          // query heads for each key head
-  uint32_t groupInverse;  // 2^31 / group, rounded up: exact for queries below 2^31 / group
-} AttendParams;
-
-enum { PARTIAL_EXTRA = 4 };  // the largest score and the sum of weights, padded to keep rows 16-byte aligned
 
 // ---- Sampling ----
 

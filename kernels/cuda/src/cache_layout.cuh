@@ -13,6 +13,7 @@
 
 #include <cuda_fp8.h>
 
+#include "../attention_params.h"
 #include "common.cuh"
 
 constexpr int TILE_TOKENS = 16;
