@@ -109,7 +109,7 @@ func (s MatrixShape) format() string {
 // No weight is rounded in FP8 arithmetic: see MatrixShape.FP8Inputs.
 //
 // An FP4 weight is value × 2^(scale − 127), as in MXFP4, and may count as 0 below 2⁻¹⁰⁰. A back end whose activations
-// are F16 rounds it to F16.
+// are F16 rounds it to F16, after dividing its output's scales by the least power of two that leaves none above 2.
 type HostMatrix struct {
 	MatrixShape
 	Weights []byte // dense and FP8: Type [Out, In]; int4: uint32 [In, Out/8]; FP4: [Out, In], low nibble first
