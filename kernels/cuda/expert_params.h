@@ -8,6 +8,7 @@ enum {
   MAX_EXPERTS = 1024,     // grouping gives each a thread of one block
   FUSED_EXPERTS = 128,    // the most that one cluster scores, with an mma's 16 for each block
   FP16_UNIT_INPUTS = 64,  // which makes a unit as large as one of FP8, so that Hopper's ring holds four
+  FP4_UNIT_BYTES = UNIT_NIBBLE_BYTES + TILE_OUTPUTS * UNIT_INPUTS / 32,  // with a byte of scale for every 32 weights
   // The rows of a group on Hopper: the most that leave room for four stages, and in FP8 arithmetic for two sets of
   // sums in registers.
   WIDE_GROUP_ROWS = 160,
@@ -26,6 +27,8 @@ typedef struct {
   DEVICE(const float) scores;      // [rows, experts], or else what they are made from:
   DEVICE(const uint16_t) in;       // [rows, inputs]
   DEVICE(const uint16_t) weights;  // [experts, inputs]
+  DEVICE(const float) bias;        // [experts], or null
+  DEVICE(const float) gains;       // likewise
   DEVICE(Choice) routes;           // [rows, active]
   int32_t inputs, experts, active, normalised;
 } RouteParams;
@@ -63,10 +66,11 @@ typedef struct {
   StackView stack;
   DEVICE(const void) in;          // [rows or places, inputs], in fp16 or as NarrowParams leaves them
   DEVICE(const float) rowScales;  // of those in FP8
-  DEVICE(uint16_t) gated;         // [places, outputs / 2], for the first product
-  DEVICE(float) terms;            // [places, outputs], for the second
-  int32_t inByPlace;
-  int32_t stages;  // on Hopper
+  DEVICE(const float) bias;       // [experts, outputs], or null
+  DEVICE(void) out;               // fp16 [places, outputs / 2] if gated, and else fp32 [places, outputs]
+  Gate gate;
+  uint8_t gated, inByPlace;  // bytes, since nvcc makes other code for parameters of over 128
+  uint8_t stages;            // on Hopper
 } GroupedParams;
 
 typedef struct {
@@ -89,6 +93,11 @@ typedef struct {
   Terms terms;
   float scale;
 } MixParams;
+
+typedef struct {
+  MixParams block;
+  Sandwich sandwich;
+} SandwichMixParams;
 
 typedef struct {
   DEVICE(const BatchHeader) batch;

@@ -11,6 +11,7 @@ const (
 	maxExperts       = 1024
 	fusedExperts     = 128
 	fp16UnitInputs   = 64
+	fp4UnitBytes     = unitNibbleBytes + tileOutputs*unitInputs/device.FP4Group
 	wideGroupRows    = 160
 	fp8GroupRows     = 96
 	wideGroupThreads = productThreads + 128
@@ -23,12 +24,12 @@ func (h hardware) fusesRouter(rows int, router device.MatrixShape) bool {
 	return h.hopper && !h.invariant && !router.Quantised() && router.Out <= fusedExperts && rows <= h.multiprocessors
 }
 
-// expertLayout is the size of one matrix of a stack. A quantised one is packed like any other, and src/fp16.cuh draws
-// the rest.
+// expertLayout is the size of one matrix of a stack. One of int4 or FP8 is packed like any other, and src/fp16.cuh and
+// src/fp4.cuh draw the rest.
 type expertLayout struct {
 	name                  string // of its format
 	unitInputs, tileUnits int
-	// Of a unit: its weights, and the scales and zeros after them.
+	// Of a unit: what its warps have, and the scales and zeros after that.
 	weightBytes, scaleBytes int
 	bytes                   int64
 }
@@ -39,6 +40,14 @@ func expertLayoutOf(s device.MatrixShape) expertLayout {
 		return expertLayout{
 			name: "fp16", unitInputs: fp16UnitInputs, tileUnits: units, weightBytes: tileOutputs * fp16UnitInputs * 2,
 			bytes: int64(s.Out) * int64(units) * fp16UnitInputs * 2,
+		}
+	}
+	if s.Type == device.FP4 {
+		const factorBytes = 4
+		units := ceilDiv(s.In, unitInputs)
+		return expertLayout{
+			name: "fp4", unitInputs: unitInputs, tileUnits: units, weightBytes: fp4UnitBytes,
+			bytes: int64(s.Out) * int64(units*fp4UnitBytes/tileOutputs+factorBytes),
 		}
 	}
 	l, weightBytes := layoutOf(s), tileOutputs*unitInputs

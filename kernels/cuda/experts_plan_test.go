@@ -36,13 +36,13 @@ func TestGroupedProductsCoverTheExpertWithinTheCard(t *testing.T) {
 		card, rows := drawCard(t), rapid.IntRange(1, 8192).Draw(t, "rows")
 		shape := rapid.SampledFrom([]device.MatrixShape{
 			{Type: device.BF16}, {Type: device.F16, Group: 32}, {Type: device.F16, Group: 128},
-			{Type: device.FP8, Group: 128},
+			{Type: device.FP8, Group: 128}, {Type: device.FP4, Group: device.FP4Group},
 		}).Draw(t, "format")
 		shape.In = max(32, shape.Group) * rapid.IntRange(1, 128).Draw(t, "inputs")
 		shape.Out = 32 * rapid.IntRange(1, 896).Draw(t, "outputs")
 		// The other stack may be the one with FP8 inputs.
 		rounded, a := card.hopper && rapid.Bool().Draw(t, "FP8 arithmetic"), halfArithmetic
-		if rounded && shape.Quantised() && rapid.Bool().Draw(t, "of this stack") {
+		if rounded && shape.Quantised() && shape.Type != device.FP4 && rapid.Bool().Draw(t, "of this stack") {
 			a = fp8Arithmetic
 		}
 		g := card.planGroups(rows, 2, 16, rounded)
@@ -67,6 +67,15 @@ func TestGroupedProductsCoverTheExpertWithinTheCard(t *testing.T) {
 func TestSixteenBitExpertsAreNotPaddedToTiles(t *testing.T) {
 	if got := expertLayoutOf(device.MatrixShape{In: 2048, Out: 192, Type: device.BF16}).bytes; got != 2048*192*2 {
 		t.Errorf("an expert takes %d bytes", got)
+	}
+}
+
+// gpt-oss's widths are no multiple of a tile or a unit, and its 120B leaves an 80 GB card little room for padding.
+func TestFP4ExpertsStayNearTheirStoredSize(t *testing.T) {
+	shape := device.MatrixShape{In: 2880, Out: 2880, Type: device.FP4, Group: device.FP4Group}
+	weights, _, scales := shape.HostBytes()
+	if got := float64(expertLayoutOf(shape).bytes) / float64(weights+scales); got < 1 || got > 1.025 {
+		t.Errorf("an expert takes %.3f times its stored size", got)
 	}
 }
 

@@ -27,6 +27,7 @@ var (
 	bf16Format = device.MatrixShape{Type: device.BF16}
 	int4Format = device.MatrixShape{Type: device.F16, Group: 128}
 	fp8Format  = device.MatrixShape{Type: device.FP8, Group: 128}
+	fp4Format  = device.MatrixShape{Type: device.FP4, Group: device.FP4Group}
 )
 
 func withFP8Inputs(s device.MatrixShape) device.MatrixShape {
@@ -40,6 +41,7 @@ type mixtureRig struct {
 	mixtureShape
 	dev     device.Device
 	weights *model.Random
+	random  *rand.Rand
 	cache   device.Cache
 	op      device.MixExperts // without Rows and stacks
 }
@@ -59,7 +61,7 @@ func (r *mixtureRig) buffer(data []byte) device.Buffer {
 
 func newMixtureRig(t testing.TB, open func() (device.Device, error), s mixtureShape, rows int) *mixtureRig {
 	dev, err := open()
-	r := &mixtureRig{TB: t, mixtureShape: s, dev: dev, weights: model.NewRandom(1)}
+	r := &mixtureRig{TB: t, mixtureShape: s, dev: dev, weights: model.NewRandom(1), random: rand.New(rand.NewPCG(2, 3))}
 	r.must(err)
 	widest := max(s.hidden, s.width)
 	r.must(dev.Reserve(device.Limits{
@@ -72,10 +74,9 @@ func newMixtureRig(t testing.TB, open func() (device.Device, error), s mixtureSh
 	}
 	r.cache.Arena = r.buffer(make([]byte, r.cache.BlockBytes))
 
-	random := rand.New(rand.NewPCG(2, 3))
 	halves, singles := make([]uint16, rows*s.hidden), make([]float32, rows*s.hidden)
 	for i := range halves {
-		value := float16.Fromfloat32(float32(random.NormFloat64()))
+		value := float16.Fromfloat32(float32(r.random.NormFloat64()))
 		halves[i], singles[i] = value.Bits(), value.Float32()
 	}
 	in := device.Bytes(singles)
@@ -83,7 +84,7 @@ func newMixtureRig(t testing.TB, open func() (device.Device, error), s mixtureSh
 		in = device.Bytes(halves)
 	}
 	r.op = device.MixExperts{
-		In: r.buffer(in), Routes: r.buffer(device.Bytes(s.skewedRoutes(random, rows))), Active: s.active,
+		In: r.buffer(in), Routes: r.buffer(device.Bytes(s.skewedRoutes(r.random, rows))), Active: s.active,
 		Norm:     device.Norm{Weight: r.buffer(device.Bytes(singles[:s.hidden])), Epsilon: 1e-6},
 		Residual: r.buffer(device.Bytes(singles)), Out: r.buffer(in),
 	}
@@ -114,11 +115,27 @@ func (r *mixtureRig) newStack(in, out, parts int) device.Stack {
 	for expert := range r.experts {
 		matrices := make([]device.HostMatrix, parts)
 		for i := range matrices {
-			matrices[i] = r.weights.Matrix(part)
+			if matrices[i] = r.weights.Matrix(part); part.Type == device.FP4 {
+				matrices[i].Scales = r.spreadScales(matrices[i].Scales, parts == 1)
+			}
 		}
 		r.must(r.dev.SetExpert(stack, expert, matrices...))
 	}
 	return stack
+}
+
+// spreadScales varies the scales of dummy MXFP4 weights, which are all alike. With outliers a few are so large that
+// their products with a weight nearly fill fp16.
+func (r *mixtureRig) spreadScales(scales []byte, outliers bool) []byte {
+	const outlier = 127 + 13
+	scales = slices.Clone(scales)
+	for i := range scales {
+		draw := r.random.Uint32()
+		if scales[i] -= byte(draw % 4); outliers && draw/4%64 == 0 {
+			scales[i] = outlier - byte(draw/256%16)
+		}
+	}
+	return scales
 }
 
 func (r *mixtureRig) newLayer() device.MixExperts {
@@ -168,6 +185,7 @@ func TestLargeExpertsMatchTheCPUWithTheSameBitsInAnyBatch(t *testing.T) {
 		"int4":                 {int4Format, 1280, 1152, 20, 3},
 		"int4 fine":            {fine, 1184, 1120, 20, 3},
 		"fp8":                  {fp8Format, 1280, 1152, 20, 3},
+		"fp4":                  {fp4Format, 1184, 1120, 20, 3},
 		"int4, FP8 inputs":     {withFP8Inputs(int4Format), 1280, 1152, 20, 3},
 		"reordered FP8 inputs": {withFP8Inputs(reordered), 1216, 1088, 20, 3},
 		"fp8, FP8 inputs":      {withFP8Inputs(fp8Format), 1280, 1152, 20, 3},
@@ -207,16 +225,20 @@ func TestLargeExpertsMatchTheCPUWithTheSameBitsInAnyBatch(t *testing.T) {
 	}
 }
 
-// BenchmarkExperts times Route and MixExperts of Qwen3-30B-A3B's shape. Run it with -benchtime 1x -v.
+// BenchmarkExperts times Route and MixExperts of Qwen3-30B-A3B's shape, and in FP4 of gpt-oss-120b's. Run it with
+// -benchtime 1x -v.
 func BenchmarkExperts(b *testing.B) {
 	needGPU(b)
+	qwen := func(format device.MatrixShape) mixtureShape { return mixtureShape{format, 2048, 768, 128, 8} }
 	for _, c := range []struct {
-		name   string
-		format device.MatrixShape
-	}{{"bf16", bf16Format}, {"int4", int4Format}, {"fp8", fp8Format}, {"fp8_arithmetic", withFP8Inputs(fp8Format)}} {
+		name  string
+		shape mixtureShape
+	}{
+		{"bf16", qwen(bf16Format)}, {"int4", qwen(int4Format)}, {"fp8", qwen(fp8Format)},
+		{"fp8_arithmetic", qwen(withFP8Inputs(fp8Format))}, {"fp4", mixtureShape{fp4Format, 2880, 2880, 128, 4}},
+	} {
 		b.Run(c.name, func(b *testing.B) {
-			s := mixtureShape{c.format, 2048, 768, 128, 8}
-			r := newMixtureRig(b, func() (device.Device, error) { return Open(Options{}) }, s, 8192)
+			r := newMixtureRig(b, func() (device.Device, error) { return Open(Options{}) }, c.shape, 8192)
 			defer r.dev.Close()
 			layers := r.newRoutedLayers()
 			for _, rows := range []int{1, 2, 4, 8, 32, 128, 512, 2048, 8192} {

@@ -84,13 +84,15 @@ func (d *gpu) ProjectGated(op device.ProjectGated) {
 		return
 	}
 	m := d.weights(op.Weight, true, d.limits.Width)
-	if !d.joins(passShape{rows: op.Rows}) {
+	if !d.joins(passShape{rows: op.Rows}) || d.fail(op.Gate.Check()) {
 		return
 	}
+	m = m.through(op.Gate)
 	out := d.array(op.Out, device.F16, op.Rows*m.shape.Out/2)
 	if p := d.project(op.In, op.Rows, m, out); !p.complete {
 		launch(d, kernel{"rows", "gate"}, d.rowGrid(op.Rows, m.shape.Out), &C.GateParams{
 			sums: p.sums, out: address(out), outputs: i32(m.shape.Out), skipWhole: flag(p.activated),
+			gate: gateOf(op.Gate),
 		})
 	}
 }
@@ -104,15 +106,30 @@ func (d *gpu) ProjectResidual(op device.ProjectResidual) {
 		return
 	}
 	d.array(op.Norm.Weight, device.F32, m.shape.Out) // only Embed can do without
-	params := &C.ResidualParams{
-		sums: d.project(op.In, op.Rows, m, 0).sums, bias: d.optional(op.Bias, m.shape.Out),
+	params := C.ResidualParams{
+		sums: d.projectOverRanks(op.In, op.Rows, m, op.Partial), bias: d.optional(op.Bias, m.shape.Out),
 		norm: d.normParams(op.Rows, m.shape.Out, op.Norm, op.Residual, op.Out), scale: C.float(op.Scale.Factor()),
 	}
-	if op.Partial {
-		params.sums = d.sumOverRanks(op.Rows, m.shape.Out, func(out cu.DevicePtr) {
-			d.collect(params.sums, op.Rows, m.shape.Out, out)
-		})
-	}
 	params.norm.normsResidual = flag(op.NormsResidual)
-	launch(d, kernel{"norm", "residual"}, d.normGrid(op.Rows, m.shape.Out), params)
+	d.addToStream(op.Rows, params, d.sandwich(op.Rows, m.shape.Out, op.Sandwich, op.Residual))
+}
+
+// projectOverRanks returns the sums of in × m, and if they are partial those of all ranks together.
+func (d *gpu) projectOverRanks(in device.Buffer, rows int, m *matrix, partial bool) C.Sums {
+	sums := d.project(in, rows, m, 0).sums
+	if !partial {
+		return sums
+	}
+	return d.sumOverRanks(rows, m.shape.Out, func(out cu.DevicePtr) { d.collect(sums, rows, m.shape.Out, out) })
+}
+
+// addToStream ends a block whose sums are ready.
+func (d *gpu) addToStream(rows int, block C.ResidualParams, sandwich C.Sandwich) {
+	width := int(block.norm.width)
+	if sandwich.weight == 0 {
+		launch(d, kernel{"norm", "residual"}, d.normGrid(rows, width), &block)
+		return
+	}
+	launch(d, kernel{"sandwich", "residual"}, d.keepingGrid(rows, width),
+		&C.SandwichResidualParams{block: block, sandwich: sandwich})
 }

@@ -6,6 +6,7 @@ package cuda
 import "C"
 
 import (
+	"fmt"
 	"slices"
 	"unsafe"
 
@@ -19,9 +20,12 @@ func (d *gpu) Temper(op device.Temper) {
 	if !d.direct("Temper") || !d.withinLogitRows(op.Rows) {
 		return
 	}
+	if !(op.Cap >= 0) {
+		d.fail(fmt.Errorf("logits capped at %g: the cap must be positive, or 0 for none", op.Cap))
+	}
 	logits := d.span(op.Logits, device.LogitBytes(op.Width, op.First), device.LogitBytes(op.Width, op.Rows))
 	launch(d, kernel{"logits", "temper"}, d.rowGrid(op.Rows, op.Width), &C.TemperParams{
-		logits: address(logits), width: i32(op.Width), scale: C.float(op.Scale.Factor()),
+		logits: address(logits), width: i32(op.Width), scale: C.float(op.Scale.Factor()), cap: C.float(op.Cap),
 	})
 }
 

@@ -22,6 +22,7 @@ type matrix struct {
 	shape   device.MatrixShape
 	address cu.DevicePtr
 	gated   bool
+	gate    device.Gate // see through
 }
 
 func (m *matrix) Shape() device.MatrixShape { return m.shape }
@@ -109,7 +110,8 @@ func (d *gpu) convert(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
 	}
 }
 
-func (d *gpu) pack(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
+// sendParts leaves quantised parts in raw as they are stored, for a kernel that packs them into m.
+func (d *gpu) sendParts(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) *C.PackParams {
 	next := raw + cu.DevicePtr(len(parts)*C.sizeof_StoredPart)
 	send := func(data []byte) C.uint64_t {
 		d.upload(next, data)
@@ -123,18 +125,22 @@ func (d *gpu) pack(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
 		}
 	}
 	d.upload(raw, unsafe.Slice((*byte)(unsafe.Pointer(&table[0])), len(table)*C.sizeof_StoredPart))
-	d.upload(m.order(), device.Bytes(parts[0].Order))
-
-	l, scaleType := layoutOf(m.shape), device.F32
+	scaleType := device.F32
 	if m.shape.Int4() {
 		scaleType = m.shape.Type
 	}
-	g := grid{x: l.tileUnits, y: l.tiles, threads: productThreads}
-	launch(d, kernel{"weights", "pack_" + l.name}, g, &C.PackParams{
+	return &C.PackParams{
 		parts: address(raw), packed: address(m.address),
 		inputs: i32(m.shape.In), outputs: i32(m.shape.Out), group: i32(m.shape.Group),
 		scaleType: typeCodes[scaleType], interleaved: flag(m.gated),
-	})
+	}
+}
+
+func (d *gpu) pack(m *matrix, parts []device.HostMatrix, raw cu.DevicePtr) {
+	d.upload(m.order(), device.Bytes(parts[0].Order))
+	l := layoutOf(m.shape)
+	g := grid{x: l.tileUnits, y: l.tiles, threads: productThreads}
+	launch(d, kernel{"weights", "pack_" + l.name}, g, d.sendParts(m, parts, raw))
 	if m.shape.FP8Inputs && m.shape.Int4() {
 		launch(d, kernel{fp8Arithmetic.family, "headroom"}, grid{x: l.tiles, y: 1, threads: tileOutputs}, &C.HeadroomParams{
 			packed: address(m.address), headroom: address(m.headroom()),

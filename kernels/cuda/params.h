@@ -67,6 +67,11 @@ typedef struct {
   int32_t tileUnits, runUnits, workerRuns;
 } Sums;
 
+// device.Gate: g / (1 + 2^(linear g + cubic g^3)) x (scale u + offset), once g is at most limit and u within +-limit.
+typedef struct {
+  float linear, cubic, limit, scale, offset;
+} Gate;
+
 typedef struct {
   DEVICE(const uint8_t) weights;
   DEVICE(const uint16_t) in;  // [rows, inputs]; Hopper reads them through a tensor map instead
@@ -74,6 +79,7 @@ typedef struct {
   Sums sums;
   int32_t rows, inputs, outputs, units;
   int32_t stages;
+  Gate gate;  // here it fills a gap: nvcc makes other code for parameters of over 128 bytes
   // The next product's weights. Each worker asks L2 for one first unit, so that memory does not idle between the two.
   DEVICE(const uint8_t) next;
   int32_t nextWorkers, nextWorkerBytes;
@@ -101,6 +107,7 @@ typedef struct {
   DEVICE(float) out;          // [rows, outputs]
   DEVICE(uint16_t) gated;     // [rows, outputs / 2] in place of out, or null
   int32_t rows, inputs, outputs;
+  Gate gate;
 } DenseParams;
 
 typedef struct {
@@ -165,6 +172,28 @@ typedef struct {
   float scale;
 } ResidualParams;
 
+// device.Sandwich. Its kernels take four bytes of shared memory for each of a block's columns.
+typedef struct {
+  DEVICE(const float) weight;
+  DEVICE(const float) beside;  // [rows, width]
+  DEVICE(const float) jointWeight;
+  float epsilon, jointEpsilon, stream;
+} Sandwich;
+
+typedef struct {
+  ResidualParams block;
+  Sandwich sandwich;
+} SandwichResidualParams;
+
+typedef struct {
+  DEVICE(const BatchHeader) batch;
+  Sums sums;
+  DEVICE(const float) weight;
+  DEVICE(float) out;  // [rows, width]
+  int32_t width;
+  float epsilon;
+} NormSumsParams;
+
 typedef struct {
   Sums sums;
   TableView table;
@@ -190,6 +219,7 @@ typedef struct {
   DEVICE(uint16_t) out;
   int32_t outputs;    // of the product
   int32_t skipWhole;  // the product has activated its whole tiles
+  Gate gate;
 } GateParams;
 
 typedef struct {
@@ -240,7 +270,7 @@ enum { JUDGEMENT_BYTES = 152, CERTAIN = 1 << 16 };
 typedef struct {
   DEVICE(float) logits;  // [rows, width]
   int32_t width;
-  float scale;
+  float scale, cap;
 } TemperParams;
 
 // device.Edit.

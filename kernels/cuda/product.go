@@ -48,7 +48,7 @@ func (d *gpu) multiply(from cu.DevicePtr, rows int, m *matrix, gatedOut cu.Devic
 	if m.shape.Quantised() {
 		d.multiplyUnpacked(dense, layoutOf(m.shape))
 	} else {
-		complete = d.multiplyDense(dense, gatedOut)
+		complete = d.multiplyDense(dense, gatedOut, m.gate)
 	}
 	return product{complete: complete, sums: wholeSums(d.scratch.sums, m.shape.Out)}
 }
@@ -69,10 +69,10 @@ func (d *gpu) collect(sums C.Sums, rows, outputs int, out cu.DevicePtr) {
 }
 
 // multiplyDense reports whether it wrote activations to gatedOut, which may be 0, in place of sums.
-func (d *gpu) multiplyDense(p denseProduct, gatedOut cu.DevicePtr) bool {
+func (d *gpu) multiplyDense(p denseProduct, gatedOut cu.DevicePtr, gate device.Gate) bool {
 	params := &C.DenseParams{
 		weights: address(p.weights), in: address(p.in), out: address(p.out), gated: address(gatedOut),
-		rows: i32(p.rows), inputs: i32(p.inputs), outputs: i32(p.outputs),
+		rows: i32(p.rows), inputs: i32(p.inputs), outputs: i32(p.outputs), gate: gateOf(gate),
 	}
 	switch {
 	case p.rows <= C.DENSE_ROWS:
@@ -142,7 +142,7 @@ func (d *gpu) multiplyPacked(in cu.DevicePtr, a arithmetic, rows int, m *matrix,
 	l := layoutOf(m.shape)
 	plan := d.planProduct(rows, l, a)
 	params := &C.ProductParams{
-		weights: address(m.address), in: address(in), gated: address(gatedOut),
+		weights: address(m.address), in: address(in), gated: address(gatedOut), gate: gateOf(m.gate),
 		sums: C.Sums{
 			data: address(d.scratch.sums), slotStride: i32(rows * tileOutputs), rowStride: tileOutputs,
 			tileUnits: i32(l.tileUnits), runUnits: i32(plan.runUnits), workerRuns: i32(plan.workerRuns),
@@ -163,6 +163,10 @@ func (d *gpu) multiplyPacked(in cu.DevicePtr, a arithmetic, rows int, m *matrix,
 		}
 		r.lastProduct = params
 	}
-	launch(d, kernel{a.family, fmt.Sprintf("product_%d_%s", plan.blockRows, l.name)}, g, params)
+	family := a.family
+	if d.hopper && m.gate != (device.Gate{}) {
+		family += "_any_gate"
+	}
+	launch(d, kernel{family, fmt.Sprintf("product_%d_%s", plan.blockRows, l.name)}, g, params)
 	return product{sums: params.sums, activated: gatedOut != 0, complete: gatedOut != 0 && !plan.splitsTiles(l)}
 }

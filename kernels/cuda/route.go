@@ -30,6 +30,7 @@ func (d *gpu) Route(op device.Route) {
 	in := d.array(op.In, device.F16, op.Rows*m.shape.In)
 	params := &C.RouteParams{
 		batch: address(d.scratch.batch), routes: d.routes(op.Routes, op.Rows, op.Active),
+		bias: d.optional(op.Bias, experts), gains: d.optional(op.Gains, experts),
 		experts: i32(experts), active: i32(op.Active), normalised: flag(op.Normalised),
 	}
 	if d.fusesRouter(op.Rows, m.shape) {

@@ -40,7 +40,7 @@ func (d *gpu) logits(in cu.DevicePtr, rows int, m *matrix, out cu.DevicePtr) {
 	if !m.shape.Quantised() {
 		d.multiplyDense(denseProduct{
 			in: in, weights: m.address, out: out, rows: rows, inputs: inputs, outputs: outputs, outStride: outputs,
-		}, 0)
+		}, 0, device.Gate{})
 		return
 	}
 	// A block's rows at a time, so that the sums need no second buffer as large as the logits.

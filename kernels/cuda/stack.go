@@ -98,17 +98,24 @@ func (s *stack) roomBytes() int64 {
 }
 
 func (d *gpu) fillExpert(s *stack, expert int, parts []device.HostMatrix) {
-	shape, place := packedExpert(s.shape.MatrixShape), s.address+cu.DevicePtr(int64(expert)*s.layout.bytes)
-	if shape.Quantised() {
-		d.fill(&matrix{shape: shape, address: place, gated: s.shape.Gated}, parts, s.room)
-		return
+	m := &matrix{
+		shape: packedExpert(s.shape.MatrixShape), gated: s.shape.Gated,
+		address: s.address + cu.DevicePtr(int64(expert)*s.layout.bytes),
 	}
-	plain := s.room + cu.DevicePtr(rawBytes(shape, len(parts)))
-	d.fill(&matrix{shape: shape, address: plain, gated: s.shape.Gated}, parts, s.room)
-	g := grid{x: s.layout.tileUnits, y: ceilDiv(shape.Out, tileOutputs), threads: productThreads}
-	launch(d, kernel{"weights", "arrange"}, g, &C.ArrangeParams{
-		in: address(plain), packed: address(place), inputs: i32(shape.In), outputs: i32(shape.Out),
-	})
+	eachUnit := grid{x: s.layout.tileUnits, y: ceilDiv(m.shape.Out, tileOutputs), threads: productThreads}
+	switch {
+	case m.shape.Type == device.FP4:
+		launch(d, kernel{"weights", "pack_fp4"}, eachUnit, d.sendParts(m, parts, s.room))
+	case m.shape.Quantised():
+		d.pack(m, parts, s.room)
+	default:
+		plain := *m
+		plain.address = s.room + cu.DevicePtr(rawBytes(m.shape, len(parts)))
+		d.convert(&plain, parts, s.room)
+		launch(d, kernel{"weights", "arrange"}, eachUnit, &C.ArrangeParams{
+			in: address(plain.address), packed: address(m.address), inputs: i32(m.shape.In), outputs: i32(m.shape.Out),
+		})
+	}
 }
 
 var errForeignStack = errors.New("a stack is missing, or is not this device's")

@@ -6,6 +6,7 @@ package cuda
 import "C"
 
 import (
+	"errors"
 	"fmt"
 
 	"hunch/internal/device"
@@ -22,8 +23,19 @@ func (d *gpu) Project(op device.Project) {
 	if m.shape.Out%32 != 0 || op.In == op.Out {
 		d.fail(fmt.Errorf("%d projected outputs: they must be a multiple of 32, in a buffer of their own", m.shape.Out))
 	}
-	out := d.array(op.Out, device.F32, op.Rows*m.shape.Out)
-	d.collect(d.project(op.In, op.Rows, m, 0).sums, op.Rows, m.shape.Out, out)
+	if op.Norm.Bias != nil || op.Norm.Centred {
+		d.fail(errors.New("the norm of a projection has no bias and is not centred"))
+	}
+	width := m.shape.Out
+	sums, out := d.projectOverRanks(op.In, op.Rows, m, op.Partial), d.array(op.Out, device.F32, op.Rows*width)
+	if op.Norm.Weight == nil {
+		d.collect(sums, op.Rows, width, out)
+		return
+	}
+	launch(d, kernel{"sandwich", "norm_sums"}, d.keepingGrid(op.Rows, width), &C.NormSumsParams{
+		batch: address(d.scratch.batch), sums: sums, out: address(out), width: i32(width),
+		weight: d.optional(op.Norm.Weight, width), epsilon: C.float(op.Norm.Epsilon),
+	})
 }
 
 func (d *gpu) Place(op device.Place) {

@@ -4,8 +4,8 @@
 // A block takes 16 outputs. Its warps take turns along the inputs, each through a ring of its own whose stages hold
 // [DENSE_OUTPUTS + DENSE_ROWS][DENSE_TURN_INPUTS]: the weights, then the activations.
 #include "copy.cuh"
+#include "gate.cuh"
 #include "mma.cuh"
-#include "sums.cuh"
 
 constexpr int WARPS = DENSE_THREADS / WARP;
 constexpr int ROW_BYTES = DENSE_TURN_INPUTS * 2, ROW_PIECES = ROW_BYTES / 16;
@@ -56,7 +56,7 @@ INLINE void store(const DenseParams& p, const float (&sums)[4]) {
   const int output = blockIdx.x * DENSE_OUTPUTS + 4 * t;
   const int64_t place = int64_t(g) * p.outputs + output;
   if (p.gated) {
-    reinterpret_cast<uint32_t*>(p.gated)[place / 4] = activate(total);
+    reinterpret_cast<uint32_t*>(p.gated)[place / 4] = activate(p.gate, total);
     return;
   }
   const float values[] = {total.x, total.y, total.z, total.w};  // singly: a vocabulary may have any size

@@ -1,8 +1,6 @@
 // The format of an expert's 16-bit weights. Its units have FP16_UNIT_INPUTS, and no scales.
 //
 //   chunk  [step][strip][lane] operands
-//
-// Experts are many and narrow, so the units of a last tile store only the warps that have outputs.
 #pragma once
 
 #include "../expert_params.h"
@@ -11,10 +9,6 @@
 struct Fp16 {
   static constexpr int GROUPS = 1, GROUP_CHUNKS = FP16_UNIT_INPUTS / CHUNK_INPUTS;
   static constexpr int UNIT_BYTES = TILE_OUTPUTS * FP16_UNIT_INPUTS * 2;
-
-  static INLINE int unitBytes(int outputs, int tile) {
-    return min(outputs - tile * TILE_OUTPUTS, TILE_OUTPUTS) * FP16_UNIT_INPUTS * 2;
-  }
 
   static INLINE int operandOffset(int chunk, int step, int strip) {
     const int operand = ((threadIdx.x / WARP * GROUP_CHUNKS + chunk) * STEPS + step) * STRIPS + strip;

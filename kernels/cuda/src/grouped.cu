@@ -24,7 +24,9 @@ struct Slice : Format {
     const int own = threadIdx.x / WARP * WARP_BYTES + threadIdx.x % WARP * 16, stored = firstWarp * WARP_BYTES + own;
     if (stored < unitBytes) {
 #pragma unroll
-      for (int offset = 0; offset < WARP_BYTES; offset += WARP * 16) copy16(to + own + offset, unit + stored + offset);
+      for (int offset = 0; offset < WARP_BYTES; offset += WARP * 16) {
+        if (offset + threadIdx.x % WARP * 16 < WARP_BYTES) copy16(to + own + offset, unit + stored + offset);
+      }
     }
     if constexpr (SCALE_BYTES > 0) copyScales(to + WEIGHT_BYTES, unit + SCALES_OFFSET, firstWarp);
   }
@@ -75,6 +77,7 @@ INLINE void groupedProduct(const GroupedParams& p) {
     copyActivations(unit);
   }
 
+  const ThreadOutputs<Format> outputs(p, group.expert, firstOutput);
   TileSums<ROWS> sums;
   for (int unit = 0; unit < units; unit++) {
     awaitCopies<STAGES - 2>();
@@ -83,7 +86,7 @@ INLINE void groupedProduct(const GroupedParams& p) {
     copyActivations(unit + STAGES - 1);
     sums.template multiply<Weights>(stage(unit) + ACTIVATION_BYTES, sharedAddress(stage(unit)));
   }
-  storeGroup(p, group, firstOutput, sums);
+  outputs.store(p, group, sums);
 }
 
 // groupedStages in Go has the same stages, and their reasons.
@@ -91,8 +94,9 @@ INLINE void groupedProduct(const GroupedParams& p) {
   KERNEL __launch_bounds__(ROWS * 4) grouped_##ROWS##_##FORMAT(const GroupedParams p) { \
     groupedProduct<ROWS, STAGES, FORMAT>(p);                                           \
   }
-#define EACH_FORMAT(...) \
-  GROUPED(__VA_ARGS__, fp16) GROUPED(__VA_ARGS__, int4_whole) GROUPED(__VA_ARGS__, int4_fine) GROUPED(__VA_ARGS__, fp8)
+#define EACH_FORMAT(...)                                                         \
+  GROUPED(__VA_ARGS__, fp16) GROUPED(__VA_ARGS__, fp8) GROUPED(__VA_ARGS__, fp4) \
+  GROUPED(__VA_ARGS__, int4_whole) GROUPED(__VA_ARGS__, int4_fine)
 EACH_FORMAT(8, 8) EACH_FORMAT(16, 6)
 #if !HOPPER
 EACH_FORMAT(32, 4) EACH_FORMAT(64, 2)

@@ -6,6 +6,7 @@
 
 #include "copy.cuh"
 #include "fp16.cuh"
+#include "fp4.cuh"
 #include "grouping.cuh"
 #include "product_tile.cuh"
 
@@ -13,12 +14,11 @@
 template <class Format>
 struct ExpertTile {
   const uint8_t* first;
-  int unitBytes = Format::UNIT_BYTES;
+  int unitBytes;
 
   INLINE ExpertTile(const StackView& stack, int expert, int tile)
-      : first(stack.first + expert * stack.expertBytes + int64_t(tile) * stack.tileUnits * Format::UNIT_BYTES) {
-    if constexpr (std::is_same_v<Format, Fp16>) unitBytes = Fp16::unitBytes(stack.outputs, tile);
-  }
+      : first(stack.first + expert * stack.expertBytes + int64_t(tile) * stack.tileUnits * Format::UNIT_BYTES),
+        unitBytes(storedUnitBytes<Format>(stack.outputs, tile)) {}
 
   INLINE const uint8_t* unit(int index) const { return first + index * unitBytes; }
 };
@@ -78,20 +78,44 @@ class RowGatherer {
 // This thread's first row of a group, as TileSums::eachRow counts.
 INLINE int firstGroupRow() { return threadIdx.x % 4 * 2; }
 
-// firstOutput is that of the block's first warp.
-template <int ROWS>
-INLINE void storeGroup(const GroupedParams& p, Group group, int firstOutput, const TileSums<ROWS>& sums) {
-  const int outputs = p.stack.outputs, output = firstOutput + threadOutput();
-  if (output >= outputs) return;
-  const int rowsLeft = group.rows - firstGroupRow();
-  const int64_t first = int64_t(group.first + firstGroupRow()) * outputs + output;
-  if (p.gated) {
-    uint32_t* out = reinterpret_cast<uint32_t*>(p.gated) + first / 4;
-    return sums.eachRow([&](int row, float4 four) {
-      if (row < rowsLeft) out[row * (outputs / 4)] = activate(four);
+// A thread's four outputs of an expert. It is made before the sums are, which hides its trip to memory.
+template <class Format>
+class ThreadOutputs {
+ public:
+  // firstOutput is that of the block's first warp.
+  INLINE ThreadOutputs(const GroupedParams& p, int expert, int firstOutput) : output(firstOutput + threadOutput()) {
+    const StackView& stack = p.stack;
+    if (output >= stack.outputs) return;
+    bias = load4Or(p.bias, expert * stack.outputs + output, 0);
+    if constexpr (std::is_same_v<Format, Fp4>) {
+      const int64_t offset = expert * stack.expertBytes + Fp4::factorsOffset(stack.outputs, stack.tileUnits);
+      factors = load4(reinterpret_cast<const float*>(stack.first + offset) + output);
+    }
+  }
+
+  template <int ROWS>
+  INLINE void store(const GroupedParams& p, Group group, const TileSums<ROWS>& sums) const {
+    const int outputs = p.stack.outputs, rowsLeft = group.rows - firstGroupRow();
+    if (output >= outputs) return;
+    const int64_t first = int64_t(group.first + firstGroupRow()) * outputs + output;
+    if (p.gated) {
+      uint32_t* out = static_cast<uint32_t*>(p.out) + first / 4;
+      return sums.eachRow([&](int row, float4 four) {
+        if (row < rowsLeft) out[row * (outputs / 4)] = activate(p.gate, finished(four));
+      });
+    }
+    sums.eachRow([&](int row, float4 four) {
+      if (row < rowsLeft) store4(static_cast<float*>(p.out) + first + row * outputs, finished(four));
     });
   }
-  sums.eachRow([&](int row, float4 four) {
-    if (row < rowsLeft) store4(p.terms + first + row * outputs, four);
-  });
-}
+
+ private:
+  // Kernels must round alike, so the compiler gets no choice of what to fuse.
+  INLINE float4 finished(float4 sums) const {
+    return {__fmaf_rn(sums.x, factors.x, bias.x), __fmaf_rn(sums.y, factors.y, bias.y),
+            __fmaf_rn(sums.z, factors.z, bias.z), __fmaf_rn(sums.w, factors.w, bias.w)};
+  }
+
+  int output;
+  float4 bias, factors = {1, 1, 1, 1};
+};

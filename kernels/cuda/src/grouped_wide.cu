@@ -103,6 +103,7 @@ INLINE void runTask(const GroupedParams& p, Ring& ring, Group group, int tile) {
     if (group.rows <= ROWS - ROW_STEP) return runTask<ROWS - ROW_STEP>(p, ring, group, tile);
   }
   using Format = typename Ring::Format;
+  const ThreadOutputs<Format> outputs(p, group.expert, tile * TILE_OUTPUTS);
   SingleSums<ROWS> sums;
 #pragma unroll 1
   for (int unit = 0; unit < p.stack.tileUnits; unit++, ring.advance()) {
@@ -116,7 +117,7 @@ INLINE void runTask(const GroupedParams& p, Ring& ring, Group group, int tile) {
     ring.drained().arriveIf(speaksForWarp());
   }
   if constexpr (Ring::ROUNDED) scaleRows<Format>(sums, p, group);
-  storeGroup(p, group, tile * TILE_OUTPUTS, sums);
+  outputs.store(p, group, sums);
 }
 
 template <class Ring>
@@ -149,7 +150,8 @@ INLINE void groupedProduct(const GroupedParams& p) {
   KERNEL __launch_bounds__(WIDE_GROUP_THREADS, 1) NAME##_##FORMAT(const GroupedParams p) { \
     groupedProduct<GroupRing<FORMAT, SIZE>>(p);                                            \
   }
-GROUPED(grouped, fp16, 2) GROUPED(grouped, int4_whole, 2) GROUPED(grouped, int4_fine, 2) GROUPED(grouped, fp8, 2)
+GROUPED(grouped, fp16, 2) GROUPED(grouped, fp8, 2) GROUPED(grouped, fp4, 2)
+GROUPED(grouped, int4_whole, 2) GROUPED(grouped, int4_fine, 2)
 GROUPED(rounded, int4_whole, 1) GROUPED(rounded, int4_fine, 1) GROUPED(rounded, fp8, 1)
 
 #endif

@@ -7,7 +7,8 @@ KERNEL __launch_bounds__(ROW_THREADS) temper(const TemperParams p) {
   float* row = p.logits + int64_t(blockIdx.x) * p.width;
   awaitPrevious();
   for (int id = blockIdx.y * ROW_THREADS + threadIdx.x; id < p.width; id += gridDim.y * ROW_THREADS) {
-    row[id] = __ldcg(row + id) * p.scale;
+    const float logit = __ldcg(row + id) * p.scale;
+    row[id] = p.cap != 0 && isfinite(logit) ? p.cap * tanhf(logit / p.cap) : logit;
   }
 }
 

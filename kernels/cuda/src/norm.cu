@@ -1,61 +1,14 @@
 // The kernels that end in a norm.
 #include "grouping.cuh"
-#include "row.cuh"
+#include "norm.cuh"
 #include "sums.cuh"
-
-// Writes a row of the residual stream and its norm. prepare(column) may not read what earlier kernels wrote; it
-// returns a function that does, and gives the four new values.
-template <class Prepare>
-INLINE void writeNormed(const NormParams& p, Prepare prepare) {
-  const RowSums rowSum;
-  float* residual = p.residual + int64_t(blockIdx.x) * p.width;
-  uint16_t* out = p.out + int64_t(blockIdx.x) * p.width;
-  const int first = firstColumn();
-  const bool busy = first < p.width;
-  const auto eachLater = [&](auto visit) {
-#pragma unroll 1
-    for (int column = first + columnStride(); column < p.width; column += columnStride()) visit(column);
-  };
-
-  // With enough slices the first four columns are all that a thread has, and they stay in registers.
-  const auto computeFirst = prepare(first);
-  const float4 firstWeights = busy ? load4Or(p.weight, first, 1) : float4{};
-  awaitPrevious();
-  const float4 firstValues = busy ? computeFirst() : float4{};
-  float sum = sumOf(firstValues), squares = sumOfSquares(firstValues);
-  eachLater([&](int column) {
-    const float4 values = prepare(column)();
-    store4(residual + column, values);
-    sum += sumOf(values), squares += sumOfSquares(values);
-  });
-
-  float mean = 0;
-  if (p.centred) {
-    mean = rowSum(1, sum) / p.width;
-    squares = busy ? sumOfSquares(firstValues - mean) : 0;
-    eachLater([&](int column) { squares += sumOfSquares(load4(residual + column) - mean); });
-  }
-  const float scale = p.weight ? rsqrtf(rowSum(0, squares) / p.width + p.epsilon) : 1;
-  const auto normed = [&](int column, float4 values, float4 weights) {
-    const float4 result = (values - mean) * scale * weights + load4Or(p.bias, column, 0);
-    storeHalves(out + column, result);
-    return result;
-  };
-  if (!busy) return;
-  const float4 firstNormed = normed(first, firstValues, firstWeights);
-  store4(residual + first, p.normsResidual ? firstNormed : firstValues);
-  eachLater([&](int column) {
-    const float4 result = normed(column, load4(residual + column), load4Or(p.weight, column, 1));
-    if (p.normsResidual) store4(residual + column, result);
-  });
-}
 
 KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) embed(const EmbedParams p) {
   releaseNext();
   if (blockIdx.x >= p.norm.batch->liveRows) return;
   const BatchRow row = batchRow(p.norm.batch, blockIdx.x);
   const float* place = p.positions ? p.positions + int64_t(min(row.position, p.lastPosition)) * p.norm.width : nullptr;
-  writeNormed(p.norm, [&](int column) {
+  writeNormed(p.norm, RowSums(), [&](int column) {
     return [&, column] {
       const int id = row.slot < p.slots ? __ldcg(p.tokens + row.slot) : 0;
       return embedding(p.table, id, column) * p.scale + load4Or(place, column, 0);
@@ -67,7 +20,7 @@ KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) residual(const ResidualParams p) {
   releaseNext();
   if (blockIdx.x >= p.norm.batch->liveRows) return;
   const float* row = p.norm.residual + int64_t(blockIdx.x) * p.norm.width;
-  writeNormed(p.norm, [&](int column) {
+  writeNormed(p.norm, RowSums(), [&](int column) {
     return [&, column, sums = SumsReader(p.sums, blockIdx.x, column)] {
       const float4 before = load4(row + column), bias = load4Or(p.bias, column, 0);
       return before + (sums.read() + bias) * p.scale;
@@ -81,7 +34,7 @@ KERNEL __launch_bounds__(HOPPER ? ROW_THREADS : WIDE_ROW_THREADS, HOPPER ? 3 : 1
   if (blockIdx.x >= p.norm.batch->liveRows) return;
   const float* row = p.norm.residual + int64_t(blockIdx.x) * p.norm.width;
   const RowTerms terms(p.terms);
-  writeNormed(p.norm, [&](int column) {
+  writeNormed(p.norm, RowSums(), [&](int column) {
     return [&, column] {
       const float4 before = load4(row + column);
       return before + terms.sum(column) * p.scale;

@@ -14,8 +14,14 @@
 #pragma once
 
 #include "formats.cuh"
+#include "gate.cuh"
 #include "mma.cuh"
-#include "sums.cuh"
+
+// Hopper's tensor cores idle while a tile's sums leave, and its widest kernels have no register for a choice of two
+// endings. So they know only plain SiLU, and are compiled a second time for the other gates.
+#ifndef ANY_GATE
+#define ANY_GATE !HOPPER
+#endif
 
 // A unit's activations lie in shared memory as boxes of [ROWS, 128 bytes]: two in fp16, one in FP8. In a box, 16-byte
 // piece p of row r is at p ^ (r % 8): the copy engine's 128-byte swizzle, which also frees ldmatrix of bank conflicts.
@@ -108,7 +114,9 @@ INLINE void storePart(const ProductParams& p, TilePart part, const ThreadSums& s
   };
   if (p.gated && part.whole) {
     uint32_t* out = reinterpret_cast<uint32_t*>(p.gated) + (int64_t(firstRow) * p.outputs + output) / 4;
-    return eachRow([&](int row, float4 four) { out[row * (p.outputs / 4)] = activate(four); });
+    return eachRow([&](int row, float4 four) {
+      out[row * (p.outputs / 4)] = ANY_GATE ? activate(p.gate, four) : activateBySilu(four);
+    });
   }
   float* out = p.sums.data + int64_t(part.slot) * p.sums.slotStride + firstRow * TILE_OUTPUTS + threadOutput();
   if (part.adds) return eachRow([&](int row, float4 four) { add4(out + row * TILE_OUTPUTS, four); });

@@ -7,8 +7,9 @@
 INLINE int ordered(int bits) { return bits < 0 ? bits ^ INT32_MAX : bits; }
 
 // One warp writes a row's routes. A lane has EACH consecutive experts, whose scores it gets from score(expert).
+// gains may be null.
 template <int EACH, class Score>
-INLINE void choose(const RouteParams& p, int row, Score score) {
+INLINE void choose(const RouteParams& p, int row, const float* gains, Score score) {
   constexpr int ABSENT = INT32_MIN;
   const int lane = threadIdx.x % WARP, first = lane * EACH;
   float scores[EACH];
@@ -47,7 +48,8 @@ INLINE void choose(const RouteParams& p, int row, Score score) {
   const float inverse = 1 / laneSum(mass);
 #pragma unroll
   for (int i = 0; i < EACH; i++) {
-    if (ranks[i] >= 0) p.routes[row * p.active + ranks[i]] = {first + i, shares[i] * inverse};
+    if (ranks[i] < 0) continue;
+    p.routes[row * p.active + ranks[i]] = {first + i, shares[i] * inverse * (gains ? gains[first + i] : 1)};
   }
 }
 
@@ -55,10 +57,11 @@ INLINE void choose(const RouteParams& p, int row, Score score) {
 KERNEL __launch_bounds__(WARP) route(const RouteParams p) {
   releaseNext();
   if (blockIdx.x >= p.batch->liveRows) return;
-  const auto score = [&](int expert) { return __ldcg(p.scores + int64_t(blockIdx.x) * p.experts + expert); };
+  const float* scores = p.scores + int64_t(blockIdx.x) * p.experts;
+  const auto score = [&](int expert) { return __ldcg(scores + expert) + (p.bias ? __ldcg(p.bias + expert) : 0); };
   awaitPrevious();
-  if (p.experts <= FUSED_EXPERTS) return choose<FUSED_EXPERTS / WARP>(p, blockIdx.x, score);
-  choose<MAX_EXPERTS / WARP>(p, blockIdx.x, score);
+  if (p.experts <= FUSED_EXPERTS) return choose<FUSED_EXPERTS / WARP>(p, blockIdx.x, p.gains, score);
+  choose<MAX_EXPERTS / WARP>(p, blockIdx.x, p.gains, score);
 }
 
 #if HOPPER
@@ -84,7 +87,7 @@ struct Pieces {
 // of its blocks scores them for 16 experts, and then routes one.
 KERNEL __launch_bounds__(ROW_THREADS, 2) score_and_route(const RouteParams p) {
   static_assert(MAX_CLUSTER == DENSE_ROWS && FUSED_EXPERTS == MAX_CLUSTER * DENSE_OUTPUTS);
-  __shared__ float parts[WARPS][DENSE_ROWS * DENSE_OUTPUTS], scores[FUSED_EXPERTS];
+  __shared__ float parts[WARPS][DENSE_ROWS * DENSE_OUTPUTS], scores[FUSED_EXPERTS], gains[FUSED_EXPERTS];
   __shared__ Barrier scored;
   releaseNext();
   const int firstRow = blockIdx.x * DENSE_ROWS, liveRows = p.batch->liveRows;
@@ -98,6 +101,13 @@ KERNEL __launch_bounds__(ROW_THREADS, 2) score_and_route(const RouteParams p) {
     return Pieces(p.weights, min(firstExpert + expert, p.experts - 1), p.inputs, first);
   };
   Pieces low = weights(g, 0), high = weights(g + 8, 0);
+  // Whatever else comes from memory is asked for now, so that the wait for it hides behind the kernel before.
+  const int ownExpert = min(firstExpert + threadIdx.x % DENSE_OUTPUTS, p.experts - 1);
+  if (const int later = p.inputs - Pieces::ROUND_INPUTS; later > 0 && threadIdx.x < DENSE_OUTPUTS) {
+    prefetchBulk(p.weights + int64_t(ownExpert) * p.inputs + Pieces::ROUND_INPUTS, later * 2, cachePolicy(false));
+  }
+  float score = p.bias ? __ldcg(p.bias + ownExpert) : 0;
+  if (threadIdx.x < p.experts) gains[threadIdx.x] = p.gains ? __ldcg(p.gains + threadIdx.x) : 1;
   awaitPrevious();
   float sums[2][4] = {};  // two chains, for half the latency
   for (int first = 0;; low = weights(g, first), high = weights(g + 8, first)) {
@@ -116,14 +126,14 @@ KERNEL __launch_bounds__(ROW_THREADS, 2) score_and_route(const RouteParams p) {
   __syncthreads();
 
   if (threadIdx.x < DENSE_ROWS * DENSE_OUTPUTS) {
-    float score = 0;
 #pragma unroll
     for (const auto& part : parts) score += part[threadIdx.x];
     sendToBlock(threadIdx.x / DENSE_OUTPUTS, &scores[firstExpert + threadIdx.x % DENSE_OUTPUTS], score, scored);
   }
   scored.await(0);  // even without a row: a block must outlive what is sent to it
   const int row = firstRow + blockIdx.y;
-  if (threadIdx.x < WARP && row < liveRows) choose<FUSED_EXPERTS / WARP>(p, row, [&](int i) { return scores[i]; });
+  if (threadIdx.x >= WARP || row >= liveRows) return;
+  choose<FUSED_EXPERTS / WARP>(p, row, gains, [&](int i) { return scores[i]; });
 }
 
 #endif

@@ -7,8 +7,9 @@
 INLINE int firstColumn() { return (blockIdx.y * blockDim.x + threadIdx.x) * 4; }
 INLINE int columnStride() { return gridDim.y * blockDim.x * 4; }
 
-// Up to two sums over a row. On Hopper the row's slices form a cluster, because one multiprocessor takes microseconds
+// Up to SUMS sums over a row. On Hopper the row's slices form a cluster, because one multiprocessor takes microseconds
 // to pull all the parts of a product's sums from L2. Elsewhere a row has one slice, which may be a wide one.
+template <int SUMS = 2>
 class RowSums {
  public:
   INLINE RowSums() {
@@ -40,7 +41,6 @@ class RowSums {
   }
 
  private:
-  static constexpr int SUMS = 2;
 #if HOPPER
   static INLINE Barrier& arrived(int which) {
     __shared__ Barrier barriers[SUMS];

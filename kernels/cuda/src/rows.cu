@@ -1,4 +1,5 @@
 // Activations, and moves of rows.
+#include "gate.cuh"
 #include "grouping.cuh"
 #include "row.cuh"
 #include "sums.cuh"
@@ -9,7 +10,7 @@ KERNEL __launch_bounds__(ROW_THREADS) gate(const GateParams p) {
   for (int column = firstColumn(); column < p.outputs; column += columnStride()) {
     const SumsReader sums(p.sums, blockIdx.x, column);
     awaitPrevious();
-    if (!p.skipWhole || !sums.whole()) out[column / 4] = activate(sums.read());
+    if (!p.skipWhole || !sums.whole()) out[column / 4] = activate(p.gate, sums.read());
   }
 }
 

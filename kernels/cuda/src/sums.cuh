@@ -46,9 +46,3 @@ class SumsReader {
   int stride, parts;
   bool oneRun;
 };
-
-// A gated matrix alternates gate and up outputs, so four sums give two activations.
-INLINE uint32_t activate(float4 sums) {
-  const auto silu = [](float x) { return __fdividef(x, 1 + __expf(-x)); };
-  return packHalves(silu(sums.x) * sums.y, silu(sums.z) * sums.w);
-}

@@ -8,7 +8,7 @@
 // batch row are thus 16 adjacent bytes. A chunk is two steps of 16 inputs, and of a step the lane has inputs 2t, 2t+8,
 // 2t+1 and 2t+9, in that order: masks then give fp16 operands, and FP8 activations are stored in the same order.
 //
-// A format (int4.cuh, fp8.cuh) says how a chunk and a group are stored, and turns them into operands of either width.
+// A format (such as int4.cuh) says how a chunk and a group are stored, and turns them into operands of either width.
 #pragma once
 
 #include "common.cuh"
@@ -20,6 +20,14 @@ constexpr int STEPS = CHUNK_INPUTS / STEP_INPUTS, STRIPS = 2;
 // The chunks of a unit of some format: UNIT_CHUNKS, unless its weights are so wide that it takes fewer.
 template <class Format>
 constexpr int CHUNKS = Format::GROUPS * Format::GROUP_CHUNKS;
+
+// Experts are many and narrow. So where a format keeps nothing after its warps, the units of a last tile store only the
+// warps that have outputs.
+template <class Format>
+INLINE int storedUnitBytes(int outputs, int tile) {
+  if (Format::groupOffset(0) < Format::UNIT_BYTES) return Format::UNIT_BYTES;
+  return min(outputs - tile * TILE_OUTPUTS, TILE_OUTPUTS) * (Format::UNIT_BYTES / TILE_OUTPUTS);
+}
 
 // The first of this thread's four outputs within a tile.
 INLINE int threadOutput() { return threadIdx.x & ~3; }

@@ -5,6 +5,7 @@
 
 #include "formats.cuh"
 #include "fp16.cuh"
+#include "fp4.cuh"
 
 INLINE float toFloat(const void* data, int64_t index, int type) {
   if (type == TYPE_F16) return static_cast<const half*>(data)[index];
@@ -30,6 +31,15 @@ class StoredColumn {
   INLINE uint32_t int4Weight(int input) const { return has(input) ? nibble(part.weights, input) : 0; }
   INLINE uint32_t fp8Weight(int input) const {
     return has(input) ? reinterpret_cast<const uint8_t*>(part.weights)[int64_t(column) * p.inputs + input] : 0;
+  }
+  // Those of an even input and the next.
+  INLINE uint32_t fp4Pair(int input) const {
+    return has(input) ? reinterpret_cast<const uint8_t*>(part.weights)[(int64_t(column) * p.inputs + input) / 2] : 0;
+  }
+  INLINE int fp4Exponent(int input) const {
+    constexpr int BIAS = 127;
+    const uint8_t* scales = static_cast<const uint8_t*>(part.scales);
+    return (has(input) ? scales[(int64_t(column) * p.inputs + input) / CHUNK_INPUTS] : 0) - BIAS;
   }
   INLINE uint32_t zero(int input) const { return has(input) ? nibble(part.zeros, input / p.group) : 0; }
   INLINE float scale(int input) const {
@@ -132,6 +142,42 @@ INLINE void unpack(const UnpackParams& p) {
   KERNEL __launch_bounds__(PRODUCT_THREADS) unpack_##FORMAT(const UnpackParams p) { unpack<FORMAT>(p); }
 LAYOUTS(int4_whole) LAYOUTS(int4_fine) LAYOUTS(fp8)
 
+// The same grid as pack.
+KERNEL __launch_bounds__(PRODUCT_THREADS) pack_fp4(const PackParams p) {
+  awaitPrevious();
+  const int tileStart = blockIdx.y * TILE_OUTPUTS, unitStart = blockIdx.x * UNIT_INPUTS;
+  if (tileStart + threadIdx.x >= p.outputs) return;
+  uint8_t* tile = p.packed + int64_t(blockIdx.y) * gridDim.x * Fp4::UNIT_BYTES;
+  uint8_t* unit = tile + blockIdx.x * storedUnitBytes<Fp4>(p.outputs, blockIdx.y);
+  for (int strip = 0; strip < STRIPS; strip++) {
+    const int output = tileStart + threadOutput() + 2 * strip;
+    const StoredColumn rows[2] = {{p, output}, {p, output + 1}};
+    for (int chunk = 0; chunk < UNIT_CHUNKS; chunk++) {
+      for (int step = 0; step < STEPS; step++) {
+        uint32_t word = 0;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+          const uint32_t pair = rows[i % 2].fp4Pair(unitStart + threadInput(chunk, step, i / 2));
+          word |= Fp4::placed(pair & 15, i) | Fp4::placed(pair >> 4, i) << 16;
+        }
+        reinterpret_cast<uint32_t*>(unit + Fp4::chunkOffset(chunk))[step * STRIPS + strip] = word;
+      }
+    }
+  }
+
+  const StoredColumn column(p, tileStart + threadIdx.x);
+  int excess = 0;
+  for (int input = 0; input < p.inputs; input += CHUNK_INPUTS) {
+    excess = max(excess, column.fp4Exponent(input) - Fp4::LARGEST_EXPONENT);
+  }
+  for (int group = 0; group < Fp4::GROUPS; group++) {
+    const int exponent = column.fp4Exponent(unitStart + group * CHUNK_INPUTS) - excess;
+    unit[Fp4::scalesOffset(group) + threadIdx.x % 4] = Fp4::storedScale(exponent);
+  }
+  float* factors = reinterpret_cast<float*>(p.packed + Fp4::factorsOffset(p.outputs, gridDim.x));
+  if (blockIdx.x == 0) factors[tileStart + threadIdx.x] = ldexpf(1, excess);
+}
+
 // Rounds a dense matrix to fp16, one block for each output.
 KERNEL __launch_bounds__(ROW_THREADS) convert(const ConvertParams p) {
   awaitPrevious();
@@ -146,7 +192,7 @@ KERNEL __launch_bounds__(PRODUCT_THREADS) arrange(const ArrangeParams p) {
   const int firstOutput = blockIdx.y * TILE_OUTPUTS + threadOutput();
   if (firstOutput >= p.outputs) return;
   uint8_t* tile = p.packed + int64_t(blockIdx.y) * gridDim.x * Fp16::UNIT_BYTES;
-  uint8_t* unit = tile + blockIdx.x * Fp16::unitBytes(p.outputs, blockIdx.y);
+  uint8_t* unit = tile + blockIdx.x * storedUnitBytes<Fp16>(p.outputs, blockIdx.y);
   for (int chunk = 0; chunk < CHUNKS<Fp16>; chunk++) {
     for (int step = 0; step < STEPS; step++) {
       for (int strip = 0; strip < STRIPS; strip++) {
