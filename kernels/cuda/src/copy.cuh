@@ -10,6 +10,13 @@ INLINE void copy16(uint32_t to, const void* from, bool present = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(present ? 16 : 0) : "memory");
 }
 
+// Predicated, so that the work of finding the addresses can be scheduled among other work.
+INLINE void copy16If(bool wanted, uint32_t to, const void* from, bool present = true) {
+  asm volatile("{ .reg .pred go; setp.ne.b32 go, %3, 0; @go cp.async.cg.shared.global [%0], [%1], 16, %2; }" ::"r"(to),
+               "l"(from), "r"(present ? 16 : 0), "r"(int(wanted))
+               : "memory");
+}
+
 INLINE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits for all but the latest PENDING of this thread's commits.

@@ -19,26 +19,38 @@ struct Slice : Format {
     }
   };
 
-  static INLINE void copy(uint32_t to, const uint8_t* unit, int unitBytes, int firstWarp) {
-    // Each warp copies its own weights.
-    const int own = threadIdx.x / WARP * WARP_BYTES + threadIdx.x % WARP * 16, stored = firstWarp * WARP_BYTES + own;
-    if (stored < unitBytes) {
+  // A thread's share of copying the slices of one unit after another. Each warp copies its own weights.
+  class Copier {
+   public:
+    INLINE Copier(const ExpertTile<Format>& tile, int firstWarp)
+        : weights(tile.first + firstWarp * WARP_BYTES + weightsPlace()), unitBytes(tile.unitBytes),
+          stored(firstWarp * WARP_BYTES + weightsPlace() < unitBytes),
+          scales(tile.first + SCALES_OFFSET + scalesPlace() + firstWarp * (takesZeros() ? 16 : 64)) {}
+
+    INLINE void copyNext(uint32_t to, bool wanted) {
 #pragma unroll
       for (int offset = 0; offset < WARP_BYTES; offset += WARP * 16) {
-        if (offset + threadIdx.x % WARP * 16 < WARP_BYTES) copy16(to + own + offset, unit + stored + offset);
+        const bool within = offset + threadIdx.x % WARP * 16 < WARP_BYTES;
+        copy16If(wanted && stored && within, to + weightsPlace() + offset, weights + offset);
       }
+      if (SCALE_BYTES > 0) copy16If(wanted && scalesPlace() < SCALE_BYTES, to + WEIGHT_BYTES + scalesPlace(), scales);
+      weights += unitBytes, scales += unitBytes;
     }
-    if constexpr (SCALE_BYTES > 0) copyScales(to + WEIGHT_BYTES, unit + SCALES_OFFSET, firstWarp);
-  }
 
- private:
-  // Of each group a warp has four pieces of scales and, in int4, one of zeros.
-  static INLINE void copyScales(uint32_t to, const uint8_t* scales, int firstWarp) {
-    const int group = threadIdx.x / (5 * WARPS), piece = threadIdx.x % (5 * WARPS);
-    const bool zeros = piece >= 4 * WARPS;
-    const int place = group * GROUP_BYTES + (zeros ? int4_whole::ZEROS_OFFSET + (piece - 4 * WARPS) * 16 : piece * 16);
-    if (place < SCALE_BYTES) copy16(to + place, scales + place + firstWarp * (zeros ? 16 : 64));
-  }
+   private:
+    static INLINE int weightsPlace() { return threadIdx.x / WARP * WARP_BYTES + threadIdx.x % WARP * 16; }
+    // Of each group a warp has four pieces of scales and, in int4, one of zeros.
+    static INLINE bool takesZeros() { return threadIdx.x % (5 * WARPS) >= 4 * WARPS; }
+    static INLINE int scalesPlace() {
+      const int group = threadIdx.x / (5 * WARPS), piece = threadIdx.x % (5 * WARPS);
+      return group * GROUP_BYTES + (takesZeros() ? int4_whole::ZEROS_OFFSET + (piece - 4 * WARPS) * 16 : piece * 16);
+    }
+
+    const uint8_t* weights;
+    int unitBytes;
+    bool stored;
+    const uint8_t* scales;
+  };
 };
 
 template <int ROWS, int STAGES, class Format>
@@ -55,36 +67,38 @@ INLINE void groupedProduct(const GroupedParams& p) {
   if (group.rows == 0) return;
   const int firstOutput = blockIdx.x * Weights::THREADS, units = p.stack.tileUnits;
   const ExpertTile<Format> tile(p.stack, group.expert, firstOutput / TILE_OUTPUTS);
-  const auto stage = [&](unsigned unit) { return ring + unit % STAGES * STAGE_BYTES; };
-  const auto copyWeights = [&](int unit) {
-    if (unit >= units) return;
-    const uint32_t to = sharedAddress(stage(unit)) + ACTIVATION_BYTES;
-    Weights::copy(to, tile.unit(unit), tile.unitBytes, firstOutput % TILE_OUTPUTS / WARP);
-  };
+  typename Weights::Copier weights(tile, firstOutput % TILE_OUTPUTS / WARP);
   const Gatherer gatherer(p, group);
-  const auto copyActivations = [&](int unit) {
-    if (unit < units) gatherer.copy(sharedAddress(stage(unit)), unit);
+  const ThreadOutputs<Format> outputs(p, group.expert, firstOutput);
+  const auto copyWeights = [&](uint32_t to, int unit) { weights.copyNext(to + ACTIVATION_BYTES, unit < units); };
+  const auto copyActivations = [&](uint32_t to, int unit) {
+    gatherer.copy(to, unit, unit < units);
     commitCopies();  // even if empty, so that awaitCopies counts units
   };
 
   // The second product's weights arrive while the first still runs. Activations would wait for all of them, since a
   // thread's copies are awaited in order, so the first product asks for one unit of each at a time.
-  const int early = p.gated ? 0 : STAGES - 1;
-  for (int unit = 0; unit < early; unit++) copyWeights(unit);
+  uint32_t stage = sharedAddress(ring), refilled = stage + (STAGES - 1) * STAGE_BYTES;
+  for (int unit = 0; unit < STAGES - 1 && !p.gated; unit++) copyWeights(stage + unit * STAGE_BYTES, unit);
   awaitPrevious();
   for (int unit = 0; unit < STAGES - 1; unit++) {
-    if (unit >= early) copyWeights(unit);
-    copyActivations(unit);
+    if (p.gated) copyWeights(stage + unit * STAGE_BYTES, unit);
+    copyActivations(stage + unit * STAGE_BYTES, unit);
   }
 
-  const ThreadOutputs<Format> outputs(p, group.expert, firstOutput);
+  // One row leaves a scheduler a single warp, which waits out every latency. So the loop has no branch within it, and
+  // carries its addresses along.
   TileSums<ROWS> sums;
-  for (int unit = 0; unit < units; unit++) {
+#pragma unroll 1
+  for (int unit = 0, stagesLeft = STAGES - 1; unit < units; unit++) {
     awaitCopies<STAGES - 2>();
     __syncthreads();  // this unit has arrived for all, and all have left the stage that is refilled next
-    copyWeights(unit + STAGES - 1);
-    copyActivations(unit + STAGES - 1);
-    sums.template multiply<Weights>(stage(unit) + ACTIVATION_BYTES, sharedAddress(stage(unit)));
+    copyWeights(refilled, unit + STAGES - 1);
+    copyActivations(refilled, unit + STAGES - 1);
+    sums.template multiply<Weights>(static_cast<uint8_t*>(__cvta_shared_to_generic(stage + ACTIVATION_BYTES)), stage);
+    refilled = stage;
+    stage += stagesLeft > 0 ? STAGE_BYTES : (1 - STAGES) * STAGE_BYTES;
+    stagesLeft = stagesLeft > 0 ? stagesLeft - 1 : STAGES - 1;
   }
   outputs.store(p, group, sums);
 }

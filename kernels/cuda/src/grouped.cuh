@@ -51,7 +51,7 @@ class RowGatherer {
   }
 
   // Past the last input it writes zeros.
-  INLINE void copy(uint32_t to, int unit) const {
+  INLINE void copy(uint32_t to, int unit, bool wanted = true) const {
 #pragma unroll
     for (int box = 0; box < BOXES; box++) {
       const int piece = box * BOX_PIECES + threadIdx.x % BOX_PIECES, column = unit * BOXES * BOX_PIECES + piece;
@@ -61,7 +61,7 @@ class RowGatherer {
         // The swizzle repeats every eight rows. Saying so spares Hopper's loaders a register for each pass.
         const int row = pass * PASS_ROWS;
         const int offset = activationOffset<ROWS>(firstRow() + row % 8, piece) + row / 8 * 8 * BOX_ROW_BYTES;
-        if (row < rowsLeft) copy16(to + offset, in + (starts[pass] + (present ? column : 0)), present);
+        copy16If(wanted && row < rowsLeft, to + offset, in + (starts[pass] + (present ? column : 0)), present);
       }
     }
   }
