@@ -33,6 +33,7 @@ type workerLoad struct {
 type cuts struct {
 	group     int32 // query heads for each key head
 	bySegment bool  // as in src/attend_invariant.cu
+	never     bool  // see keepsWhole
 	partials  int32
 	room      int32 // for partials
 	merges    []mergeItem
@@ -73,11 +74,21 @@ func (d *division) divide(workers int, c *cuts) {
 			leftover = append(leftover, item)
 		}
 	}
-	if c.bySegment {
+	switch {
+	case c.never:
+		for _, item := range leftover {
+			d.assign(d.idlest(), item)
+		}
+	case c.bySegment:
 		d.dealSegments(leftover, c)
-	} else {
+	default:
 		d.pour(leftover, c)
 	}
+}
+
+// idlest is the first of the workers with the most room.
+func (d *division) idlest() int {
+	return slices.Index(d.loads, slices.MaxFunc(d.loads, func(a, b workerLoad) int { return cmp.Compare(a.room, b.room) }))
 }
 
 // pour fills one worker after another with the keys of items, none of which fits any worker whole.

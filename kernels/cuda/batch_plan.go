@@ -11,7 +11,7 @@ import (
 type (
 	batchHeader struct{ liveRows, rowOffset, workers, prefillWorkers, firstPrefillItem, merges, mergeOffset int32 }
 	batchRow    struct{ slot, position, block int32 }
-	attendItem  struct{ row, start, table, firstQuery, queries, firstKey, endKey, partial, next int32 }
+	attendItem  struct{ row, start, table, firstHeld, firstQuery, queries, firstKey, endKey, partial, next int32 }
 	mergeItem   struct{ row, head, firstPartial, stride, partials int32 }
 )
 
@@ -24,58 +24,30 @@ type batchPlan struct {
 	words           []int32
 }
 
-// attendBlocks is how many attention blocks the card holds at once: by registers 3 on Hopper and 2 before it, and by
-// shared memory one for each 64 KB.
-func (h hardware) attendBlocks() int {
-	each := min(2, h.sharedBytes>>16)
-	if h.hopper {
-		each = 3
-	}
-	if h.invariant {
-		each = min(each, invariantBlocksEach)
-	}
-	return each * h.multiprocessors
-}
+// layerKinds each have a packed batch: sliding layers differ from the others in their heads, keys and blocks.
+const layerKinds = 2
 
-// attendWorkers is the number of blocks for each key head.
-func (h hardware) attendWorkers(c device.CacheShape) int { return max(1, h.attendBlocks()/c.KVHeads) }
-
-// prefillWorkers is the same for the prefill kernel. It is 0 for passes so short that they seldom have work for it, and
-// would only pay for its launch.
-func (h hardware) prefillWorkers(c device.CacheShape, rows int) int {
-	if !h.hopper || h.orderRows(rows) <= graphRows {
-		return 0
-	}
-	return max(1, h.multiprocessors/c.KVHeads)
-}
-
-// partialRows bounds the queries' partial results over all key heads. A block has at most two cut items: its first and
-// last of what is poured. Segments have more, as far as this room goes.
-func (h hardware) partialRows() int {
-	return 2 * (h.attendBlocks()*attendQueries + h.multiprocessors*prefillQueries)
-}
-
-// batchBytes is room for the packed form of any batch within l.
+// batchBytes is room for the packed forms of any batch within l.
 func (h hardware) batchBytes(l device.Limits) int64 {
 	const smallestHead = 64
 	items := l.Rows*ceilDiv(l.QueryWidth/smallestHead, attendQueries) + h.attendBlocks() + h.multiprocessors
-	return 4 * int64(wordsOf[batchHeader](1)+wordsOf[attendItem](items)+wordsOf[batchRow](l.Rows)+
+	return layerKinds * 4 * int64(wordsOf[batchHeader](1)+wordsOf[attendItem](items)+wordsOf[batchRow](l.Rows)+
 		wordsOf[mergeItem](h.partialRows()/2)+l.Blocks)
 }
 
-// pack returns the batch's buffer, which is valid until the next call.
-func (p *batchPlan) pack(b device.Batch, h hardware) []int32 {
-	workers, prefillWorkers := h.attendWorkers(b.Cache.CacheShape), h.prefillWorkers(b.Cache.CacheShape, b.Rows)
-	p.list(b, prefillWorkers > 0)
+// pack returns the batch's buffer for one kind of layer, which is valid until the next call.
+func (p *batchPlan) pack(b device.Batch, sliding bool, h hardware) []int32 {
+	c := b.Cache.CacheShape.Kind(sliding)
+	workers, prefillWorkers := h.attendWorkers(c), h.prefillWorkers(c, b.Rows)
+	p.list(b, sliding, prefillWorkers > 0)
 	// A few decodes are bound by memory with two blocks in three, and then have fewer parts to merge.
-	const narrowQueries = 16 // the height of an mma
-	wide := func(item attendItem) bool { return item.queries > narrowQueries }
-	if !h.invariant && 2*len(p.attend.whole) <= workers && !slices.ContainsFunc(p.attend.whole, wide) {
+	wide := func(item attendItem) bool { return item.queries > teamQueries }
+	if !h.invariant && headSlices(c) == 1 && 2*len(p.attend.whole) <= workers && !slices.ContainsFunc(p.attend.whole, wide) {
 		workers = ceilDiv(2*workers, 3)
 	}
 	p.cuts = cuts{
-		group: int32(b.Cache.QueryHeads / b.Cache.KVHeads), bySegment: h.invariant,
-		room: int32(h.partialRows() / b.Cache.KVHeads), merges: p.cuts.merges[:0],
+		group: int32(c.QueryHeads / c.KVHeads), bySegment: h.invariant, never: keepsWhole(c),
+		room: int32(h.partialRows() / (c.KVHeads * headSlices(c))), merges: p.cuts.merges[:0],
 	}
 	p.attend.divide(workers, &p.cuts)
 	p.prefill.divide(prefillWorkers, &p.cuts)
@@ -98,30 +70,38 @@ func (p *batchPlan) pack(b device.Batch, h hardware) []int32 {
 }
 
 // list fills rows, tables and the divisions' whole items.
-func (p *batchPlan) list(b device.Batch, prefills bool) {
+func (p *batchPlan) list(b device.Batch, sliding, prefills bool) {
 	p.rows, p.tables, p.attend.whole, p.prefill.whole = p.rows[:0], p.tables[:0], p.attend.whole[:0], p.prefill.whole[:0]
-	group := b.Cache.QueryHeads / b.Cache.KVHeads
+	c := b.Cache.Kind(sliding)
+	group := c.QueryHeads / c.KVHeads
 	for _, s := range b.Sequences {
-		kernel, blockQueries := &p.attend, attendQueries
-		if prefills && s.Count*group >= prefillQueries {
-			kernel, blockQueries = &p.prefill, prefillQueries
+		var table device.Table
+		if sliding && b.Cache.Paging().Slides() {
+			table = b.Cache.Seen(s)
+		} else {
+			table.Blocks = s.Blocks[:c.BlocksFor(s.Start+s.Count)]
 		}
-		for first := 0; first < s.Count*group; first += blockQueries {
-			queries := min(blockQueries, s.Count*group-first)
+		kernel, most := &p.attend, blockQueries(c.CacheShape)
+		if prefills && s.Count*group >= prefillQueries {
+			kernel, most = &p.prefill, prefillQueries
+		}
+		for first := 0; first < s.Count*group; first += most {
+			queries := min(most, s.Count*group-first)
 			kernel.whole = append(kernel.whole, attendItem{
-				row: int32(len(p.rows)), start: int32(s.Start), table: int32(len(p.tables)),
+				row: int32(len(p.rows)), start: int32(s.Start),
+				table: int32(len(p.tables) - table.Dropped), firstHeld: int32(table.Dropped * c.BlockTokens),
 				firstQuery: int32(first), queries: int32(queries),
-				firstKey: int32(firstVisible(s.Start+first/group, b.Cache.Window) / attendKeys * attendKeys),
+				firstKey: int32(firstVisible(s.Start+first/group, c.Window) / attendKeys * attendKeys),
 				endKey:   int32(s.Start + ceilDiv(first+queries, group)), partial: -1, next: -1,
 			})
 		}
 		for i := range s.Count {
 			p.rows = append(p.rows, batchRow{
 				slot: int32(s.Slot + i), position: int32(s.Start + i),
-				block: s.Blocks[(s.Start+i)/b.Cache.BlockTokens],
+				block: table.Blocks[(s.Start+i)/c.BlockTokens-table.Dropped],
 			})
 		}
-		p.tables = append(p.tables, s.Blocks[:b.Cache.BlocksFor(s.Start+s.Count)]...)
+		p.tables = append(p.tables, table.Blocks...)
 	}
 }
 

@@ -25,6 +25,7 @@ func drawBatch(t *rapid.T) device.Batch {
 		BlockTokens: 16 * rapid.IntRange(1, 5).Draw(t, "tiles"),
 	}}
 	b.Cache.Window = rapid.SampledFrom([]int{0, 0, 1, 100, 4096}).Draw(t, "window")
+	b.Cache.HeadSize = rapid.SampledFrom([]int{64, 128, 256, 512}).Draw(t, "head size")
 	block := int32(0)
 	for range rapid.IntRange(1, 120).Draw(t, "sequences") {
 		s := device.Sequence{
@@ -67,19 +68,23 @@ func TestEveryQueryMeetsEachOfItsKeysOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		card, b := drawCard(t), drawBatch(t)
 		workers, group := card.attendWorkers(b.Cache.CacheShape), int32(b.Cache.QueryHeads/b.Cache.KVHeads)
-		words := plan.pack(b, card)
+		words := plan.pack(b, false, card)
 		header := recordsAt[batchHeader](words, 0, 1)[0]
-		limits := device.Limits{Rows: b.Rows, QueryWidth: 64 * b.Cache.QueryHeads}
+		limits := device.Limits{Rows: b.Rows, QueryWidth: b.Cache.QueryWidth()}
 		for _, s := range b.Sequences {
 			limits.Blocks += len(s.Blocks)
 		}
-		if int(header.workers) > workers || int64(4*len(words)) > card.batchBytes(limits) {
+		if int(header.workers) > workers || int64(layerKinds*4*len(words)) > card.batchBytes(limits) {
 			t.Fatalf("%+v in %d words exceeds %d workers or %d bytes", header, len(words), workers, card.batchBytes(limits))
 		}
 
 		if int(header.prefillWorkers) > card.prefillWorkers(b.Cache.CacheShape, b.Rows) ||
-			int(plan.cuts.partials)*b.Cache.KVHeads > card.partialRows() {
+			4*int64(plan.cuts.partials)*int64(b.Cache.KVHeads*(b.Cache.HeadSize+partialExtra)) > card.partialBytes() {
 			t.Fatalf("%+v with %d partial results exceeds the card", header, plan.cuts.partials)
+		}
+
+		if keepsWhole(b.Cache.CacheShape) && header.merges > 0 {
+			t.Fatalf("%d queries await a merge that is never launched", header.merges)
 		}
 
 		merges := map[query]mergeItem{}
@@ -141,11 +146,29 @@ func beginsSegment(key int32) bool {
 }
 
 func TestEqualSequencesAreMostlyLeftUncut(t *testing.T) {
-	b := device.Batch{Cache: device.Cache{CacheShape: device.CacheShape{KVHeads: 8, QueryHeads: 64}, BlockTokens: 2048}}
+	b := device.Batch{Cache: device.Cache{
+		CacheShape: device.CacheShape{KVHeads: 8, QueryHeads: 64, HeadSize: 128}, BlockTokens: 2048,
+	}}
 	b.Sequences = slices.Repeat([]device.Sequence{{Start: 1088, Count: 1, Blocks: []int32{0}}}, 100)
-	words := new(batchPlan).pack(b, cards[0])
+	words := new(batchPlan).pack(b, false, cards[0])
 	// 49 workers take two each, which leaves two sequences of eight queries.
 	if merges := recordsAt[batchHeader](words, 0, 1)[0].merges; merges != 2*8 {
 		t.Errorf("%d queries are merged, not 16", merges)
+	}
+}
+
+func TestSlidingLayersGetOnlyTheBlocksInTheirWindow(t *testing.T) {
+	shape := device.CacheShape{KVHeads: 1, QueryHeads: 4, HeadSize: 512}
+	shape.Sliding = device.SlidingShape{Layers: 1, KVHeads: 2, HeadSize: 256, Window: 100}
+	// Position 1,000 sees those from 901, which is in block 18 and in the stage from 896.
+	s := device.Sequence{Start: 1000, Count: 1, Sliding: device.Table{Dropped: 17, Blocks: []int32{-1, 7, 8, 9}}}
+	b := device.Batch{Rows: 1, Sequences: []device.Sequence{s}}
+	b.Cache = device.Cache{CacheShape: shape, BlockTokens: 16, SlidingBlockTokens: 48}
+	words := new(batchPlan).pack(b, true, cards[0])
+	item := walk(words, 2)[query{0, 1}][0]
+	row := recordsAt[batchRow](words, recordsAt[batchHeader](words, 0, 1)[0].rowOffset, 1)[0]
+	if item.firstKey != 896 || item.firstHeld != 18*48 || item.queries != 2 || row.block != 9 ||
+		!slices.Equal(words[item.table+18:], []int32{7, 8, 9}) {
+		t.Errorf("the item is %+v and the row %+v, in %v", item, row, words)
 	}
 }

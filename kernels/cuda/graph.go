@@ -67,7 +67,7 @@ func (d *gpu) SetBatch(b device.Batch) {
 		return
 	}
 	d.batch = passShape{b.Rows, b.Cache}
-	d.upload(d.scratch.batch, device.Bytes(d.plan.pack(b, d.hardware)))
+	d.uploadBatch(b)
 }
 
 func (d *gpu) Record(body func()) (device.Graph, error) {

@@ -22,6 +22,8 @@ const (
 	prefillQueries  = 192
 	attendKeys      = 64
 	partialExtra    = 4
+	sliceDims       = 128
+	slicedThreads   = 256
 
 	invariantBlocksEach = 2
 	shortestSegment     = 128
@@ -77,4 +79,4 @@ func ceilDiv[T int | int64](a, b T) T { return (a + b - 1) / b }
 func roundUp[T int | int64](a, b T) T { return ceilDiv(a, b) * b }
 
 // features are those that have kernels.
-const features = device.Experts | device.Multipliers
+const features = device.AllFeatures

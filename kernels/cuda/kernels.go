@@ -37,6 +37,8 @@ var _ = [...]struct{}{
 	[1]struct{}{}[prefillQueries-C.PREFILL_QUERIES],
 	[1]struct{}{}[attendKeys-C.ATTEND_KEYS],
 	[1]struct{}{}[partialExtra-C.PARTIAL_EXTRA],
+	[1]struct{}{}[sliceDims-C.SLICE_DIMS],
+	[1]struct{}{}[slicedThreads-C.SLICED_THREADS],
 	[1]struct{}{}[invariantBlocksEach-C.INVARIANT_BLOCKS_PER_SM],
 	[1]struct{}{}[shortestSegment-C.SHORTEST_SEGMENT],
 	[1]struct{}{}[doublingSegments-C.DOUBLING_SEGMENTS],

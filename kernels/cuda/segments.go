@@ -1,10 +1,6 @@
 package cuda
 
-import (
-	"cmp"
-	"math/bits"
-	"slices"
-)
+import "math/bits"
 
 // segmentEnd is the end of the segment that has a key; src/attend_invariant.cu has the same.
 func segmentEnd(key int32) int32 {
@@ -40,14 +36,13 @@ func (d *division) dealSegments(items []attendItem, c *cuts) {
 	}
 }
 
-// nextPiece finds the first of the workers with the most room, and as many of the item's segments as fill that.
+// nextPiece finds the idlest worker, and as many of the item's segments as fill its room.
 func (d *division) nextPiece(item attendItem) (worker int, piece attendItem) {
-	most := slices.MaxFunc(d.loads, func(a, b workerLoad) int { return cmp.Compare(a.room, b.room) })
-	piece = item
+	worker, piece = d.idlest(), item
 	piece.endKey = segmentEnd(item.firstKey)
-	for piece.endKey < item.endKey && piece.cost() < most.room {
+	for piece.endKey < item.endKey && piece.cost() < d.loads[worker].room {
 		piece.endKey = segmentEnd(piece.endKey)
 	}
 	piece.endKey = min(piece.endKey, item.endKey)
-	return slices.Index(d.loads, most), piece
+	return worker, piece
 }

@@ -76,7 +76,7 @@ func (h hardware) scratchSizes(l device.Limits, shared int64) *scratch[int64] {
 	return &scratch[int64]{
 		batch:     h.batchBytes(l),
 		sums:      max(h.sumsBytes(rows, l.Width, blockRows), headSums, chosen(l.Width)*4),
-		partials:  int64(h.partialRows()*(l.HeadSize()+partialExtra)) * 4,
+		partials:  h.partialBytes(),
 		gathered:  int64(l.LogitRows) * int64(l.Width) * 2,
 		reordered: max(int64(rows)*int64(l.ReorderedWidth), chosen(l.ReorderedWidth)) * 2,
 		narrowed:  max(int64(l.Rows)*int64(l.FP8Width), chosen(l.FP8Width)),

@@ -35,9 +35,12 @@ func testWideHeads(s *suite) {
 		}
 	}
 	f16 := device.F16
-	s.tryProjection(qkvCase{matrix: dense(64, 0, f16), shape: geometry(1, 1, 512, f16, f16), normed: true})
 	s.tryProjection(qkvCase{
-		matrix: int4(128, 0, 128, f16).exactly(), shape: geometry(2, 1, 256, device.FP8, device.FP8), scaled: true,
+		matrix: dense(64, 0, f16), shape: geometry(1, 1, 512, f16, f16), normed: true, normedValues: true,
+	})
+	s.tryProjection(qkvCase{
+		matrix: int4(128, 0, 128, f16).exactly(), shape: geometry(pick(s, 6, 2), 1, 256, device.FP8, device.FP8),
+		scaled: true, bias: true, sinks: true,
 	})
 }
 

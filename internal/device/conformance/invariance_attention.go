@@ -31,12 +31,11 @@ func testInvariantAttention(s *suite) {
 		}
 	}
 	// Mixed layers add no arithmetic to that of a window.
-	c := qkvCase{matrix: dense(32, 0, f16), shape: geometry(2, 1, 64, f16, f16)}
-	if c.sinks, c.normedValues = s.has(device.Sinks), s.has(device.ValueNorms); s.has(device.WideHeads) {
-		c.shape.HeadSize = pick(s, 512, 256)
-	}
-	if c.sinks || c.normedValues || s.has(device.WideHeads) {
-		s.tryReadings(c, pick(s, 1100, 100))
+	c := qkvCase{matrix: dense(32, 0, f16), shape: geometry(2, 1, 256, fp8, fp8), sinks: true, normedValues: true}
+	if s.tryReadings(c, pick(s, 1100, 100)); !s.short {
+		c.shape = geometry(4, 1, 512, f16, f16)
+		c.shape.Window = 300
+		s.tryReadings(c, 1100)
 	}
 }
 

@@ -16,6 +16,13 @@ func testMixedLayers(s *suite) {
 		cache.SlidingBlockTokens = []int{16, 32, 0}[i]
 		s.newMixedProbe(cache).read()
 	}
+	if !s.short {
+		shape := geometry(4, 1, 512, device.FP8, device.FP8)
+		shape.Sliding = device.SlidingShape{Layers: 1, KVHeads: 2, HeadSize: 256, Window: 260}
+		s.newMixedProbe(device.Cache{CacheShape: shape, BlockTokens: 16, SlidingBlockTokens: 48}).read()
+		shape.Sliding.HeadSize, shape.Sliding.Window = 512, 3
+		s.newMixedProbe(device.Cache{CacheShape: shape, BlockTokens: 16, SlidingBlockTokens: 16}).read()
+	}
 }
 
 const (

@@ -45,9 +45,10 @@ INLINE void joinSegment(Sums& sums, const Sums& next) {
 template <class Layout>
 INLINE void attend(const AttendParams& p) {
   eachOwnItem(p, [&](const AttendItem& item, TileCopies& copies, uint8_t* memory) {
-    const int firstQuery = warpIndex() * WARP_QUERIES, endKey = item.endKey;
-    WideKeys<Layout> keys(p, item, copies, memory);
-    WarpQueries<Layout::HEAD> state(p, item, firstQuery);
+    const OwnShare<Layout> first;
+    const int endKey = item.endKey;
+    SharedKeys<Layout> keys(p, item, copies, memory);
+    WarpQueries<Layout::HEAD> state(p, item, first.query, first.fragment);
     decltype(state.sums) joined;
     int partial = item.partial;
 #pragma unroll 1
@@ -57,18 +58,18 @@ INLINE void attend(const AttendParams& p) {
       if (partial < 0) {
         joinSegment(joined, state.sums);
       } else {
-        state.sums.store(p, item, partial, firstQuery);
+        state.sums.store(p, item, partial, first.query, first.fragment);
         partial += item.queries;
       }
     }
-    if (partial < 0) joined.store(p, item, -1, firstQuery);
+    if (partial < 0) joined.store(p, item, -1, first.query, first.fragment);
   });
 }
 
-#define ATTEND(HEAD, KEY, VALUE)                                                                               \
-  KERNEL __launch_bounds__(ATTEND_THREADS, INVARIANT_BLOCKS_PER_SM) attend_invariant_##HEAD##_##KEY##_##VALUE( \
-      const __grid_constant__ AttendParams p) {                                                                \
-    attend<CacheLayout<HEAD, KEY, VALUE>>(p);                                                                  \
+#define ATTEND(HEAD, KEY, VALUE)                                                                  \
+  KERNEL __launch_bounds__(Teams<HEAD>::THREADS, HEAD > SLICE_DIMS ? 1 : INVARIANT_BLOCKS_PER_SM) \
+      attend_invariant_##HEAD##_##KEY##_##VALUE(const __grid_constant__ AttendParams p) {         \
+    attend<CacheLayout<HEAD, KEY, VALUE>>(p);                                                     \
   }
 FOR_EACH_CACHE_LAYOUT(ATTEND)
 
@@ -103,13 +104,12 @@ INLINE void merge(const AttendParams& p) {
         joint.join(out.y, values[i].y);
       }
     }
-    const float scale = resultScale(p, total);
+    const float scale = resultScale(p, sinkOf(p, item.head), largest, total);
     *reinterpret_cast<uint32_t*>(mergedRow<HEAD>(p, item) + dim) = packHalves(out.x * scale, out.y * scale);
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end
 }
 
-KERNEL __launch_bounds__(ROW_THREADS, 4) merge_64(const AttendParams p) { merge<64>(p); }
-KERNEL __launch_bounds__(ROW_THREADS, 4) merge_80(const AttendParams p) { merge<80>(p); }
-KERNEL __launch_bounds__(ROW_THREADS, 4) merge_96(const AttendParams p) { merge<96>(p); }
-KERNEL __launch_bounds__(ROW_THREADS, 4) merge_128(const AttendParams p) { merge<128>(p); }
+#define MERGE(HEAD) \
+  KERNEL __launch_bounds__(ROW_THREADS, 4) merge_##HEAD(const AttendParams p) { merge<HEAD>(p); }
+FOR_EACH_HEAD(MERGE)

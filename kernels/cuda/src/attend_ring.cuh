@@ -1,7 +1,7 @@
-// How tiles of the cache reach attention: each warp streams every fourth tile of an item through a ring of its own.
+// How tiles of the cache reach attention: of every stage, each warp streams one through a ring of its own.
 #pragma once
 
-#include "cache_layout.cuh"
+#include "attend_teams.cuh"
 #include "copy.cuh"
 
 constexpr int WARPS = ATTEND_THREADS / WARP;
@@ -9,8 +9,6 @@ constexpr int WARP_BYTES = WARP * 16;  // one 16-byte access by every lane
 // On Hopper more than this in flight only lengthens the queues that the kernels before and after wait in.
 constexpr int DEEPEST_RING = HOPPER ? 2 : 4;
 
-// The shuffle shows the compiler that a warp agrees, so that what follows from this can live in uniform registers.
-INLINE int warpIndex() { return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0); }
 INLINE int laneBytes() { return threadIdx.x % WARP * 16; }
 
 // Whether this lane has a part in an access from start on. Only heads of 80 in fp8 end in the middle of one.
@@ -43,7 +41,7 @@ class TileCopies {
 
  private:
   INLINE Barrier& barrier(int stage) const {
-    __shared__ Barrier barriers[WARPS][DEEPEST_RING];
+    __shared__ Barrier barriers[SLICED_THREADS / WARP][DEEPEST_RING];
     return barriers[warp][stage];
   }
 
@@ -73,7 +71,8 @@ struct TileCopies {
 };
 #endif
 
-// One warp's ring of tiles, in BYTES of shared memory for the block. Past an item's last tile it repeats that one.
+// One warp's ring of tiles, in BYTES of shared memory for the block. Where an item's stages reach past the tiles that
+// exist, it repeats the nearest, whose scores are masked.
 template <class Layout, int BYTES>
 class TileRing {
  public:
@@ -81,7 +80,7 @@ class TileRing {
   INLINE TileRing(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory)
       : p(p), item(item), copies(copies), warp(warpIndex()), memory(memory + warp * STAGES * Layout::TILE_BYTES),
         nextKey(item.firstKey), endKey(item.endKey) {
-    copies.readOnce = item.firstQuery == 0 && item.queries < ATTEND_QUERIES;  // else other items share the keys
+    copies.readOnce = item.firstQuery == 0 && item.queries < Block::COUNT * WARP_QUERIES;  // else items share the keys
 #pragma unroll 1
     for (int i = 0; i < STAGES; i++) {
       if (nextKey < endKey && nextKey + ATTEND_KEYS > item.start) awaitPrevious();
@@ -94,11 +93,17 @@ class TileRing {
   INLINE const uint8_t* front(int key) {
     copies.await<STAGES>(stage);
     uint8_t* tile = memory + stage * Layout::TILE_BYTES;
-    if (key + (warp + 1) * TILE_TOKENS > endKey) {
-      Layout::keepValues(tile, (endKey - 1) % TILE_TOKENS + 1);
+    if (key + ATTEND_KEYS > endKey) {
+      const int own = key + Block::team(warp) * TILE_TOKENS;
+      if (own + TILE_TOKENS > endKey || own < item.firstHeld) Layout::keepValues(tile, (endKey - 1) % TILE_TOKENS + 1);
       __syncwarp();
     }
     return tile;
+  }
+
+  // A team's tile of the same stage and slice as this warp's.
+  INLINE const uint8_t* beside(const uint8_t* tile, int team) const {
+    return tile + Block::warpOf(team - Block::team(warp), 0) * STAGES * Layout::TILE_BYTES;
   }
 
   // Gives the oldest tile's place to the next.
@@ -108,7 +113,7 @@ class TileRing {
       if (turn % WARP == 0) lookUp();
       const uint8_t* from = p.cache.layer + __shfl_sync(ALL_LANES, ownLine, turn++ % WARP) * int64_t(LINE);
       copies.start<Layout::TILE_BYTES>(stage, sharedAddress(memory) + stage * Layout::TILE_BYTES, from);
-      nextKey += ATTEND_KEYS;
+      nextKey += Block::KEYS;
     } else {
       copies.skip();
     }
@@ -116,16 +121,18 @@ class TileRing {
   }
 
  private:
-  static constexpr int FITTING = BYTES / (WARPS * Layout::TILE_BYTES);
+  using Block = Teams<Layout::HEAD>;
+  static constexpr int FITTING = BYTES / (Block::WARPS * Layout::TILE_BYTES);
   static constexpr int STAGES = FITTING < DEEPEST_RING ? FITTING : DEEPEST_RING;
   static constexpr int LINE = 128;  // divides every tile's offset, which so fits 32 bits in an arena of up to 512 GiB
 
   // Each lane finds the tile of one of the next 32 turns: under load a trip to the block table takes several turns.
   INLINE void lookUp() {
-    const int key = nextKey + threadIdx.x % WARP * ATTEND_KEYS + warp * TILE_TOKENS;
-    const unsigned index = min(key, endKey - 1) / TILE_TOKENS;
-    const int block = batchWords(p.batch)[item.table + index / p.cache.blockTiles];
-    ownLine = (Layout::tile(p.cache, block, blockIdx.x, index % p.cache.blockTiles) - p.cache.layer) / LINE;
+    const int key = nextKey + threadIdx.x % WARP * Block::KEYS + Block::team(warp) * TILE_TOKENS;
+    const unsigned index = max(min(key, endKey - 1), item.firstHeld) / TILE_TOKENS;
+    const int block = batchWords(p.batch)[item.table + int(index / p.cache.blockTiles)];
+    const uint8_t* tile = Layout::tile(p.cache, block, blockIdx.x, Block::slice(warp), index % p.cache.blockTiles);
+    ownLine = (tile - p.cache.layer) / LINE;
   }
 
   const AttendParams& p;

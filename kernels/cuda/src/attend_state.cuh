@@ -3,9 +3,7 @@
 
 #include <type_traits>
 
-#include "cache_layout.cuh"
-
-constexpr int WARP_QUERIES = 16;
+#include "attend_teams.cuh"
 
 INLINE float fastExp2(float x) {
   float y;
@@ -42,7 +40,16 @@ struct alignas(4 * LANE_PAIRS<HEAD>) LanePairs {
 template <int HEAD>
 INLINE int laneDim(int run) { return 8 * run + threadIdx.x % 4 * 2 * LANE_PAIRS<HEAD>; }
 
-INLINE float resultScale(const AttendParams& p, float totalWeight) { return p.outScale * __frcp_rn(totalWeight); }
+// Of a head within this block's group. Without sinks it is a score that has no weight.
+INLINE float sinkOf(const AttendParams& p, int head) {
+  return p.sinks ? __ldg(p.sinks + blockIdx.x * p.group + head) : -INFINITY;
+}
+
+// A sink far above the scores weighs infinitely much, which rightly gives zeros.
+INLINE float resultScale(const AttendParams& p, float sink, float largest, float totalWeight) {
+  constexpr float LOG2_E = 1.44269504f;
+  return p.outScale * __frcp_rn(__fadd_rn(totalWeight, fastExp2(__fmaf_rn(sink, LOG2_E, -largest))));
+}
 
 // Weighted values for FRAGMENTS runs of 8 dims, and their weights' maximum and total.
 template <int HEAD, int FRAGMENTS>
@@ -101,7 +108,8 @@ struct RunningSums {
       if (query >= item.queries) continue;
       if (partial < 0) {
         uint16_t* row = p.out + queryOffset<HEAD>(p, item, query) + dim;
-        const float scale = resultScale(p, sum);
+        const int index = item.firstQuery + query;
+        const float scale = resultScale(p, sinkOf(p, index - tokenOf(p, index) * p.group), largest[half], sum);
 #pragma unroll
         for (int j = 0; j < FRAGMENTS; j += PAIRS) {
           LanePairs<HEAD> dims;
@@ -121,30 +129,36 @@ struct RunningSums {
   }
 };
 
+// It has the dims of one slice.
 template <int HEAD>
 struct WarpQueries {
-  using Sums = RunningSums<HEAD, HEAD / 8>;
+  static constexpr int DIMS = SLICE_OF<HEAD>;
+  using Sums = RunningSums<HEAD, DIMS / 8>;
   // log2(e) / sqrt(HEAD): scores are kept in units of log 2.
-  static constexpr float SCORE_SCALE =
-      HEAD == 64 ? 0.18033688f : HEAD == 80 ? 0.16129821f : HEAD == 96 ? 0.14724445f : 0.12751743f;
+  static constexpr float SCORE_SCALE = HEAD == 64    ? 0.18033688f
+                                       : HEAD == 80  ? 0.16129821f
+                                       : HEAD == 96  ? 0.14724445f
+                                       : HEAD == 128 ? 0.12751743f
+                                       : HEAD == 256 ? 0.09016844f
+                                                     : 0.063758716f;
 
   // Scores may pass the running maximum by this much before it is raised, which takes shuffles and scales every sum.
   // That leaves few stages that do so, and weights of at most 256, well inside fp16.
   static constexpr float SLACK = 8;
 
-  uint32_t q[HEAD / 16][4];  // A operands
+  uint32_t q[DIMS / 16][4];  // A operands
   Sums sums;
   int position[2];
 
   // Queries past the item's last repeat it, and are not stored.
-  INLINE WarpQueries(const AttendParams& p, const AttendItem& item, int first) {
+  INLINE WarpQueries(const AttendParams& p, const AttendItem& item, int first, int firstFragment = 0) {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const int query = min(ownQuery(first, half), item.queries - 1);
       position[half] = item.start + tokenOf(p, item.firstQuery + query);
-      const uint16_t* row = p.queries + queryOffset<HEAD>(p, item, query) + laneDim<HEAD>(0);
+      const uint16_t* row = p.queries + queryOffset<HEAD>(p, item, query) + laneDim<HEAD>(firstFragment);
 #pragma unroll
-      for (int run = 0; run < HEAD / 8; run += LANE_PAIRS<HEAD>) {
+      for (int run = 0; run < DIMS / 8; run += LANE_PAIRS<HEAD>) {
         using Vector = std::conditional_t<LANE_PAIRS<HEAD> == 4, uint4, uint2>;
         const auto dims = bitCast<LanePairs<HEAD>>(__ldcg(reinterpret_cast<const Vector*>(row + 8 * run)));
 #pragma unroll
@@ -180,10 +194,10 @@ struct WarpQueries {
       };
       const float shrink[2] = {raise(0), raise(1)};
 #pragma unroll
-      for (int i = 0; i < HEAD / 2; i++) sums.out[i] *= shrink[i / 2 % 2];
+      for (int i = 0; i < DIMS / 2; i++) sums.out[i] *= shrink[i / 2 % 2];
       // ptxas 13.0 can give away the registers of a wgmma operand that its loop never writes. So this path does, with a
       // zero that the compiler cannot see.
-      if constexpr (HOPPER && TILES > 1) {
+      if constexpr (HOPPER && TILES > 1 && DIMS == HEAD) {
 #pragma unroll
         for (int i = 0; i < HEAD / 4; i++) q[i / 4][i % 4] ^= firstKey >> 31;
       }

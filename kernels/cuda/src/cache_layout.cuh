@@ -1,7 +1,7 @@
 // The layout of the KV cache. Keys and values are stored as the B operands that attention feeds to the tensor cores,
 // so a tile is one run of memory, and is read with no bank conflict and no transposition.
 //
-//   block     [layer][key head][tile of 16 tokens]
+//   block     [layer][key head][slice of up to 128 dims][tile of 16 tokens]
 //   tile      keys   [16 dims][8 tokens] fragments: n is the token, k the dim
 //             values [8 dims] fragments:            n is the dim, k the token
 //   fragment  8 n x 16 k. fp16: [half of k][n][8 k], which is wgmma's unswizzled layout.
@@ -24,16 +24,21 @@ constexpr int FRAGMENT_ELEMENTS = 8 * 16;
 template <int HEAD>
 constexpr int LANE_PAIRS = HEAD % 32 == 0 ? 4 : 2;
 
-// KEY and VALUE are element sizes: 1 for fp8 e4m3, 2 for fp16.
+template <int HEAD>
+constexpr int SLICE_OF = HEAD < SLICE_DIMS ? HEAD : SLICE_DIMS;
+
+// KEY and VALUE are element sizes: 1 for fp8 e4m3, 2 for fp16. Dims count within a slice.
 template <int HEAD_SIZE, int KEY_SIZE, int VALUE_SIZE>
 struct CacheLayout {
   static constexpr int HEAD = HEAD_SIZE, KEY = KEY_SIZE, VALUE = VALUE_SIZE;
-  static constexpr int FRAGMENTS = HEAD / 8;  // of keys, and of values, in a tile
-  static constexpr int KEY_BYTES = TILE_TOKENS * HEAD * KEY;
-  static constexpr int TILE_BYTES = KEY_BYTES + TILE_TOKENS * HEAD * VALUE;
+  static constexpr int SLICE = SLICE_OF<HEAD>, SLICES = HEAD / SLICE;
+  static constexpr int FRAGMENTS = SLICE / 8;  // of keys, and of values, in a tile
+  static constexpr int KEY_BYTES = TILE_TOKENS * SLICE * KEY;
+  static constexpr int TILE_BYTES = KEY_BYTES + TILE_TOKENS * SLICE * VALUE;
 
-  static INLINE uint8_t* tile(const CacheView& cache, int block, int head, int tileInBlock) {
-    return cache.layer + block * cache.blockBytes + (head * cache.blockTiles + tileInBlock) * TILE_BYTES;
+  static INLINE uint8_t* tile(const CacheView& cache, int block, int head, int slice, int tileInBlock) {
+    const int index = (head * SLICES + slice) * cache.blockTiles + tileInBlock;
+    return cache.layer + block * cache.blockBytes + index * TILE_BYTES;
   }
   static INLINE int keyOffset(int token, int dim) { return offset<KEY>(dim / 16 * 2 + token / 8, token % 8, dim % 16); }
   static INLINE int valueOffset(int token, int dim) { return KEY_BYTES + offset<VALUE>(dim / 8, dim % 8, token); }
@@ -54,8 +59,8 @@ struct CacheLayout {
     const uint4 mask = {word(0), word(1), word(2), word(3)};
     uint4* rows = reinterpret_cast<uint4*>(tile + KEY_BYTES) + lane;
 #pragma unroll
-    for (int i = 0; i < HEAD * VALUE; i += WARP) {
-      if (i + WARP > HEAD * VALUE && i + lane >= HEAD * VALUE) break;
+    for (int i = 0; i < SLICE * VALUE; i += WARP) {
+      if (i + WARP > SLICE * VALUE && i + lane >= SLICE * VALUE) break;
       const uint4 row = rows[i];
       rows[i] = {row.x & mask.x, row.y & mask.y, row.z & mask.z, row.w & mask.w};
     }
@@ -71,9 +76,12 @@ struct CacheLayout {
 
 // Kernels are named NAME_HEAD_KEY_VALUE.
 #define FOR_EACH_CACHE_TYPE(DEFINE, HEAD) DEFINE(HEAD, 1, 1) DEFINE(HEAD, 2, 1) DEFINE(HEAD, 2, 2)
-#define FOR_EACH_CACHE_LAYOUT(DEFINE)                             \
+#define FOR_EACH_UNSLICED_LAYOUT(DEFINE)                          \
   FOR_EACH_CACHE_TYPE(DEFINE, 64) FOR_EACH_CACHE_TYPE(DEFINE, 80) \
   FOR_EACH_CACHE_TYPE(DEFINE, 96) FOR_EACH_CACHE_TYPE(DEFINE, 128)
+#define FOR_EACH_CACHE_LAYOUT(DEFINE) \
+  FOR_EACH_UNSLICED_LAYOUT(DEFINE) FOR_EACH_CACHE_TYPE(DEFINE, 256) FOR_EACH_CACHE_TYPE(DEFINE, 512)
+#define FOR_EACH_HEAD(DEFINE) DEFINE(64) DEFINE(80) DEFINE(96) DEFINE(128) DEFINE(256) DEFINE(512)
 
 // Stores one element, rounded to nearest even and saturated. NaN stays NaN.
 template <int SIZE>

@@ -1,4 +1,5 @@
-// Attention for long chunks of a prompt, on Hopper. The grid is (key heads, workers), one block to a multiprocessor.
+// Attention for long chunks of a prompt, on Hopper, with heads of one slice. The grid is (key heads, workers), one
+// block to a multiprocessor.
 //
 // In attend.cu, widening the keys and values costs as much as multiplying them. Here one warpgroup only fetches and
 // widens, and three others share its work, each with 64 queries. They wait for nothing but their stage, so one's
@@ -104,6 +105,6 @@ INLINE void prefill(const AttendParams& p) {
       const __grid_constant__ AttendParams p) {                                     \
     prefill<CacheLayout<HEAD, KEY, VALUE>>(p);                                      \
   }
-FOR_EACH_CACHE_LAYOUT(PREFILL)
+FOR_EACH_UNSLICED_LAYOUT(PREFILL)
 
 #endif
