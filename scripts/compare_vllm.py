@@ -106,6 +106,16 @@ def with_tokenizer(model: Path, folder: Path) -> Path:
     return folder
 
 
+def as_multimodal(text: dict[str, Any]) -> dict[str, Any]:
+    """vLLM knows Qwen3.5 only as it is published: inside a multimodal model, and with its small gates in 16 bits."""
+    config = {"architectures": ["Qwen3_5ForConditionalGeneration"], "model_type": "qwen3_5", "text_config": text}
+    if quantisation := text.pop("quantization_config", None):
+        layers = [f"model.language_model.layers.{layer}" for layer in range(text["num_hidden_layers"])]
+        gates = [f"{layer}.linear_attn.in_proj_{gate}" for layer in layers for gate in "ab"]
+        config["quantization_config"] = quantisation | {"modules_to_not_convert": gates}
+    return config
+
+
 def hunch_command(server: str, args: argparse.Namespace) -> list[str]:
     command = [args.hunch, "serve", str(args.model)]
     if not has_tokenizer(args.model):
@@ -123,6 +133,10 @@ def vllm_command(args: argparse.Namespace, scratch: Path) -> list[str]:
     # Its attention over an FP8 cache needs bfloat16.
     model = with_tokenizer(args.model, scratch / "model")
     command = [*shlex.split(args.vllm), "serve", str(model), "--dtype", "bfloat16"]
+    config = json.loads((model / "config.json").read_text())
+    if model != args.model and config.get("model_type") == "qwen3_5_text":
+        (model / "config.json").write_text(json.dumps(as_multimodal(config)))
+        command += ["--language-model-only", "--gdn-prefill-backend", "triton"]
     if not args.draft:
         return command
     draft = with_tokenizer(args.draft, scratch / "draft")
