@@ -79,4 +79,5 @@ func ceilDiv[T int | int64](a, b T) T { return (a + b - 1) / b }
 func roundUp[T int | int64](a, b T) T { return ceilDiv(a, b) * b }
 
 // features are those that have kernels.
-const features = device.AllFeatures
+const features = device.Experts | device.Multipliers | device.MixedLayers | device.WideHeads | device.Sinks |
+	device.ValueNorms
