@@ -24,6 +24,16 @@ INLINE uint4 loadMatrices(uint32_t rowAddress) {
   return m;
 }
 
+// The same with each matrix transposed: lane 4g + t gets element g of rows 2t and 2t+1.
+INLINE uint4 loadTransposed(uint32_t rowAddress) {
+  uint4 m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+               : "r"(rowAddress)
+               : "memory");
+  return m;
+}
+
 #if HOPPER
 
 // Descriptors of a B operand in shared memory with k contiguous. Addresses and strides count 16 bytes, so adding

@@ -22,6 +22,10 @@ class SumsReader {
   // Whether one run has the whole tile.
   INLINE bool whole() const { return oneRun; }
 
+  // For kernels that read in another pattern. They add the parts in this order.
+  INLINE int partCount() const { return parts; }
+  INLINE const float* part(int i) const { return first + i * stride; }
+
   INLINE float4 read() const {
     // Each round costs one trip to L2. Six parts are as many as an 8,192-wide product has on 132 multiprocessors.
     constexpr int IN_FLIGHT = 6;
