@@ -50,6 +50,7 @@ type gpu struct {
 
 	batch     passShape
 	plan      batchPlan
+	recurPlan recurPlan
 	recording *recording
 	err       error
 }

@@ -68,6 +68,7 @@ func (d *gpu) SetBatch(b device.Batch) {
 	}
 	d.batch = passShape{b.Rows, b.Cache}
 	d.upload(d.scratch.batch, device.Bytes(d.plan.pack(b, d.hardware)))
+	d.setStates(b)
 }
 
 func (d *gpu) Record(body func()) (device.Graph, error) {

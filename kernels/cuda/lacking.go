@@ -8,8 +8,3 @@ import "hunch/internal/device"
 func (d *gpu) lacks(needed device.Features) bool {
 	return needed&^features != 0 && d.fail(d.Info().Check(needed))
 }
-
-// These have no kernels yet.
-
-func (d *gpu) Recur(op device.Recur)         { d.lacks(op.Needs()) }
-func (d *gpu) Attenuate(op device.Attenuate) { d.lacks(op.Needs()) }

@@ -55,12 +55,17 @@ type scratch[T any] struct {
 	places  T
 	sources T
 	inner   T // the experts' gated activations
+
+	recurPlan T // what recurPlan packs
+	gates     T // b and a of a recurrent layer
+	chunks    T // what its prompts leave between their two kernels
 }
 
 func (s *scratch[T]) parts() []*T {
 	return []*T{
 		&s.batch, &s.sums, &s.partials, &s.gathered, &s.reordered, &s.narrowed, &s.rowScales,
 		&s.shared, &s.unpacked, &s.judgements, &s.scores, &s.groups, &s.places, &s.sources, &s.inner,
+		&s.recurPlan, &s.gates, &s.chunks,
 	}
 }
 
@@ -91,6 +96,10 @@ func (h hardware) scratchSizes(l device.Limits, shared int64) *scratch[int64] {
 		places:  choices * 4,
 		sources: choices * 4,
 		inner:   chosen(l.Width) * 2,
+
+		recurPlan: recurPlanBytes(l),
+		gates:     int64(l.Rows) * int64(2*mostStateHeads(l)) * 4,
+		chunks:    h.chunksBytes(l),
 	}
 }
 

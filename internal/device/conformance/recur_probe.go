@@ -27,7 +27,7 @@ const (
 )
 
 func (s *suite) newRecurProbe(c matrixCase, state device.StateShape, rows int) *recurProbe {
-	const states = 12
+	const states = 16
 	shape := geometry(1, 1, 64, device.F16, device.F16)
 	shape.State = state
 	// Blocks are as small as those of a tiny model, or end in the middle of heads.

@@ -44,6 +44,18 @@ func (s *suite) tryRecurrence(c matrixCase, shape device.StateShape, prompt int)
 	p.check("with no row committed, and one not finite", 1, first.next(0, p.draw(2), 0), second)
 	p.check("after a save among accepted rows", 0,
 		p.newReader(second.text, among).next(0, p.draw(3), 0), second.next(1, p.draw(1), 0))
+	p.tryLaterPrompts(long.text, early)
+}
+
+// tryLaterPrompts goes on from a state at position 16 by many rows, with saves that the convolution reaches across.
+func (p *recurProbe) tryLaterPrompts(text []int, from device.Save) {
+	own, shared := p.newReader(text, from), p.newReader(text, from)
+	p.check("up to a tile's last row", 0, own.next(0, p.draw(15), 0))
+	afterOne, atOnce := p.save(own.next(0, p.draw(45), 3), 32), p.save(shared.next(0, p.draw(33), 0), 16)
+	p.check("prompts that go on", 1, own, shared)
+	p.check("after those prompts", 0,
+		p.newReader(own.text, afterOne).next(0, p.draw(2), 0), p.newReader(shared.text, atOnce).next(0, p.draw(2), 0),
+		own.next(2, p.draw(70), 0), shared.next(0, p.draw(1), 0))
 }
 
 // testInvariantRecurrence reads one text in a single pass, and again in pieces, with wrong drafts and from a save.
