@@ -55,14 +55,39 @@ struct Geometry {
   INLINE uint16_t* out(int row, int head) const { return p.out + (int64_t(row) * p.valueHeads + head) * D; }
 };
 
-// A matrix is kept in pieces that are mma results of its transpose: a float4 has the keys 2 pair and 2 pair + 1 of a
-// column, then those of the column 8 further on. A warp has 16 columns, so column is below 8 here. The order is that in
-// which a warp of recur_steps.cu reads whole lines.
+// Where a warp's 16 columns of a head's matrix lie in a state. They are kept as mma results of the transpose: a piece
+// is a float4 with a pair of keys of a column, then the same of the column 8 further on. The order is that in which
+// recur_steps.cu reads whole lines:
+//
+//   [16 keys][column / 4][warp][pair][column % 4] pieces
+//
+// A block may end after any line. So each lane looks up one or two, and tells the lanes that need them.
 template <int D>
-INLINE int pieceIndex(int pair, int column) {
-  const int warp = threadIdx.x / WARP;
-  return 4 * ((pair / 8 * 2 + column / 4) * 2 * D + warp * WARP + pair % 8 * 4 + column % 4);
-}
+class MatrixPlace {
+ public:
+  INLINE MatrixPlace(const RecurParams& p, int table, int head) : arena(p.arena) {
+    const unsigned first = Geometry<D>{p}.matrix(head) + threadIdx.x / WARP * RUN_FLOATS;
+#pragma unroll
+    for (int i = 0; i < LANE_LINES; i++) {
+      const int line = (i * WARP + threadIdx.x % WARP) % LINES;
+      const unsigned index = first + line / RUN_LINES * WARPS * RUN_FLOATS + line % RUN_LINES * LINE_FLOATS;
+      lines[i] = size_t(paged(p, table, index) - arena) / LINE_FLOATS;
+    }
+  }
+
+  // The whole warp calls this, with the same sixteen. Pair and column are below 8.
+  INLINE float* piece(int sixteen, int pair, int column) const {
+    const int line = (2 * sixteen + column / 4) * RUN_LINES + pair / 2;
+    const unsigned found = __shfl_sync(ALL_LANES, lines[2 * sixteen * RUN_LINES / WARP], line);
+    return arena + (pair % 2 * 4 + column % 4) * 4 + uint64_t(found) * LINE_FLOATS;
+  }
+
+ private:
+  static constexpr int WARPS = D / 16, LINE_FLOATS = 32, RUN_FLOATS = 4 * WARP, RUN_LINES = RUN_FLOATS / LINE_FLOATS;
+  static constexpr int LINES = 16 * D / LINE_FLOATS, LANE_LINES = (LINES + WARP - 1) / WARP;
+  float* arena;
+  unsigned lines[LANE_LINES];  // counted from its start
+};
 
 // What four channels had so many tokens before the first of a stretch.
 template <int D>
@@ -109,13 +134,15 @@ INLINE float2 loadGates(const RecurParams& p, int row, int head) {
 struct LogDecay {
   float rate, bias;
 
-  INLINE LogDecay(const RecurParams& p, int head) : rate(expf(__ldg(p.logRates + head))), bias(__ldg(p.rateBias + head)) {}
-
   INLINE float operator()(float a) const {
     const float x = a + bias;
     return -rate * (x > 20 ? x : log1pf(expf(x)));  // from there on softplus(x) rounds to x
   }
 };
+
+INLINE LogDecay logDecayOf(const RecurParams& p, int head) {
+  return {expf(__ldg(p.logRates + head)), __ldg(p.rateBias + head)};
+}
 
 INLINE float4 silu(float4 x) { return x * logistic(x); }
 

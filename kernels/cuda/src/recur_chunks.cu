@@ -62,7 +62,7 @@ class Preparation {
  public:
   // The padding keeps ldmatrix, and the stores of mma results, on different banks.
   struct Workspace {
-    alignas(16) uint16_t heads[2][CHUNK_TOKENS][D + 8];                 // Q and K
+    alignas(16) uint16_t heads[2][CHUNK_TOKENS][D + 8];             // Q and K
     alignas(16) float products[2][CHUNK_TOKENS][CHUNK_TOKENS + 8];  // of each with Kᵀ
   };
 
@@ -101,6 +101,7 @@ class Preparation {
   INLINE void mix(int channel, int part) const {
     const SumsReader sums(p.sums, s.row, channel);
     const int done = chunk.position - s.start, channels = Geometry<D>{p}.channels();
+    uint16_t* out = p.convolved + int64_t(row) * channels + channel;
     float4 taps[MAX_TAPS], history[HISTORY], inputs[BATCH];
 #pragma unroll
     for (int age = 0; age < MAX_TAPS; age++) taps[age] = loadTaps(p, age, channel);
@@ -125,7 +126,7 @@ class Preparation {
       }
 #pragma unroll
       for (int i = 0; i < BATCH; i++) {
-        if (first + i < chunk.tokens) storeHalves(p.convolved + int64_t(row + first + i) * channels + channel, mixed[i]);
+        if (first + i < chunk.tokens) storeHalves(out + (first + i) * channels, mixed[i]);
       }
     }
   }
@@ -153,10 +154,13 @@ class Preparation {
 #pragma unroll
     for (int i = 0; i < D; i += 16) {
       const uint4 a = loadMatrices(sharedAddress(&room.heads[which][firstRow][i]) + downOffset(ROW_BYTES));
-      tile.add({a.x, a.y, a.z, a.w}, loadMatrices(sharedAddress(&room.heads[1][firstColumn][i]) + acrossOffset(ROW_BYTES)));
+      const uint4 b = loadMatrices(sharedAddress(&room.heads[1][firstColumn][i]) + acrossOffset(ROW_BYTES));
+      tile.add({a.x, a.y, a.z, a.w}, b);
     }
 #pragma unroll
-    for (int i = 0; i < 8; i++) room.products[which][firstRow + Tile::row(i)][firstColumn + Tile::column(i)] = tile.c[i];
+    for (int i = 0; i < 8; i++) {
+      room.products[which][firstRow + Tile::row(i)][firstColumn + Tile::column(i)] = tile.c[i];
+    }
   }
 
   // Lane j has token j's gates, and finds column j of T by forward substitution.
@@ -165,7 +169,7 @@ class Preparation {
     constexpr float LOWEST_LOG = -30;
     const int j = threadIdx.x % WARP;
     const float beta = logistic(gates.x);
-    float logG = fmaxf(LogDecay(p, head)(gates.y), LOWEST_LOG);
+    float logG = fmaxf(logDecayOf(p, head)(gates.y), LOWEST_LOG);
 #pragma unroll
     for (int distance = 1; distance < WARP; distance *= 2) {
       const float earlier = __shfl_up_sync(ALL_LANES, logG, distance);
@@ -283,10 +287,10 @@ class Scan {
 
   template <class Visit>
   INLINE void eachPiece(int table, Visit visit) {
-    const unsigned first = Geometry<D>{p}.matrix(head);
+    const MatrixPlace<D> place(p, table, head);
 #pragma unroll
     for (int i = 0; i < D / 8; i++) {
-      visit(matrix[i / 2].c + i % 2 * 4, paged(p, table, first + pieceIndex<D>(4 * i + threadIdx.x % 4, Tile::row(0))));
+      visit(matrix[i / 2].c + i % 2 * 4, place.piece(i / 2, i % 2 * 4 + threadIdx.x % 4, Tile::row(0)));
     }
   }
 
@@ -295,7 +299,8 @@ class Scan {
     const Geometry<D> g{p};
     const int part = threadIdx.x / (D / 4);
     if (part > (head % g.group() == 0 ? 2 : 0)) return;
-    const int channel = (part == 0 ? g.value(head) : part == 1 ? g.key(keyHead) : g.query(keyHead)) + threadIdx.x * 4 % D;
+    const int firstChannel = part == 0 ? g.value(head) : part == 1 ? g.key(keyHead) : g.query(keyHead);
+    const int channel = firstChannel + threadIdx.x * 4 % D;
     const SumsReader sums(p.sums, s.row, channel);
 #pragma unroll 1
     for (int stop = 0; stop < s.stopCount; stop++) {
@@ -333,7 +338,9 @@ class Scan {
     commitCopies();  // even if empty, so that awaitCopies counts stages
   }
 
-  static INLINE uint4 across(const void* tile) { return loadMatrices(sharedAddress(tile) + acrossOffset(sizeof(Token))); }
+  static INLINE uint4 across(const void* tile) {
+    return loadMatrices(sharedAddress(tile) + acrossOffset(sizeof(Token)));
+  }
 
   INLINE void advance(const Stage& stage, int tokens, Results& results) {
     const int firstColumn = threadIdx.x / WARP * 16;
@@ -363,7 +370,7 @@ class Scan {
       }
       known[h].round(operand);
 #pragma unroll
-      for (int later = h; later < HALVES; later++) delta[later].add(operand, across(stage[16 * later].mixer.t + 16 * h));
+      for (int i = h; i < HALVES; i++) delta[i].add(operand, across(stage[16 * i].mixer.t + 16 * h));
     }
 
     const float lastDecay = stage[tokens - 1].mixer.decays.x;
@@ -373,7 +380,7 @@ class Scan {
     for (int h = 0; h < HALVES; h++) {
       delta[h].round(operand);
 #pragma unroll
-      for (int later = h; later < HALVES; later++) out[later].add(operand, across(stage[16 * later].mixer.p + 16 * h));
+      for (int i = h; i < HALVES; i++) out[i].add(operand, across(stage[16 * i].mixer.p + 16 * h));
 #pragma unroll
       for (int i = 0; i < 8; i++) delta[h].c[i] *= decays[h][i].y;
       delta[h].round(operand);
@@ -417,7 +424,8 @@ class Scan {
 #pragma unroll
     for (int i = 0; i < QUADS; i++) {
       const float4 weights = __ldg(reinterpret_cast<const float4*>(p.normWeight) + i * TOKEN_LANES + tokenLane());
-      const float2 low = __half22float2(bitCast<half2>(gate.z[i].x)), high = __half22float2(bitCast<half2>(gate.z[i].y));
+      const float2 low = __half22float2(bitCast<half2>(gate.z[i].x));
+      const float2 high = __half22float2(bitCast<half2>(gate.z[i].y));
       storeHalves(gate.out + 4 * i * TOKEN_LANES, x[i] * scale * weights * silu({low.x, low.y, high.x, high.y}));
     }
   }
@@ -432,7 +440,7 @@ INLINE void scan(const RecurParams& p) {
            [&](int task) { Scan<D>(p, room, prompts(p)[task / p.valueHeads], task % p.valueHeads).run(); });
 }
 
-#define CHUNKS(D)                                                                                      \
+#define CHUNKS(D)                                                                                  \
   KERNEL __launch_bounds__(PREPARE_THREADS, 2) prepare_##D(const RecurParams p) { prepare<D>(p); } \
   KERNEL __launch_bounds__(2 * D, 1) scan_##D(const RecurParams p) { scan<D>(p); }
 CHUNKS(32) CHUNKS(64) CHUNKS(128)

@@ -4,10 +4,10 @@
 // A block takes one value head of a stretch, and has its matrix in registers. It fetches that, and folds in the
 // accepted rows, while the product still runs. Tokens come in rounds of four phases:
 //
-//   gather    the product's sums, or stored inputs      a thread has four channels of q, k, v or z, in every other token
-//   mix       convolution, SiLU, unit length            the same
-//   advance   the delta rule, one token at a time       a thread has 4 columns x D / 8 keys of the matrix
-//   emit      norm and gate                             the threads of z
+//   gather    the product's sums, or stored inputs    a thread has four channels of q, k, v or z, in every other token
+//   mix       convolution, SiLU, unit length          the same
+//   advance   the delta rule, one token at a time     a thread has 4 columns x D / 8 keys of the matrix
+//   emit      norm and gate                           the threads of z
 #include "recur.cuh"
 
 constexpr int ROUND = 8, RING = ROUND + HISTORY;  // a verification is seldom longer, and two blocks still fit in 99 KB
@@ -18,15 +18,17 @@ enum Part { QUERY, KEY, VALUE, Z, PARTS };
 template <int D>
 struct MatrixShare {
   static constexpr int PAIRS = D / 16, COLUMNS = 4;
-  float4 pieces[PAIRS][2];
+  float4 pieces[PAIRS][2] = {};
 
   static INLINE int pair(int i) { return i * 8 + threadIdx.x % WARP / 4; }
   static INLINE int column(int i) { return threadIdx.x / WARP * 16 + threadIdx.x % 4 + 4 * i; }
 
+  // Calls visit(piece, its address in a state).
   template <class Visit>
-  INLINE void eachPiece(Visit visit) {
+  INLINE void eachPiece(const RecurParams& p, int table, int head, Visit visit) {
+    const MatrixPlace<D> place(p, table, head);
 #pragma unroll
-    for (int i = 0; i < 2 * PAIRS; i++) visit(pieces[i / 2][i % 2], pieceIndex<D>(pair(i / 2), column(i % 2) % 16));
+    for (int i = 0; i < 2 * PAIRS; i++) visit(pieces[i / 2][i % 2], place.piece(i / 2, pair(0), column(i % 2) % 8));
   }
 
   static INLINE float2 pairOf(const float* vector, int i) { return reinterpret_cast<const float2*>(vector)[pair(i)]; }
@@ -72,6 +74,7 @@ struct Workspace {
   float4 mixed[ROUND][PARTS * D / 4];
   float4 results[ROUND][D / 4];
   float2 gates[ROUND];  // b and a, then β and α
+  LogDecay logDecays[TURNS];
   bool ownsKeys;
   Stretch stretches[2 * D / WARP];
 
@@ -105,7 +108,7 @@ class HeadSteps {
     if (s.resumes) awaitPrevious();
     load();
     const SumsReader sums(p.sums, s.row, output);
-    const LogDecay logDecay(p, head);
+    if (hasGates()) room.logDecays[turn()] = logDecayOf(p, head);
 #pragma unroll 1
     for (position = s.first; position < s.end; position += count) {
       accepted = position < s.start;
@@ -116,7 +119,7 @@ class HeadSteps {
         gatherNew(sums);
       }
       __syncthreads();
-      mix(logDecay);
+      mix();
       __syncthreads();
       advance();
       __syncthreads();
@@ -164,12 +167,7 @@ class HeadSteps {
   }
 
   INLINE void load() {
-    const unsigned first = geometry().matrix(head);
-    if (s.first > 0) {
-      matrix.eachPiece([&, table = s.from](float4& piece, int index) { piece = load4(paged(p, table, first + index)); });
-    } else {
-      matrix.eachPiece([](float4& piece, int) { piece = {}; });
-    }
+    if (s.first > 0) matrix.eachPiece(p, s.from, head, [](float4& piece, float* stored) { piece = load4(stored); });
     if (part() == Z) return;
     float4 taps[MAX_TAPS / TURNS], history[MAX_TAPS / TURNS];
 #pragma unroll
@@ -226,12 +224,14 @@ class HeadSteps {
     if (done == 0 && threadIdx.x == 0) room.ownsKeys = last;
   }
 
-  INLINE void mix(const LogDecay& logDecay) {
+  INLINE void mix() {
 #pragma unroll 1
     for (int token = turn(); token < count; token += TURNS) {
       const int at = position + token;
       if (at >= s.committed) keepPending(token, at - s.committed);
-      if (hasGates()) room.gates[token] = {logistic(room.gates[token].x), expf(logDecay(room.gates[token].y))};
+      if (float2& gates = room.gates[token]; hasGates()) {
+        gates = {logistic(gates.x), expf(room.logDecays[turn()](gates.y))};
+      }
       if (part() == Z) continue;
       float4 x = convolve([&](int age) { return inputAt(at - age); }, [&](int age) { return room.taps[age][slot()]; });
       if (part() != VALUE) x = x * rsqrtf((headSquares<D>(x) + p.keyEpsilon) * (part() == QUERY ? D : 1));
@@ -267,8 +267,7 @@ class HeadSteps {
   }
 
   INLINE void store(Stop to) {
-    const unsigned first = geometry().matrix(head);
-    matrix.eachPiece([&](float4& piece, int index) { store4(paged(p, to.table, first + index), piece); });
+    matrix.eachPiece(p, to.table, head, [](float4 piece, float* stored) { store4(stored, piece); });
     if (!ownsChannels()) return;
 #pragma unroll 1
     for (int age = 1 + turn(); age < p.tapCount; age += TURNS) {

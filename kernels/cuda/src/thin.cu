@@ -12,7 +12,8 @@ constexpr int IN_FLIGHT = 5;  // turns: what 64 registers hold, which leaves roo
 KERNEL __launch_bounds__(THIN_THREADS, 2) thin(const DenseParams p) {
   __shared__ float2 parts[WARPS][WARP];
   releaseNext();
-  const int lane = threadIdx.x % WARP, g = lane / 4, t = lane % 4, firstInput = threadIdx.x / WARP * WARP_INPUTS + 8 * t;
+  const int lane = threadIdx.x % WARP, g = lane / 4, t = lane % 4;
+  const int firstInput = threadIdx.x / WARP * WARP_INPUTS + 8 * t;
   const int output = blockIdx.x * THIN_SIDE + g, row = blockIdx.y * THIN_SIDE + g;
   const uint16_t* weights = p.weights + min(output, p.outputs - 1) * p.inputs;
   const uint16_t* in = p.in + int64_t(row) * p.inputs;
