@@ -68,6 +68,7 @@ func (d *gpu) SetBatch(b device.Batch) {
 	}
 	d.batch = passShape{b.Rows, b.Cache}
 	d.uploadBatch(b)
+	d.setStates(b)
 }
 
 func (d *gpu) Record(body func()) (device.Graph, error) {
