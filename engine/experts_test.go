@@ -51,25 +51,6 @@ func TestThePlanForExpertsIsWhatTheStartTakes(t *testing.T) {
 	}
 }
 
-func TestAGPURefusesByNameWhatItHasNoKernelsFor(t *testing.T) {
-	for name, want := range map[string]string{
-		"gemma3": "heads over 128 wide", "gemma4": "soft-capped logits", "gpt-oss": "MXFP4",
-	} {
-		dir := modeltest.Write(t, name, modeltest.Options{Layers: 1})
-		roles := map[string]Options{"--model": {Model: dir}, "--speculative-model": tiny(t).drafting(dir, 2)}
-		for flag, o := range roles {
-			_, err := PlanMemory(t.Context(), o, PlanOptions{GPUMemory: 80 << 30})
-			requireError(t, err, flag, want, "--device cpu")
-
-			card := newCard(h100, 1<<32)
-			_, err = open(t.Context(), o, only(card))
-			if requireError(t, err, flag, want, "--device cpu"); card.allocated != 0 {
-				t.Errorf("%s %s was refused only after %d bytes were allocated", flag, name, card.allocated)
-			}
-		}
-	}
-}
-
 // routing is a card with Qwen3-30B-A3B's times on an H100, and a cheap head. Rows with one token choose the same
 // experts.
 type routing struct {

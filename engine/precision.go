@@ -39,11 +39,8 @@ func (o Options) quantised(c model.Config) (model.Config, error) {
 	return c, nil
 }
 
-// arithmetic refuses a target that the device cannot run, and applies --activation-dtype to it.
+// arithmetic applies --activation-dtype to the target.
 func (o Options) arithmetic(c model.Config, info device.Info) (model.Config, error) {
-	if err := c.CheckDevice(info); err != nil {
-		return c, fmt.Errorf("--model %s: %w", o.Model, err)
-	}
 	if o.fp8Inputs() {
 		if err := model.CheckFP8Device(info); err != nil {
 			return c, err

@@ -8,19 +8,13 @@ import (
 	"testing"
 
 	"hunch/internal/device"
-	"hunch/internal/model"
 	"hunch/internal/model/modeltest"
 	"hunch/kernels/cuda"
 )
 
-// recurrentModel skips a test on a device that cannot run the model.
 func recurrentModel(t *testing.T, name string, opts modeltest.Options) Options {
 	t.Helper()
-	dir := modeltest.Write(t, name, opts)
-	if err := must(model.ReadConfig(dir))(t).CheckDevice(modeltest.OpenDevice(t).Info()); err != nil {
-		t.Skip(err)
-	}
-	return Options{Model: dir, Deterministic: true, CacheBytes: 12 << 20}
+	return Options{Model: modeltest.Write(t, name, opts), Deterministic: true, CacheBytes: 12 << 20}
 }
 
 // llamaWide suits the tiny heads and speculators.
@@ -159,7 +153,7 @@ func TestLongDraftsCostFewOfTheSequencesThatFit(t *testing.T) {
 	for _, length := range []int{1152, 8192, 32768} {
 		plan := func(s Speculation) Plan {
 			o := Options{Model: "../testdata/shapes/qwen3.5-27b-fp8", MaxModelLen: length, Speculation: s}
-			return must(planOn(t.Context(), o, PlanOptions{}, only(complete{cuda.Absent(81559<<20, false)})))(t)
+			return must(planOn(t.Context(), o, PlanOptions{}, only(cuda.Absent(81559<<20, false))))(t)
 		}
 		off, on := plan(Speculation{}), plan(Speculation{Model: "mtp", Tokens: 8})
 		// 48 layers have 48 matrices each, and three tokens of 80 heads. A token has 2 × 4 heads in 16 others.

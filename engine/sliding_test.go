@@ -6,20 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"hunch/internal/device"
-	"hunch/internal/model"
 	"hunch/internal/model/modeltest"
 	"hunch/kernels/cuda"
 )
 
-// slidingModel skips a test on a device that cannot run the model. Its window ends inside most of the tests' prompts.
+// slidingModel has a window that ends inside most of the tests' prompts.
 func slidingModel(t *testing.T, name string, layers int) string {
 	t.Helper()
-	dir := modeltest.Write(t, name, modeltest.Options{Layers: layers, Config: object{"sliding_window": 11}})
-	if err := must(model.ReadConfig(dir))(t).CheckDevice(modeltest.OpenDevice(t).Info()); err != nil {
-		t.Skip(err)
-	}
-	return dir
+	return modeltest.Write(t, name, modeltest.Options{Layers: layers, Config: object{"sliding_window": 11}})
 }
 
 func TestOutputOfSlidingLayersDoesNotDependOnSettings(t *testing.T) {
@@ -103,19 +97,10 @@ func TestEvaluateGoesRoundTheSlidingBlocks(t *testing.T) {
 	}
 }
 
-// complete is a device that is said to have every feature, for planning.
-type complete struct{ device.Device }
-
-func (d complete) Info() device.Info {
-	info := d.Device.Info()
-	info.Features = device.AllFeatures
-	return info
-}
-
 func TestThePlanSaysWhatSlidingLayersSave(t *testing.T) {
 	const tokens = 32000
 	o := Options{Model: "../testdata/shapes/gemma-4-31b", MaxModelLen: tokens}
-	plan := must(planOn(t.Context(), o, PlanOptions{}, only(complete{cuda.Absent(80<<30, false)})))(t)
+	plan := must(planOn(t.Context(), o, PlanOptions{}, only(cuda.Absent(80<<30, false))))(t)
 	// A token has 2 × 4 × 512 numbers in each of 10 layers, and 2 × 16 × 256 in each of 50 that see 1,024.
 	const full, sliding = 10 * 8192, 50 * 16384
 	shares := []float64{

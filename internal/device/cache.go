@@ -10,7 +10,7 @@ import (
 // TileTokens divides every Cache.BlockTokens: it is the depth of one tensor-core product.
 const TileTokens = 16
 
-// NarrowHead is the largest head size that every back end has.
+// NarrowHead is the largest head size that needs no Limits.WideHead.
 const NarrowHead = 128
 
 // BlockAlignment divides every Cache.BlockBytes, so that blocks begin on a cache line.
@@ -48,7 +48,7 @@ type CacheShape struct {
 	Layers     int
 	QueryHeads int // a multiple of KVHeads
 	KVHeads    int
-	HeadSize   int // 64, 80, 96 or 128; with WideHeads, 256 or 512
+	HeadSize   int // 64, 80, 96, 128, 256 or 512
 	// Window, if not 0, is how many positions a row attends to, its own included. Earlier ones keep their blocks.
 	Window int
 	// Keys and Values are FP8 and FP8, F16 and FP8, or F16 and F16. Storing rounds to nearest even and saturates.
@@ -110,7 +110,7 @@ func (s CacheShape) TokenBytes() int64 {
 	return int64(elements * (s.Keys.Size() + s.Values.Size()))
 }
 
-// Check reports whether every back end with the shape's Needs can attend over it.
+// Check reports whether every back end can attend over it.
 func (s CacheShape) Check() error {
 	switch {
 	case s.Recurrent() && s.Mixed():

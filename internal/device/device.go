@@ -137,8 +137,6 @@ type Info struct {
 	// Invariant is set if every bit of a row's results follows from its own inputs and context: not from the other
 	// rows, their number, its place among them, or the batches and blocks in which its context was stored.
 	Invariant bool
-	// Features are the optional parts of the contract that the device has.
-	Features Features
 	// FP8Rows is the fewest rows at which a product honours MatrixShape.FP8Inputs, and 0 if the device cannot.
 	FP8Rows int
 	// FP8Pays is set if those products are faster than with wider activations.

@@ -23,7 +23,7 @@ type StackShape struct {
 	Gated bool
 }
 
-// Check reports whether every back end with the shape's Needs can hold it.
+// Check reports whether every back end can hold it.
 func (s StackShape) Check() error {
 	if s.Count < 1 || s.Out%32 != 0 || s.Gated && s.Out%64 != 0 {
 		return fmt.Errorf("%d experts of %d outputs: want at least one, and multiples of 32 outputs", s.Count, s.Out)

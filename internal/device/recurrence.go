@@ -42,7 +42,7 @@ func (s StateShape) InputBytes() int64 {
 	return 4 * int64(s.Layers) * int64(s.Channels()+2*s.ValueHeads)
 }
 
-// Check reports whether every back end with Recurrence can run the shape.
+// Check reports whether every back end can run the shape.
 func (s StateShape) Check() error {
 	switch {
 	case s.Layers < 1 || s.KeyHeads < 1 || s.ValueHeads < 1 || s.ValueHeads%s.KeyHeads != 0 ||

@@ -63,9 +63,6 @@ func TestTheSizeOfQwen3MoE(t *testing.T) {
 func TestLoadNamesAnExpertThatDoesNotMatch(t *testing.T) {
 	const qwen, granite = "model.layers.2.mlp.experts.", "model.layers.2.block_sparse_moe."
 	opened := reservedDevice(t)
-	if err := opened.Info().Check(device.Experts); err != nil {
-		t.Skip(err)
-	}
 	for _, c := range []struct {
 		model, want string
 		opts        modeltest.Options

@@ -48,9 +48,6 @@ type rigOptions struct {
 
 func newRig(t *testing.T, dev device.Device, c Config, source Source, opts rigOptions) *rig {
 	t.Helper()
-	if err := c.CheckDevice(dev.Info()); err != nil {
-		t.Skip(err)
-	}
 	r := &rig{t: t, blocks: opts.tokens/blockTokens + maxSequences, farBytes: opts.farBytes}
 	if shape := c.CacheShape(device.FP8); shape.Recurrent() {
 		paging := device.Paging{}.With(shape.State, blockTokens*shape.TokenBytes())

@@ -108,7 +108,7 @@ func rowBytes(info device.Info, maxRows, width int, t device.DType) int64 {
 func (c HeadConfig) footprint(dev device.Device, v inventory, buffers []sizedBuffer, maxRows int) Footprint {
 	f := Footprint{Limits: v.limits(), Weights: v.bytes(dev) + 4*int64(c.HeadSize/2)}
 	f.Limits.Rows, f.Limits.QueryWidth = Bucket(maxRows, dev.Info().GraphRows), c.QueryHeads*c.HeadSize
-	f.Limits.WideHead, f.Refusal = c.HeadSize, dev.Info().Check(c.CacheShape(device.F16).Needs())
+	f.Limits.WideHead = c.HeadSize
 	if c.reduced() {
 		f.Weights += 4 * int64(c.Vocabulary)
 	}

@@ -44,9 +44,6 @@ func Load(ctx context.Context, dev device.Device, c Config, source Source, opts 
 	if opts.MaxRows < 1 {
 		return nil, fmt.Errorf("a model needs room for at least 1 row, not %d", opts.MaxRows)
 	}
-	if err := c.CheckDevice(dev.Info()); err != nil {
-		return nil, err
-	}
 	ranks, err := newGroup(dev, c, opts.Followers)
 	if err != nil {
 		return nil, err

@@ -66,10 +66,6 @@ func TestLoadTakesWhatThePlanSays(t *testing.T) {
 	for _, name := range modeltest.Names() {
 		dir := modeltest.Write(t, name, modeltest.Options{})
 		c := must(ReadConfig(dir))(t)
-		if err := c.CheckDevice(opened.Info()); err != nil {
-			t.Logf("skipping %s: %v", name, err)
-			continue
-		}
 		for i, source := range []Source{Checkpoint(dir), Dummy(1), Checkpoint(dir), Dummy(1)} {
 			c.Quantize = Quantize{Layers: i >= 2, Head: i >= 2}
 			dev, left := &countingDevice{Device: opened}, int64(1<<62)

@@ -128,9 +128,6 @@ func TestLayersThatAreAlikeNeedNoSecondKind(t *testing.T) {
 
 func TestMXFP4ExpertsKeepTheirSize(t *testing.T) {
 	c, dev := must(ReadConfig(testdata+"shapes/gpt-oss-120b"))(t), modeltest.OpenDevice(t)
-	if err := c.CheckDevice(dev.Info()); err != nil {
-		t.Skip(err)
-	}
 	var bytes int64
 	for _, m := range c.inventory().matrices {
 		if m.stack != nil {
@@ -160,47 +157,8 @@ func TestFilesOfMixedModelsAreChecked(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			dir, dev := modeltest.Write(t, c.model, modeltest.Options{Edit: c.edit}), reservedDevice(t)
 			config := must(ReadConfig(dir))(t)
-			if err := config.CheckDevice(dev.Info()); err != nil {
-				t.Skip(err)
-			}
 			_, err := Load(t.Context(), dev, config, Checkpoint(dir), Options{MaxRows: 1})
 			wantError(t, err, c.want)
-		})
-	}
-}
-
-// noting collects the features that a pass uses.
-type noting struct {
-	device.Device
-	used device.Features
-}
-
-func (d *noting) Embed(op device.Embed)                     { d.used |= op.Needs() }
-func (d *noting) ProjectQKV(op device.ProjectQKV)           { d.used |= op.Needs() }
-func (d *noting) Attend(op device.Attend)                   { d.used |= op.Needs() }
-func (d *noting) ProjectGated(op device.ProjectGated)       { d.used |= op.Needs() }
-func (d *noting) ProjectResidual(op device.ProjectResidual) { d.used |= op.Needs() }
-func (d *noting) Project(op device.Project)                 { d.used |= op.Needs() }
-func (d *noting) Route(op device.Route)                     { d.used |= op.Needs() }
-func (d *noting) MixExperts(op device.MixExperts)           { d.used |= op.Needs() | op.Up.Shape().Needs() }
-func (d *noting) Temper(op device.Temper)                   { d.used |= op.Needs() }
-func (d *noting) Recur(op device.Recur)                     { d.used |= op.Needs() }
-func (d *noting) Attenuate(op device.Attenuate)             { d.used |= op.Needs() }
-func (d *noting) Place(device.Place)                        {}
-func (d *noting) ProjectRectified(device.ProjectRectified)  {}
-func (d *noting) Head(device.Head)                          {}
-
-// A feature that a model forgot to declare would be refused only after its weights had loaded.
-func TestModelsDeclareTheFeaturesThatTheyUse(t *testing.T) {
-	for _, name := range modeltest.Names() {
-		t.Run(name, func(t *testing.T) {
-			c, dev := must(ReadConfig(variant(t, name, nil)))(t), &noting{Device: modeltest.OpenDevice(t)}
-			r := newRig(t, dev, c, Dummy(1), rigOptions{rows: 1})
-			r.cache.CacheShape = c.CacheShape(device.F16)
-			c.architecture().pass(r.Model, 1)
-			if r.Logits([]int32{0}, r.computed, 0); dev.used != c.features() {
-				t.Errorf("it uses %q, and declares %q", dev.used, c.features())
-			}
 		})
 	}
 }

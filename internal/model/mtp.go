@@ -73,7 +73,7 @@ func (c MTPConfig) Footprint(dev device.Device, maxRows, sequences int) Footprin
 	const observeCalls, draftCalls = 7, 2*10 + 4
 	info, p := dev.Info(), new(MTP)
 	v := c.inventory(p)
-	f := Footprint{Limits: c.limitsOf(v, info, maxRows), Weights: v.bytes(dev), Refusal: c.CheckDevice(info)}
+	f := Footprint{Limits: c.limitsOf(v, info, maxRows), Weights: v.bytes(dev)}
 	for _, b := range c.buffers(p, info, maxRows, sequences) {
 		f.Activations += b.bytes
 	}

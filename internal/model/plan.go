@@ -37,8 +37,6 @@ type Footprint struct {
 	Weights, Activations int64
 	// GraphCalls counts the calls of all its graphs. A model that has any pads its passes to a [Bucket].
 	GraphCalls int
-	// Refusal is set if the device cannot run the model at all.
-	Refusal error
 }
 
 // Footprint is for passes of up to maxRows live rows.
@@ -52,7 +50,7 @@ func (c Config) Footprint(dev device.Device, maxRows int) Footprint {
 	}
 	return Footprint{
 		Limits: c.Limits(info, maxRows), Weights: c.WeightBytes(dev), Activations: c.ActivationBytes(info, maxRows),
-		GraphCalls: len(Buckets(info, maxRows)) * (1 + callsPerLayer*c.Layers), Refusal: c.CheckDevice(info),
+		GraphCalls: len(Buckets(info, maxRows)) * (1 + callsPerLayer*c.Layers),
 	}
 }
 

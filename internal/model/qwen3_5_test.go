@@ -59,12 +59,6 @@ func TestRanksMustDivideStatesAndSharedExperts(t *testing.T) {
 	}
 }
 
-func TestADeviceWithoutRecurrenceRefusesTheFamily(t *testing.T) {
-	info := device.Info{Name: "a card", Features: device.AllFeatures &^ (device.Recurrence | device.Attenuation)}
-	err := must(ReadConfig(testdata + "shapes/qwen3.5-27b-fp8"))(t).CheckDevice(info)
-	wantError(t, err, `"qwen3_5_text"`, "recurrent layers; gated attention", "--device cpu")
-}
-
 func TestOnlyAnMTPLayerThatIsKnownCanDraft(t *testing.T) {
 	for want, dir := range map[string]string{
 		`model_type "qwen3" has no MTP`: variant(t, "qwen3", nil),
@@ -83,9 +77,6 @@ func TestAnMTPLayerTakesWhatThePlanSays(t *testing.T) {
 	for _, name := range []string{"qwen3_5", "qwen3_5-fp8-blocks", "qwen3_5-moe", "qwen3_5-moe-gptq"} {
 		dir := modeltest.Write(t, name, modeltest.Options{})
 		c := must(must(ReadConfig(dir))(t).MTP())(t)
-		if err := c.CheckDevice(opened.Info()); err != nil {
-			t.Skip(err)
-		}
 		for i, source := range []Source{Checkpoint(dir), Dummy(1), Checkpoint(dir), Dummy(1)} {
 			c.Quantize = Quantize{Layers: i >= 2, Head: i >= 2}
 			dev := &countingDevice{Device: opened}

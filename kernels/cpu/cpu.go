@@ -67,7 +67,6 @@ func (d *backend) Info() device.Info {
 		Name:       fmt.Sprintf("%s CPU (%s kernels, threads: %d)", runtime.GOARCH, d.kernels.name, d.pool.threads()),
 		Activation: device.F32,
 		Invariant:  true,
-		Features:   device.AllFeatures,
 		FP8Rows:    1, // any other would make a row's results depend on its batch
 		GraphRows:  graphRows, LongContext: 2048, Patience: time.Hour,
 	}

@@ -35,9 +35,6 @@ func cacheKernel(family string, c device.Cache) kernel {
 }
 
 func (d *gpu) ProjectQKV(op device.ProjectQKV) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	m := d.weights(op.Weight, false, d.limits.Width)
 	if d.fail(op.Cache.Check()) || !d.joins(passShape{op.Rows, op.Cache}) {
 		return
@@ -73,9 +70,6 @@ func (d *gpu) headParams(n device.Norm, scale device.Scale, size int) C.HeadPara
 }
 
 func (d *gpu) Attend(op device.Attend) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	if d.fail(op.Cache.Check()) || !d.joins(passShape{op.Rows, op.Cache}) {
 		return
 	}

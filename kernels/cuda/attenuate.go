@@ -12,9 +12,6 @@ import (
 )
 
 func (d *gpu) Attenuate(op device.Attenuate) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	m := d.weights(op.Weight, false, d.limits.Width)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return

@@ -34,9 +34,6 @@ type mixture struct {
 }
 
 func (d *gpu) MixExperts(op device.MixExperts) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	up, down := d.stack(op.Up), d.stack(op.Down)
 	if !d.joins(passShape{rows: op.Rows}) || d.fail(op.Check(d.limits)) {
 		return

@@ -63,7 +63,7 @@ func (d *gpu) joins(op passShape) bool {
 }
 
 func (d *gpu) SetBatch(b device.Batch) {
-	if !d.direct("SetBatch") || d.lacks(b.Cache.Needs()) || d.fail(b.Check(d.limits)) {
+	if !d.direct("SetBatch") || d.fail(b.Check(d.limits)) {
 		return
 	}
 	d.batch = passShape{b.Rows, b.Cache}

@@ -42,7 +42,6 @@ func (h hardware) info(name string, ranks int) device.Info {
 		// Shorter attention hides behind the launches.
 		LongContext: 16384,
 		Invariant:   h.invariant,
-		Features:    features,
 	}
 	if h.hopper {
 		info.FP8Rows, info.FP8Pays = h.fp8Rows(), true
@@ -77,7 +76,3 @@ func (h hardware) orderRows(rows int) int {
 func ceilDiv[T int | int64](a, b T) T { return (a + b - 1) / b }
 
 func roundUp[T int | int64](a, b T) T { return ceilDiv(a, b) * b }
-
-// features are those that have kernels.
-const features = device.Experts | device.Multipliers | device.MixedLayers | device.WideHeads | device.Sinks |
-	device.ValueNorms

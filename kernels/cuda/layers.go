@@ -80,9 +80,6 @@ func (d *gpu) ProjectRectified(op device.ProjectRectified) {
 }
 
 func (d *gpu) ProjectGated(op device.ProjectGated) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	m := d.weights(op.Weight, true, d.limits.Width)
 	if !d.joins(passShape{rows: op.Rows}) || d.fail(op.Gate.Check()) {
 		return
@@ -98,9 +95,6 @@ func (d *gpu) ProjectGated(op device.ProjectGated) {
 }
 
 func (d *gpu) ProjectResidual(op device.ProjectResidual) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	m := d.weights(op.Weight, false, d.limits.Width)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return

@@ -14,9 +14,6 @@ import (
 )
 
 func (d *gpu) Temper(op device.Temper) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	if !d.direct("Temper") || !d.withinLogitRows(op.Rows) {
 		return
 	}

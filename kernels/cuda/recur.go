@@ -42,9 +42,6 @@ func (d *gpu) holdsState(s device.StateShape) bool {
 }
 
 func (d *gpu) Recur(op device.Recur) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	s := op.Cache.State
 	m, gates := d.weights(op.Weight, false, d.limits.Width), d.weights(op.Gates, false, d.limits.Width)
 	if !d.joins(passShape{op.Rows, op.Cache}) || !d.holdsState(s) || d.fail(checkRecur(op, m.shape, gates.shape)) {

@@ -13,9 +13,6 @@ import (
 )
 
 func (d *gpu) Route(op device.Route) {
-	if d.lacks(op.Needs()) {
-		return
-	}
 	m := d.weights(op.Weight, false, d.limits.Width)
 	if !d.joins(passShape{rows: op.Rows}) {
 		return

@@ -37,9 +37,6 @@ func (s *stack) view() C.StackView {
 }
 
 func (d *gpu) NewStack(shape device.StackShape) (_ device.Stack, err error) {
-	if err := d.Info().Check(shape.Needs()); err != nil {
-		return nil, err
-	}
 	if err := cmp.Or(shape.Check(), checkExpertCount(shape.Count), d.checkArithmetic(shape.MatrixShape)); err != nil {
 		return nil, err
 	}

@@ -123,9 +123,6 @@ func divide(dev device.Device, job Job) (p *Plan, err error) {
 	token := tokenBytes{full: shape.Kind(false).TokenBytes(), sliding: shape.Kind(true).TokenBytes()}
 	if job.Drafter != nil {
 		p.Needs = new(job.Drafter.Needs(dev, job.DrafterSettings()))
-		if p.Needs.Refusal != nil {
-			return nil, fmt.Errorf("--speculative-model: %w", p.Needs.Refusal)
-		}
 		p.DraftLogitRows = min(p.Drafts, sequences*cmp.Or(p.Needs.Longest, job.DraftTokens))
 		p.DraftWeights = p.add(p.Needs.Footprint, p.Needs.Vocabulary, p.DraftLogitRows)
 		token.full, token.draft = token.full+p.Needs.ObservedBytes, p.Needs.TokenBytes

@@ -66,9 +66,6 @@ func (p *attenuateProbe) verify(name string, b device.Batch) {
 }
 
 func testInvariantAttenuation(s *suite) {
-	if !s.has(device.Attenuation) {
-		return
-	}
 	const width = 96
 	for _, c := range []matrixCase{int4(128, width, 128, device.F16), dense(128, 1, device.F16)} {
 		in, values := s.normalFeed(c.In, s.activation), s.normalFeed(width, s.activation)
@@ -80,8 +77,4 @@ func testInvariantAttenuation(s *suite) {
 			},
 		}, s.idleCache())
 	}
-}
-
-func refusesAttenuation(s *suite) {
-	s.wantRefusal("Attenuate", device.Attenuation, func() { s.dev.Attenuate(device.Attenuate{}) })
 }

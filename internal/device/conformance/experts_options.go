@@ -24,9 +24,7 @@ func testMXFP4(s *suite) {
 	s.reopenWith(l)
 	s.tryExperts(expertsCase{up: mxfp4(32, 64).exactly(), down: mxfp4(32, 32), count: 9, active: 4})
 	c := expertsCase{up: mxfp4(l.ExpertWidth, 192).exactly(), down: mxfp4(96, l.ExpertWidth), count: 3}
-	if s.has(device.Gates | device.ExpertBiases) {
-		c.gate, c.extras.bias = gates[1], true
-	}
+	c.gate, c.extras.bias = gates[1], true
 	s.tryExperts(c)
 }
 

@@ -20,7 +20,7 @@ func testGates(s *suite) {
 		for _, c := range []matrixCase{dense(96, 128, f16).exactly(), int4(256, 192, 128, f16), fp8(128, 64, 128)} {
 			s.sweep(s.newGatedProbe(c, gate, slices.Max(counts)), cache, counts, true)
 		}
-		if i < 2 && s.has(device.Experts) {
+		if i < 2 {
 			s.tryExperts(expertsCase{up: dense(64, 128, f16).exactly(), down: dense(64, 64, f16), gate: gate})
 		}
 	}

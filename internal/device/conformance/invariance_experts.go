@@ -40,20 +40,10 @@ func (s *suite) tryInvariantExperts(cache device.Cache) {
 	try(int4(hidden, 2*width, 32, device.F16), int4(width, hidden, 32, device.F16))
 	try(rounded(hidden, 2*width), rounded(width, hidden))
 
-	// Then with every option that the device has.
-	if s.has(device.ExpertBiases) {
-		route.Bias, route.Gains = s.newBias(count, true).buffer, s.newBias(count, true).buffer
-		mix.UpBias, mix.DownBias = s.newBias(count*2*width, true).buffer, s.newBias(count*hidden, true).buffer
-	}
-	if s.has(device.Gates) {
-		mix.Gate = gates[1]
-	}
-	if s.has(device.Sandwiches) {
-		mix.Sandwich.Norm = s.anyNorm()
-	}
-	if s.has(device.MXFP4) {
-		try(mxfp4(hidden, 2*width), mxfp4(width, hidden))
-	} else if mix.Needs() != device.Experts {
-		try(dense(hidden, 2*width, device.F16), dense(width, hidden, device.F16))
-	}
+	// Then with every option.
+	route.Bias, route.Gains = s.newBias(count, true).buffer, s.newBias(count, true).buffer
+	mix.UpBias, mix.DownBias = s.newBias(count*2*width, true).buffer, s.newBias(count*hidden, true).buffer
+	mix.Gate = gates[1]
+	mix.Sandwich.Norm = s.newNorm(hidden, 1e-5, extras{}).Norm
+	try(mxfp4(hidden, 2*width), mxfp4(width, hidden))
 }

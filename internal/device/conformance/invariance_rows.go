@@ -24,12 +24,8 @@ func testInvariantProducts(s *suite) {
 			s.tryInvariantProducts(c, cache)
 		}
 	}
-	if s.has(device.Gates | device.Sandwiches) {
-		s.tryInvariantSandwich(cache)
-	}
-	if s.has(device.Experts) {
-		s.tryInvariantExperts(cache)
-	}
+	s.tryInvariantSandwich(cache)
+	s.tryInvariantExperts(cache)
 }
 
 func (s *suite) tryInvariantProducts(c matrixCase, cache device.Cache) {
@@ -186,9 +182,7 @@ func testInvariantLogits(s *suite) {
 	} {
 		s.tryInvariant(op, cache)
 	}
-	if s.has(device.CappedLogits) {
-		s.tryInvariant(rowwise{"Temper", []feed{own}, []table{own.table}, func(_ int, which []int32) {
-			s.dev.Temper(device.Temper{Logits: own.buffer, Width: narrow, Rows: len(which), Cap: 1.5})
-		}}, cache)
-	}
+	s.tryInvariant(rowwise{"Temper", []feed{own}, []table{own.table}, func(_ int, which []int32) {
+		s.dev.Temper(device.Temper{Logits: own.buffer, Width: narrow, Rows: len(which), Cap: 1.5})
+	}}, cache)
 }

@@ -60,9 +60,6 @@ func (p *recurProbe) tryLaterPrompts(text []int, from device.Save) {
 
 // testInvariantRecurrence reads one text in a single pass, and again in pieces, with wrong drafts and from a save.
 func testInvariantRecurrence(s *suite) {
-	if !s.has(device.Recurrence) {
-		return
-	}
 	length := pick(s, invariantRows-64, 200)
 	p := s.newRecurProbe(int4(128, 0, 128, device.F16), stateShape(1, 2, 128, 4), invariantRows)
 	text, size := p.draw(length), p.out.rowBytes()
@@ -84,11 +81,4 @@ func testInvariantRecurrence(s *suite) {
 			start, accepted = start+count, right
 		}
 	}
-}
-
-func refusesRecurrence(s *suite) {
-	shape := geometry(2, 1, 64, device.F16, device.F16)
-	shape.State = stateShape(1, 1, 32, 4)
-	s.refusesCache(shape)
-	s.wantRefusal("Recur", device.Recurrence, func() { s.dev.Recur(device.Recur{}) })
 }

@@ -20,14 +20,10 @@ func testSandwiches(s *suite) {
 		fp8(128, 96, 128),
 	} {
 		e := sandwiches[i]
-		if !s.has(device.Multipliers) {
-			e.scale = 0
-		}
 		s.sweep(s.newResidualProbe(c, e, rows), cache, counts, true)
 		s.sweep(s.newProjectProbe(c, true, rows), cache, counts, true)
-		if e.bias = false; s.has(device.Experts) {
-			s.tryExperts(expertsCase{up: dense(64, 64, f16).exactly(), down: dense(32, 64, f16), extras: e})
-		}
+		e.bias = false
+		s.tryExperts(expertsCase{up: dense(64, 64, f16).exactly(), down: dense(32, 64, f16), extras: e})
 	}
 }
 

@@ -54,9 +54,6 @@ func (b Benchmark) Run(ctx context.Context, out, progress io.Writer) (err error)
 	if err := cmp.Or(config.CheckFP8Inputs(), model.CheckFP8Device(dev.Info())); b.FP8Inputs && err != nil {
 		return err
 	}
-	if err := config.CheckDevice(dev.Info()); err != nil {
-		return err
-	}
 	if b.Peak == (Peak{}) {
 		b.Peak = KnownPeak(dev.Info().Name)
 	}
