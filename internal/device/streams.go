@@ -14,13 +14,14 @@ type Project struct {
 	Out     Buffer // F32 [Rows, Weight.Out]; not In
 }
 
-// Place writes Norm(Residual) to Width of the columns of Out, from Column on, and leaves the others as they are. A
-// residual stream can outgrow F16, so rounding to that saturates.
+// Place writes Scale × Norm(Residual) to Width of the columns of Out, from Column on, and leaves the others as they
+// are. A residual stream can outgrow F16, so rounding to that saturates.
 type Place struct {
 	Rows     int
 	Residual Buffer // F32 [Rows, Width]
 	Norm     Norm   // with no Weight it changes nothing; no Bias, not Centred
-	// NormsResidual leaves the normed values in Residual too.
+	Scale    Scale
+	// NormsResidual leaves those values in Residual too.
 	NormsResidual bool
 	Out           Buffer // activation [Rows, OutWidth]; not Residual
 	// These are multiples of 32.

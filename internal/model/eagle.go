@@ -119,7 +119,7 @@ func (e *Eagle) Draft(sequences []device.Sequence, out device.Buffer, first int)
 }
 
 func (e *Eagle) observe(rows int) {
-	e.dev.Project(device.Project{Rows: rows, In: e.tapped, Weight: e.fuse, Out: e.fused})
+	e.fuseTaps(rows, e.joined)
 	e.join(rows, e.ids, e.fused, false)
 	e.store(rows, 0, &e.layer, e.joined, nil)
 }

@@ -101,7 +101,7 @@ func LoadFlash(
 func (f *Flash) Bind(cache device.Cache, blocks int, lent Lent) error {
 	return f.bind(cache, blocks, lent, func(rows int) {
 		width := f.config.Hidden
-		f.dev.Project(device.Project{Rows: rows, In: f.tapped, Weight: f.fuse, Out: f.fused})
+		f.fuseTaps(rows, f.normed)
 		f.dev.Place(device.Place{
 			Rows: rows, Residual: f.fused, Norm: f.stateNorm, Out: f.normed, Width: width, OutWidth: width,
 		})

@@ -63,6 +63,27 @@ func (d *halving) ProjectResidual(op device.ProjectResidual) {
 	d.round(op.Out, op.Rows*op.Weight.Shape().Out)
 }
 
+func (d *halving) Place(op device.Place) {
+	d.Device.Place(op)
+	d.round(op.Out, op.Rows*op.OutWidth)
+}
+
+// listener is the beginning of a head that takes the stream as it enters layer 1, and leaves it as it is.
+func listener(t *testing.T, r *rig, rows int) *drafting {
+	width := r.config.Hidden
+	identity := make([]uint16, width*width)
+	for i := range width {
+		identity[i*width+i] = float16.Fromfloat32(1).Bits()
+	}
+	shape, bytes := device.MatrixShape{In: width, Out: width, Type: device.F16}, int64(4*r.Rows(rows)*width)
+	return &drafting{
+		dev: r.dev, size: HeadConfig{Config: r.config, Taps: []int{1}},
+		fuse:     must(r.dev.NewMatrix(device.HostMatrix{MatrixShape: shape, Weights: device.Bytes(identity)}))(t),
+		tapNorms: make([]device.Norm, 1), tapScale: r.Lend().TapScale,
+		tapped: must(r.dev.Alloc(bytes))(t), fused: must(r.dev.Alloc(bytes))(t),
+	}
+}
+
 // The tiny Gemma 4 is multiplied by powers of two that its norms take out again, so its logits stay transformers'.
 func TestGemmaOutgrowsF16AndIsRightWithF16Activations(t *testing.T) {
 	exponents := map[string]int{
@@ -87,7 +108,10 @@ func TestGemmaOutgrowsF16AndIsRightWithF16Activations(t *testing.T) {
 	want := readExpected[expected](t, testdata+"expected/gemma4.json")
 	c, length := want.Cases[0], len(want.Cases[0].Tokens)
 	dev := &halving{Device: modeltest.OpenDevice(t)}
-	check := newRig(t, dev, must(ReadConfig(dir))(t), Checkpoint(dir), rigOptions{rows: length}).compare(want.Kind, c)
+	r := newRig(t, dev, must(ReadConfig(dir))(t), Checkpoint(dir), rigOptions{rows: length})
+	head := listener(t, r, length)
+	r.Tap(head.Taps())
+	check := r.compare(want.Kind, c)
 	check.bound = readBounds(t)[want.Kind]["f16"][c.Cache]
 	check.stepTo(length, length, check.prefilled(0))
 	check.report("a stream and gated products 65,536 times as large")
@@ -98,5 +122,18 @@ func TestGemmaOutgrowsF16AndIsRightWithF16Activations(t *testing.T) {
 	}
 	if stream := slices.Max(residual); !(min(stream, dev.gated) > 65504) {
 		t.Errorf("the stream reaches only %g, and the gated products %g", stream, dev.gated)
+	}
+
+	check = r.compare(want.Kind, c)
+	check.prefilled(length)
+	head.fuseTaps(r.Rows(length), r.normed)
+	if err := dev.Read(device.Bytes(residual), head.fused, 0); err != nil {
+		t.Fatal(err)
+	}
+	fused := residual[(length-1)*r.config.Hidden:]
+	for i, x := range want.Streams[1] {
+		if got := float64(fused[i]) / 65536; !(math.Abs(got-x) <= readBounds(t)[want.Kind]["f16"][c.Cache].Mean) {
+			t.Errorf("a head gets element %d of the stream as 65,536 × %g, want %g", i, got, x)
+		}
 	}
 }

@@ -22,6 +22,7 @@ type drafting struct {
 
 	table, fuse, head device.Matrix
 	tapNorms          []device.Norm
+	tapScale          device.Scale
 	frequencies       device.Buffer
 	// columns is the head's output for each of the target's ids, or -1. It is nil if they are the same.
 	columns device.Buffer
@@ -179,14 +180,17 @@ func (d *drafting) load(
 }
 
 // Lent is what a head may use of its target.
-type Lent struct{ Table, Head device.Matrix }
+type Lent struct {
+	Table, Head device.Matrix
+	TapScale    device.Scale // see Taps.Out
+}
 
 // bind overwrites the first blocks of the cache, of which it may use so many.
 func (d *drafting) bind(cache device.Cache, blocks int, lent Lent, observe func(rows int)) (err error) {
 	if err := cache.Check(); err != nil {
 		return err
 	}
-	if d.cache = cache; d.table == nil {
+	if d.cache, d.tapScale = cache, lent.TapScale; d.table == nil {
 		d.table = lent.Table
 	}
 	if d.head == nil {
@@ -196,6 +200,17 @@ func (d *drafting) bind(cache device.Cache, blocks int, lent Lent, observe func(
 		d.observing.rehearse(blocks, d.observing.run)
 	}
 	return err
+}
+
+// fuseTaps fills fused, at the target's true scale. It may overwrite spare, which is activation [rows, hidden].
+func (d *drafting) fuseTaps(rows int, spare device.Buffer) {
+	d.dev.Project(device.Project{Rows: rows, In: d.tapped, Weight: d.fuse, Out: d.fused})
+	if factor, width := d.tapScale.Factor(), d.size.Hidden; factor != 1 {
+		d.dev.Place(device.Place{
+			Rows: rows, Residual: d.fused, Scale: device.Scale(1 / factor), NormsResidual: true,
+			Out: spare, Width: width, OutWidth: width,
+		})
+	}
 }
 
 // store puts rows in the cache of layer i. With queries it makes those too.

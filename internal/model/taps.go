@@ -7,7 +7,7 @@ type Taps struct {
 	// Tap i has the stream as it enters layer Layers[i], under Norms[i]. The number of layers stands for the end.
 	Layers []int
 	Norms  []device.Norm
-	// Out is activation [rows, len(Layers), hidden].
+	// Out is activation [rows, len(Layers), hidden], and gets them times Lent.TapScale.
 	Out device.Buffer
 	// Result, if it has an Out, places what the model's last norm gives. It lacks Rows and Residual.
 	Result device.Place
@@ -22,12 +22,15 @@ func (m *Model) tap(rows, layer int) {
 	for i, tapped := range m.taps.Layers {
 		if tapped == layer {
 			m.dev.Place(device.Place{
-				Rows: rows, Residual: m.residual, Norm: m.taps.Norms[i], Out: m.taps.Out,
+				Rows: rows, Residual: m.residual, Norm: m.taps.Norms[i], Scale: m.tapScale(), Out: m.taps.Out,
 				Width: width, Column: i * width, OutWidth: len(m.taps.Layers) * width,
 			})
 		}
 	}
 }
+
+// tapScale keeps taps within F16. A family whose gated products need headroom has a stream that needs it too.
+func (m *Model) tapScale() device.Scale { return m.config.Gate.Scale }
 
 // placeResult ends a pass, because it uses up the stream. That is normed again, since Hidden has been rounded.
 func (m *Model) placeResult(rows int, op device.Place) {
@@ -39,4 +42,4 @@ func (m *Model) placeResult(rows int, op device.Place) {
 }
 
 // Lend returns the matrices that a head may share. Of a split model, Head is the rank's slice.
-func (m *Model) Lend() Lent { return Lent{Table: m.table, Head: m.head} }
+func (m *Model) Lend() Lent { return Lent{Table: m.table, Head: m.head, TapScale: m.tapScale()} }

@@ -26,7 +26,7 @@ func TestTapsEqualTransformersHiddenStates(t *testing.T) {
 			}
 			for layer := range modeltest.Layers {
 				for i, x := range want.Streams[layer] {
-					got := float64(floatAt(row, activation, layer*hidden+i))
+					got := float64(floatAt(row, activation, layer*hidden+i) / r.Lend().TapScale.Factor())
 					if !(math.Abs(got-x) <= check.bound.Mean) {
 						t.Errorf("element %d enters layer %d as %g, want %g", i, layer, got, x)
 					}

@@ -37,6 +37,7 @@ func (d *backend) Place(op device.Place) {
 	a := d.operation()
 	a.keep(op.Check())
 	var n norm
+	factor := op.Scale.Factor()
 	if op.Norm.Weight != nil {
 		n = a.norm("Norm", op.Norm, op.Width)
 	}
@@ -45,7 +46,11 @@ func (d *backend) Place(op device.Place) {
 	d.submit(a, step{name: "Place", rows: op.Rows, run: func() error {
 		d.pool.run(len(d.batch.live), 2*len(d.batch.live)*op.Width, func(_, row int) {
 			x, placed := residual[row*op.Width:][:op.Width], out[row*op.OutWidth+op.Column:]
-			if d.kernels.normalise(placed, x, n); op.NormsResidual {
+			d.kernels.normalise(placed, x, n)
+			for i := 0; i < op.Width && factor != 1; i++ {
+				placed[i] *= factor
+			}
+			if op.NormsResidual {
 				copy(x, placed)
 			}
 		})

@@ -10,7 +10,7 @@ typedef struct {
   DEVICE(float) residual;
   DEVICE(uint16_t) out;  // at the first column to write
   int32_t width, outWidth, normsResidual;
-  float epsilon;
+  float epsilon, scale;
 } PlaceParams;
 
 typedef struct {

@@ -44,7 +44,7 @@ func (d *gpu) Place(op device.Place) {
 		residual: address(d.array(op.Residual, device.F32, op.Rows*op.Width)),
 		out:      address(d.array(op.Out, device.F16, op.Rows*op.OutWidth)) + C.uint64_t(2*op.Column),
 		width:    i32(op.Width), outWidth: i32(op.OutWidth),
-		normsResidual: flag(op.NormsResidual), epsilon: C.float(op.Norm.Epsilon),
+		normsResidual: flag(op.NormsResidual), epsilon: C.float(op.Norm.Epsilon), scale: C.float(op.Scale.Factor()),
 	})
 }
 

@@ -15,7 +15,8 @@ func testStreams(s *suite) {
 		s.newProjectProbe(dense(96, 160, device.BF16), false, mostRows),
 		s.newProjectProbe(int4(pick(s, 3072, 384), 288, 128, device.F16), false, mostRows),
 		s.newPlaceProbe(device.Place{Width: 96, Column: 96, OutWidth: 288}, false, mostRows),
-		s.newPlaceProbe(device.Place{Width: 576, OutWidth: 1152}, true, mostRows),
+		s.newPlaceProbe(device.Place{Width: 64, OutWidth: 64, Scale: 0x1p-6, NormsResidual: true}, false, mostRows),
+		s.newPlaceProbe(device.Place{Width: 576, OutWidth: 1152, Scale: 4}, true, mostRows),
 		s.newPlaceProbe(device.Place{
 			Width: pick(s, 8192, 1056), Column: 32, OutWidth: pick(s, 8256, 1088), NormsResidual: true,
 		}, true, mostRows),
@@ -106,6 +107,10 @@ func (s *suite) newPlaceProbe(op device.Place, normed bool, rows int) *placeProb
 		others := s.normals(op.OutWidth, 1, s.activation)
 		residual, out := exactly(x), exactly(others)
 		placed := n.apply(residual)
+		placed = slices.Clone(placed)
+		for i, v := range placed {
+			placed[i] = v.scaled(op.Scale)
+		}
 		if op.NormsResidual {
 			residual = placed
 		}

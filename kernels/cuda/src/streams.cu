@@ -12,11 +12,11 @@ KERNEL __launch_bounds__(WIDE_ROW_THREADS, 1) place(const PlaceParams p) {
   uint16_t* out = p.out + int64_t(blockIdx.x) * p.outWidth;
   awaitPrevious();
 
-  float scale = 1;
+  float scale = p.scale;
   if (p.weight) {
     float squares = 0;
     for (int i = firstColumn(); i < p.width; i += columnStride()) squares += sumOfSquares(load4(residual + i));
-    scale = rsqrtf(rowSum(0, squares) / p.width + p.epsilon);
+    scale *= rsqrtf(rowSum(0, squares) / p.width + p.epsilon);
   }
   const auto bounded = [](float x) { return fabsf(x) > 65504.0f ? copysignf(65504.0f, x) : x; };  // NaN stays
   for (int column = firstColumn(); column < p.width; column += columnStride()) {
