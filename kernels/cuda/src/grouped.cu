@@ -5,7 +5,8 @@
 // over a ring whose stages hold the activations, the slice's weights, and its scales.
 #include "grouped.cuh"
 
-// A format, for a block that has only WARPS of a unit's warps. Their scales lie where a unit's first warps have theirs.
+// A format, for a block that has only WARPS of a unit's warps. Scales that follow the weights lie where a unit's first
+// warps have theirs.
 template <class Format, int WARPS>
 struct Slice : Format {
   static constexpr int THREADS = WARPS * WARP;
@@ -15,7 +16,7 @@ struct Slice : Format {
 
   struct Halves : Format::Halves {
     INLINE void loadGroup(const uint8_t* slice, int group) {
-      Format::Halves::loadGroup(slice + WEIGHT_BYTES - SCALES_OFFSET, group);
+      Format::Halves::loadGroup(SCALE_BYTES > 0 ? slice + WEIGHT_BYTES - SCALES_OFFSET : slice, group);
     }
   };
 
