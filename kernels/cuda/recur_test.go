@@ -87,7 +87,8 @@ func newRecurRig(
 		Taps:  r.normals(s.Channels()*s.Taps, 0, 0.7, device.F32),
 		// Some heads forget within a token, and some remember for thousands.
 		LogRates: r.normals(s.ValueHeads, -3, 3, device.F32), RateBias: r.normals(s.ValueHeads, 0, 1, device.F32),
-		Norm:  device.Norm{Weight: r.normals(s.HeadSize, 1, 0.1, device.F32), Epsilon: 1e-6},
+		// Where q ⋅ k is all but 0, a model's smaller epsilon would scale rounding errors up to the size of a result.
+		Norm:  device.Norm{Weight: r.normals(s.HeadSize, 1, 0.1, device.F32), Epsilon: 1e-4},
 		Cache: cache, Out: r.alloc(int64(rows * s.ValueHeads * s.HeadSize * activation.Size())),
 	}
 	return r
@@ -168,7 +169,7 @@ func TestLargeRecurrentLayersMatchTheCPUOverThousandsOfTokens(t *testing.T) {
 		slices.Concat([]rigPass{{0, 200, 3}, {9, 1, 0}, {0, 1, 1}}, slices.Repeat([]rigPass{{4, 1, 0}}, 9)),
 		slices.Repeat([]rigPass{{0, 1, 0}}, sequences),
 	}
-	// The weights' scales, the weights, q, k, v, z, S, two operands each for Δ, O and S, and the result are rounded.
+	// Under 16 independent roundings to fp16: the weights, their scales, q, k, v, z, the chunks' operands, the result.
 	const bound = 4 * 0x1p-11
 	weight := fp8Format
 	weight.In = 512
@@ -191,10 +192,15 @@ func TestLargeRecurrentLayersMatchTheCPUOverThousandsOfTokens(t *testing.T) {
 // BenchmarkRecur times a layer of Qwen3.5-27B in FP8, and its large product alone. Run it with -benchtime 1x -v.
 func BenchmarkRecur(b *testing.B) {
 	needGPU(b)
+	b.Run("fastest", func(b *testing.B) { timeRecur(b, Options{}) })
+	b.Run("invariant", func(b *testing.B) { timeRecur(b, Options{Invariant: true}) })
+}
+
+func timeRecur(b *testing.B, o Options) {
 	const rows, sequences = 2048, 256
 	shape, weight := qwen27BState, withFP8Inputs(fp8Format)
 	shape.Layers, weight.In = 8, 5120
-	r := newRecurRig(b, func() (device.Device, error) { return Open(Options{}) }, shape, weight, rows, sequences)
+	r := newRecurRig(b, func() (device.Device, error) { return Open(o) }, shape, weight, rows, sequences)
 	defer r.dev.Close()
 	texts := r.newSequences(sequences)
 	r.recur(r.setBatch(texts, slices.Repeat([]rigPass{{0, 8, 4}}, sequences)))
