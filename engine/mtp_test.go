@@ -32,7 +32,8 @@ func TestMTPDraftsEqualTheirMakers(t *testing.T) {
 				if c.set(&o); o.NumBlocks > 0 {
 					o.NumBlocks += 2 * stateBlocks(t, o)
 				}
-				e := mustOpen(t, o, poison, spy.wrap)
+				// The reference keeps activations wide, where Hopper would round those of an FP8 checkpoint.
+				e := mustOpen(t, o, poison, new(fp8Card).wrap, spy.wrap)
 				m.compare(t, "mtp", spy, c.send(t, e, m.requests(requests)...))
 				if s := e.Stats(); c.happened != nil && !c.happened(s) {
 					t.Errorf("that did not happen: %+v", s)

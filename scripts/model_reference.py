@@ -21,6 +21,7 @@ HEADS = ("eagle3", "dflash")  # shapes that are no models
 TAPPED = ("gemma", "gpt-oss", "qwen3_5")  # the others' taps are checked by drafter_reference.py
 TINY_TOKENS = 160
 TINY_POSITIONS = [0, 1, 5, 15, 16, 17, 40, 63, 64, 65, 100, 127, 128, 157, 158, 159]
+ROUTE_MARGIN = 0.02  # float16 activations move a logit of these models by up to half of that
 LONG = ("qwen3_5", "qwen3-next")  # an error in a state would grow
 LONG_POSITIONS = [*range(511, 4096, 512), *range(4096, 4104)]
 
@@ -49,12 +50,22 @@ def digest(folder: Path) -> str:
     return total.hexdigest()
 
 
+def decided(positions: list[int], margins: list[float]) -> list[int]:
+    """Replaces each position at which rounding could choose another expert by the nearest one at which it cannot."""
+    kept = [position for position in positions if margins[position] >= ROUTE_MARGIN]
+    for position in sorted(set(positions) - set(kept)):
+        free = [other for other, margin in enumerate(margins) if margin >= ROUTE_MARGIN and other not in kept]
+        kept.append(min((abs(other - position), other) for other in free)[1])
+    return sorted(kept)
+
+
 def tiny(config: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         reference = Reference(folder, tiny_models.write(config, folder))
         tokens = (tiny_models.draw("tokens", 16, TINY_TOKENS) % reference.model.config.vocab_size).int().tolist()
-        cases = [reference.case(tokens, TINY_POSITIONS, cache, TOP) for cache in CACHES]
+        positions = decided(TINY_POSITIONS, reference.route_margins(tokens))
+        cases = [reference.case(tokens, positions, cache, TOP) for cache in CACHES]
         expected = {"kind": "tiny", "checkpoint": config.stem, "digest": digest(folder), "cases": cases}
         return expected | ({"streams": reference.streams(tokens, TOP)} if config.stem.startswith(TAPPED) else {})
 
@@ -63,7 +74,7 @@ def long(config: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as temporary:
         reference = Reference(Path(temporary), tiny_models.write(config, Path(temporary)))
     tokens = (tiny_models.draw("tokens", 16, LONG_POSITIONS[-1] + 1) % reference.model.config.vocab_size).int().tolist()
-    case = reference.case(tokens, LONG_POSITIONS, CACHES[0], TOP)
+    case = reference.case(tokens, decided(LONG_POSITIONS, reference.route_margins(tokens)), CACHES[0], TOP)
     return {"kind": "tiny", "checkpoint": config.stem, "cases": [case]}
 
 

@@ -1,5 +1,6 @@
 """The reference for Hunch's logits: transformers in float32, with keys and values rounded as Hunch's cache does."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CACHES = ("f16", "fp8_e4m3")
 CausalModel: Any = transformers.AutoModelForCausalLM
 VisionModel: Any = transformers.AutoModelForImageTextToText
+ROUTERS = (".gate", ".router", ".router.proj", ".router.layer")
 ROWS_AT_ONCE = 512  # of attention scores, which whole would not fit at 32,000 positions
 
 
@@ -129,6 +131,23 @@ class Reference:
         with torch.inference_mode():
             ids, kept = torch.tensor([tokens], device=DEVICE), torch.tensor(list(positions), device=DEVICE)
             return list(self.model(ids, use_cache=False, logits_to_keep=kept).logits[0])
+
+    def route_margins(self, tokens: Sequence[int]) -> list[float]:
+        """For each position, the least by which a chosen expert's score is above that of one that is not."""
+        config, margins = self.model.config, [torch.full((len(tokens),), torch.inf, device=DEVICE)]
+
+        def note(router: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+            active = getattr(config, "num_experts_per_tok", None) or config.top_k_experts
+            scores = torch.nn.functional.linear(inputs[0], router.weight, getattr(router, "bias", None))
+            best = scores.reshape(len(tokens), -1).topk(active + 1).values
+            margins.append(best[:, -2] - best[:, -1])
+
+        with contextlib.ExitStack() as hooks:
+            for name, module in self.model.named_modules():
+                if name.endswith(ROUTERS) and hasattr(module, "weight"):
+                    hooks.enter_context(module.register_forward_pre_hook(note))
+            self.logits(tokens, [0], CACHES[0])
+        return torch.stack(margins).amin(0).tolist()
 
     def streams(self, tokens: Sequence[int], count: int) -> list[list[float]]:
         """The first values of the last token's residual stream, as it enters each layer."""

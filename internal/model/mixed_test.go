@@ -134,7 +134,11 @@ func TestMXFP4ExpertsKeepTheirSize(t *testing.T) {
 			bytes += m.bytes(dev)
 		}
 	}
-	if bits := 8 * float64(bytes) / (36 * 128 * 3 * 2880 * 2880); bits < 4.25 || bits > 4.3 {
+	least := 4.25
+	if dev.Info().OwnMemory {
+		least *= 2944.0 / 2880 // a GPU stores inputs by the 128
+	}
+	if bits := 8 * float64(bytes) / (36 * 128 * 3 * 2880 * 2880); bits < least || bits > least+0.05 {
 		t.Errorf("a weight takes %v bits", bits)
 	}
 }
