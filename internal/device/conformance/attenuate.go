@@ -66,8 +66,10 @@ func (p *attenuateProbe) verify(name string, b device.Batch) {
 }
 
 func testInvariantAttenuation(s *suite) {
-	const width = 96
-	for _, c := range []matrixCase{int4(128, width, 128, device.F16), dense(128, 1, device.F16)} {
+	// So many inputs that a GPU divides their sums, and so many gates that some product's rounding shows their last bit.
+	const width = 2112
+	f16 := device.F16
+	for _, c := range []matrixCase{int4(512, width, 128, f16), dense(1184, 96, f16), dense(128, 1, f16)} {
 		in, values := s.normalFeed(c.In, s.activation), s.normalFeed(width, s.activation)
 		op := device.Attenuate{In: in.buffer, Weight: s.newWeights(c).matrix, Values: values.buffer, Width: width}
 		s.tryInvariant(rowwise{fmt.Sprint("Attenuate ", c), []feed{in, values}, []table{values.table},
