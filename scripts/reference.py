@@ -147,7 +147,7 @@ class Reference:
                 if name.endswith(ROUTERS) and hasattr(module, "weight"):
                     hooks.enter_context(module.register_forward_pre_hook(note))
             self.logits(tokens, [0], CACHES[0])
-        return torch.stack(margins).amin(0).tolist()
+        return [float(margin) for margin in torch.stack(margins).amin(0)]
 
     def streams(self, tokens: Sequence[int], count: int) -> list[list[float]]:
         """The first values of the last token's residual stream, as it enters each layer."""
