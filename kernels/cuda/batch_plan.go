@@ -42,7 +42,8 @@ func (p *batchPlan) pack(b device.Batch, sliding bool, h hardware) []int32 {
 	p.list(b, sliding, prefillWorkers > 0)
 	// A few decodes are bound by memory with two blocks in three, and then have fewer parts to merge.
 	wide := func(item attendItem) bool { return item.queries > teamQueries }
-	if !h.invariant && headSlices(c) == 1 && 2*len(p.attend.whole) <= workers && !slices.ContainsFunc(p.attend.whole, wide) {
+	fewDecodes := 2*len(p.attend.whole) <= workers && !slices.ContainsFunc(p.attend.whole, wide)
+	if fewDecodes && !h.invariant && headSlices(c) == 1 {
 		workers = ceilDiv(2*workers, 3)
 	}
 	p.cuts = cuts{

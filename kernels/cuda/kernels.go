@@ -3,6 +3,7 @@
 package cuda
 
 // #include "attention_params.h"
+// #include "expert_params.h"
 import "C"
 
 import (
@@ -49,6 +50,9 @@ var _ = [...]struct{}{
 	[1]struct{}{}[unsafe.Sizeof(device.Edit{})-C.sizeof_Edit],
 	[1]struct{}{}[unsafe.Sizeof(device.Ranked{})-C.sizeof_Ranked],
 }
+
+// Nor do these unless the parameters stay within 128 bytes, past which nvcc schedules the whole kernel otherwise.
+const _, _ uint = 128 - C.sizeof_ProductParams, 128 - C.sizeof_GroupedParams
 
 // kernel names a function in src/FAMILY.cu.
 type kernel struct{ family, name string }

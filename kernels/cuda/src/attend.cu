@@ -27,7 +27,7 @@ INLINE void attendNarrow(const AttendParams& p, const AttendItem& item, TileCopi
     ring.refill();
   }
 
-  const auto spilled = [&](int warp) { return reinterpret_cast<float4*>(memory) + warp * Queries::Sums::SPILL_VECTORS; };
+  const auto spilled = [&](int of) { return reinterpret_cast<float4*>(memory) + of * Queries::Sums::SPILL_VECTORS; };
   __syncthreads();
   state.sums.spill(spilled(warp));
   __syncthreads();
@@ -107,7 +107,8 @@ INLINE void merge(const AttendParams& p) {
       const auto other = [&](float x) { return __shfl_xor_sync(ALL_LANES, x, distance); };
       add({other(largest), other(total)}, {other(out.x), other(out.y), other(out.z), other(out.w)});
     }
-    if (lane < 4) storeHalves(mergedRow<HEAD>(p, item) + dim, out * resultScale(p, sinkOf(p, item.head), largest, total));
+    const float scale = resultScale(p, sinkOf(p, item.head), largest, total);
+    if (lane < 4) storeHalves(mergedRow<HEAD>(p, item) + dim, out * scale);
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end
 }
