@@ -107,7 +107,7 @@ INLINE void merge(const AttendParams& p) {
       const auto other = [&](float x) { return __shfl_xor_sync(ALL_LANES, x, distance); };
       add({other(largest), other(total)}, {other(out.x), other(out.y), other(out.z), other(out.w)});
     }
-    const float scale = resultScale(p, sinkOf(p, item.head), largest, total);
+    const float scale = resultScale(p, [&] { return item.head; }, largest, total);
     if (lane < 4) storeHalves(mergedRow<HEAD>(p, item) + dim, out * scale);
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end

@@ -104,7 +104,7 @@ INLINE void merge(const AttendParams& p) {
         joint.join(out.y, values[i].y);
       }
     }
-    const float scale = resultScale(p, sinkOf(p, item.head), largest, total);
+    const float scale = resultScale(p, [&] { return item.head; }, largest, total);
     *reinterpret_cast<uint32_t*>(mergedRow<HEAD>(p, item) + dim) = packHalves(out.x * scale, out.y * scale);
   }
   if (blockIdx.y == 0) awaitPrevious();  // with nothing to merge too, the next kernel counts on this one's end

@@ -79,7 +79,7 @@ class TileRing {
   // Keys of earlier batches depend on no kernel, so the ring fills with them while the previous one still runs.
   INLINE TileRing(const AttendParams& p, const AttendItem& item, TileCopies& copies, uint8_t* memory)
       : p(p), item(item), copies(copies), warp(warpIndex()), memory(memory + warp * STAGES * Layout::TILE_BYTES),
-        nextKey(item.firstKey), endKey(item.endKey) {
+        nextKey(item.firstKey), endKey(item.endKey), cleanEnd(endKey - item.firstHeld < TILE_TOKENS ? 0 : endKey) {
     copies.readOnce = item.firstQuery == 0 && item.queries < Block::COUNT * WARP_QUERIES;  // else items share the keys
 #pragma unroll 1
     for (int i = 0; i < STAGES; i++) {
@@ -93,9 +93,8 @@ class TileRing {
   INLINE const uint8_t* front(int key) {
     copies.await<STAGES>(stage);
     uint8_t* tile = memory + stage * Layout::TILE_BYTES;
-    if (key + ATTEND_KEYS > endKey) {
-      const int own = key + Block::team(warp) * TILE_TOKENS;
-      if (own + TILE_TOKENS > endKey || own < item.firstHeld) Layout::keepValues(tile, (endKey - 1) % TILE_TOKENS + 1);
+    if (key + (Block::team(warp) + 1) * TILE_TOKENS > cleanEnd) {
+      Layout::keepValues(tile, (endKey - 1) % TILE_TOKENS + 1);
       __syncwarp();
     }
     return tile;
@@ -141,5 +140,7 @@ class TileRing {
   const int warp;
   uint8_t* memory;
   int nextKey, endKey;
+  // Tiles that end by here have no unused values. None does if the first that is held is a part of one, and repeated.
+  int cleanEnd;
   unsigned stage = 0, turn = 0, ownLine = 0;
 };

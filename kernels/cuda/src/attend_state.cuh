@@ -40,15 +40,15 @@ struct alignas(4 * LANE_PAIRS<HEAD>) LanePairs {
 template <int HEAD>
 INLINE int laneDim(int run) { return 8 * run + threadIdx.x % 4 * 2 * LANE_PAIRS<HEAD>; }
 
-// Of a head within this block's group. Without sinks it is a score that has no weight.
-INLINE float sinkOf(const AttendParams& p, int head) {
-  return p.sinks ? __ldg(p.sinks + blockIdx.x * p.group + head) : -INFINITY;
-}
-
-// A sink far above the scores weighs infinitely much, which rightly gives zeros.
-INLINE float resultScale(const AttendParams& p, float sink, float largest, float totalWeight) {
-  constexpr float LOG2_E = 1.44269504f;
-  return p.outScale * __frcp_rn(__fadd_rn(totalWeight, fastExp2(__fmaf_rn(sink, LOG2_E, -largest))));
+// head() counts within this block's group. A sink far above the scores weighs infinitely much, and rightly gives 0.
+template <class Head>
+INLINE float resultScale(const AttendParams& p, Head head, float largest, float totalWeight) {
+  if (__builtin_expect(p.sinks != nullptr, false)) {
+    constexpr float LOG2_E = 1.44269504f;
+    const float sink = __ldg(p.sinks + blockIdx.x * p.group + head());
+    totalWeight = __fadd_rn(totalWeight, fastExp2(__fmaf_rn(sink, LOG2_E, -largest)));
+  }
+  return p.outScale * __frcp_rn(totalWeight);
 }
 
 // Weighted values for FRAGMENTS runs of 8 dims, and their weights' maximum and total.
@@ -108,8 +108,8 @@ struct RunningSums {
       if (query >= item.queries) continue;
       if (partial < 0) {
         uint16_t* row = p.out + queryOffset<HEAD>(p, item, query) + dim;
-        const int index = item.firstQuery + query;
-        const float scale = resultScale(p, sinkOf(p, index - tokenOf(p, index) * p.group), largest[half], sum);
+        const auto head = [&] { return item.firstQuery + query - tokenOf(p, item.firstQuery + query) * p.group; };
+        const float scale = resultScale(p, head, largest[half], sum);
 #pragma unroll
         for (int j = 0; j < FRAGMENTS; j += PAIRS) {
           LanePairs<HEAD> dims;
