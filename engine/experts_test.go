@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"runtime"
 	"testing"
 
 	"hunch/internal/device"
@@ -38,6 +39,7 @@ func TestRanksKeepTheOutputOfExperts(t *testing.T) {
 
 func TestThePlanForExpertsIsWhatTheStartTakes(t *testing.T) {
 	// Beside so small a cache, the experts are most of the memory. A GPU's plan also has room for the driver's graphs.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // each thread has scratch of its own
 	o := Options{Device: "cpu", LoadFormat: "dummy", NumBlocks: 8}
 	o.MaxNumSeqs, o.MaxNumBatchedTokens = 2, 16
 	o.Model = modeltest.Write(t, "qwen3-moe", modeltest.Options{Config: object{"num_experts": 256}})
