@@ -114,7 +114,7 @@ func firstVisible(position, window int) int {
 }
 
 type record interface {
-	batchHeader | batchRow | attendItem | mergeItem
+	batchHeader | batchRow | attendItem | mergeItem | recurHeader | stretch | chunk
 }
 
 func wordsOf[T record](count int) int {

@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"slices"
-	"unsafe"
 
 	"hunch/internal/device"
 )
@@ -53,18 +52,18 @@ func (p *recurPlan) pack(b device.Batch, h hardware) []int32 {
 	p.cutPrompts()
 
 	header := recurHeader{steps: int32(len(p.steps)), prompts: int32(len(p.prompts)), chunks: int32(len(p.chunks))}
-	header.chunkOffset = int32(wordsIn[recurHeader](1) + wordsIn[stretch](len(p.steps)+len(p.prompts)))
-	header.arrivalOffset = header.chunkOffset + int32(wordsIn[chunk](len(p.chunks)))
+	header.chunkOffset = int32(wordsOf[recurHeader](1) + wordsOf[stretch](len(p.steps)+len(p.prompts)))
+	header.arrivalOffset = header.chunkOffset + int32(wordsOf[chunk](len(p.chunks)))
 	arrivals := len(p.steps) * b.Cache.State.KeyHeads
 
-	p.words = append(p.words[:0], asWords([]recurHeader{header})...)
+	p.words = appendWords(p.words[:0], header)
 	for _, stretches := range [][]stretch{p.steps, p.prompts} {
 		for i := range stretches {
 			stretches[i].moveTables(header.arrivalOffset + int32(arrivals))
 		}
-		p.words = append(p.words, asWords(stretches)...)
+		p.words = appendWords(p.words, stretches...)
 	}
-	p.words = append(p.words, asWords(p.chunks)...)
+	p.words = appendWords(p.words, p.chunks...)
 	p.words = append(p.words, make([]int32, arrivals)...)
 	p.words = append(p.words, p.tables...)
 	return p.words
@@ -138,8 +137,8 @@ func recurPlanBytes(l device.Limits) int64 {
 	if l.RecurrentWidth == 0 {
 		return 0
 	}
-	rowWords := wordsIn[stretch](1) + wordsIn[chunk](1) + mostStateHeads(l)
-	return 4 * int64(wordsIn[recurHeader](1)+l.Rows*rowWords+l.Blocks)
+	rowWords := wordsOf[stretch](1) + wordsOf[chunk](1) + mostStateHeads(l)
+	return 4 * int64(wordsOf[recurHeader](1)+l.Rows*rowWords+l.Blocks)
 }
 
 // chunksBytes is room for the channels of every row in fp16, followed by its mixers.
@@ -149,15 +148,4 @@ func (h hardware) chunksBytes(l device.Limits) int64 {
 	}
 	const notChannels = 32 + 2 // of a value head's outputs, at least
 	return int64(l.Rows) * int64(2*l.RecurrentWidth+mostStateHeads(l)*(mixerBytes-2*notChannels))
-}
-
-type recurRecord interface{ recurHeader | stretch | chunk }
-
-func wordsIn[T recurRecord](count int) int {
-	var one T
-	return count * int(unsafe.Sizeof(one)) / 4
-}
-
-func asWords[T recurRecord](records []T) []int32 {
-	return unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(records))), wordsIn[T](len(records)))
 }
