@@ -123,28 +123,6 @@ func TestRoutersAreNeverRounded(t *testing.T) {
 	}
 }
 
-// routeCensus runs every call directly, and counts the experts that each Route wakes.
-type routeCensus struct {
-	device.Device
-	woken []int
-}
-
-func (d *routeCensus) Info() device.Info {
-	info := d.Device.Info()
-	info.GraphRows = 0
-	return info
-}
-
-func (d *routeCensus) Route(op device.Route) {
-	d.Device.Route(op)
-	routes, woken := make([]device.Choice, op.Rows*op.Active), map[int32]bool{}
-	_ = d.Read(device.Bytes(routes), op.Routes, 0) // the device keeps a failure for the logits
-	for _, choice := range routes {
-		woken[choice.Expert] = true
-	}
-	d.woken = append(d.woken, len(woken))
-}
-
 // Speed depends on how many experts a step reads. Independent choices wake the most, which is never flattering.
 func TestDummyRoutingIsSpread(t *testing.T) {
 	const experts, active, rows, context = 64, 4, 8, 96
@@ -153,7 +131,7 @@ func TestDummyRoutingIsSpread(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := must(ReadConfig(variant(t, name, object{"num_hidden_layers": 48})))(t)
 			c.Experts.Count, c.Experts.Active = experts, active
-			dev := &routeCensus{Device: modeltest.OpenDevice(t)}
+			dev := &modeltest.RouteCensus{Device: modeltest.OpenDevice(t)}
 			r := newRig(t, dev, c, Dummy(1), rigOptions{rows: context, tokens: context + rows})
 			r.bind(device.F16)
 
@@ -164,9 +142,9 @@ func TestDummyRoutingIsSpread(t *testing.T) {
 				logits := r.logits(int32(count - 1))[0]
 				s.text = append(s.text, int32(slices.Index(logits, slices.Max(logits))))
 			}
-			s.length, dev.woken = context, nil
+			s.length, dev.Woken = context, nil
 			r.advance(rows, s)
-			for layers := range slices.Chunk(dev.woken, 16) {
+			for layers := range slices.Chunk(dev.Woken, 16) {
 				var mean float64
 				for _, woken := range layers {
 					mean += float64(woken) / float64(len(layers))

@@ -44,7 +44,6 @@ INLINE int laneDim(int run) { return 8 * run + threadIdx.x % 4 * 2 * LANE_PAIRS<
 template <class Head>
 INLINE float resultScale(const AttendParams& p, Head head, float largest, float totalWeight) {
   if (__builtin_expect(p.sinks != nullptr, false)) {
-    constexpr float LOG2_E = 1.44269504f;
     const float sink = __ldg(p.sinks + blockIdx.x * p.group + head());
     totalWeight = __fadd_rn(totalWeight, fastExp2(__fmaf_rn(sink, LOG2_E, -largest)));
   }

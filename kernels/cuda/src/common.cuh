@@ -16,6 +16,7 @@
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffff;
+constexpr float LOG2_E = 1.44269504089f;  // the hardware's exponential has base 2
 
 // On Hopper a kernel starts while the one before it still runs. Until awaitPrevious returns it may read only weights
 // and the batch, and write nothing. Every kernel awaits, so the order holds along the whole chain.

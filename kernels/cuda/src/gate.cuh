@@ -30,7 +30,6 @@ INLINE uint32_t activate(const Gate& gate, float4 sums) {
 
 // The bits that activate gives for plain SiLU, in half the instructions.
 INLINE uint32_t activateBySilu(float4 sums) {
-  constexpr float LOG2_E = 1.44269504089f;
   const auto join = [](float g, float u) { return g * fallingStep(g * -LOG2_E) * u; };
   return packHalves(join(sums.x, sums.y), join(sums.z, sums.w));
 }
