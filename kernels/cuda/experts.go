@@ -100,7 +100,7 @@ func (x mixture) multiply(s *stack, in cu.DevicePtr, bias C.uint64_t) {
 		}
 		in, a = x.narrow(in, inRows, s.shape.In), fp8Arithmetic
 	}
-	p := x.planGrouped(x.plan, s.shape.MatrixShape, a)
+	p := x.planGrouped(x.plan, s.shape, a)
 	params := &C.GroupedParams{
 		grouping: x.grouping, stack: s.view(), in: address(in), inByPlace: C.uint8_t(flag(byPlace)),
 		rowScales: address(x.scratch.rowScales), bias: bias, out: address(x.scratch.sums), stages: C.uint8_t(p.stages),

@@ -104,18 +104,25 @@ type groupedPlan struct {
 	threads, stages, sharedBytes int
 }
 
-// groupedStages are those of src/grouped.cu, by the rows of a group. Each is as many as fit the 99 KB of the smallest
-// cards, but for one warp: three of those blocks on each multiprocessor already ask for four times what memory needs.
-var groupedStages = map[int]int{8: 8, 16: 6, 32: 4, 64: 2}
-
-func (h hardware) planGrouped(g groupPlan, s device.MatrixShape, a arithmetic) groupedPlan {
-	l := expertLayoutOf(s)
-	if !g.wide {
-		p := groupedPlan{
-			family: "grouped", kernel: fmt.Sprintf("grouped_%d_%s", g.rows, l.name),
-			y: g.maxGroups, threads: 4 * g.rows, stages: groupedStages[g.rows],
+// groupedStages is the depth of the ring in src/grouped.cu.
+func (h hardware) groupedStages(groupRows int, s device.StackShape) int {
+	if h.hopper && groupRows == 8 {
+		switch {
+		case s.Gated && !s.Quantised():
+			return 12 // these nearly fill shared memory, so most blocks of the second product start as they end
+		case s.Int4() && layoutOf(s.MatrixShape).format == int4Whole:
+			return 3 // dequantising needs more warps than deep rings leave room for
 		}
-		p.x = ceilDiv(s.Out, p.threads)
+	}
+	// As many as fit the 99 KB of the smallest cards, but 32 KB in flight are enough for one warp.
+	return map[int]int{8: 8, 16: 6, 32: 4, 64: 2}[groupRows]
+}
+
+func (h hardware) planGrouped(g groupPlan, s device.StackShape, a arithmetic) groupedPlan {
+	l := expertLayoutOf(s.MatrixShape)
+	if !g.wide {
+		p := groupedPlan{family: "grouped", y: g.maxGroups, threads: 4 * g.rows, stages: h.groupedStages(g.rows, s)}
+		p.kernel, p.x = fmt.Sprintf("grouped_%d_%d_%s", g.rows, p.stages, l.name), ceilDiv(s.Out, p.threads)
 		p.sharedBytes = p.stages * (g.rows*l.unitInputs*2 + l.weightBytes/tileOutputs*p.threads + l.scaleBytes)
 		return p
 	}

@@ -46,7 +46,7 @@ func TestGroupedProductsCoverTheExpertWithinTheCard(t *testing.T) {
 			a = fp8Arithmetic
 		}
 		g := card.planGroups(rows, 2, 16, rounded)
-		p := card.planGrouped(g, shape, a)
+		p := card.planGrouped(g, device.StackShape{MatrixShape: shape, Gated: rapid.Bool().Draw(t, "gated")}, a)
 
 		leastStages := 2
 		if g.wide {

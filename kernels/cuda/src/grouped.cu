@@ -104,15 +104,18 @@ INLINE void groupedProduct(const GroupedParams& p) {
   outputs.store(p, group, sums);
 }
 
-// groupedStages in Go has the same stages, and their reasons.
-#define GROUPED(ROWS, STAGES, FORMAT)                                                  \
-  KERNEL __launch_bounds__(ROWS * 4) grouped_##ROWS##_##FORMAT(const GroupedParams p) { \
-    groupedProduct<ROWS, STAGES, FORMAT>(p);                                           \
+// groupedStages in Go chooses among these.
+#define GROUPED(ROWS, STAGES, FORMAT)                                                              \
+  KERNEL __launch_bounds__(ROWS * 4) grouped_##ROWS##_##STAGES##_##FORMAT(const GroupedParams p) { \
+    groupedProduct<ROWS, STAGES, FORMAT>(p);                                                       \
   }
 #define EACH_FORMAT(...)                                                         \
   GROUPED(__VA_ARGS__, fp16) GROUPED(__VA_ARGS__, fp8) GROUPED(__VA_ARGS__, fp4) \
   GROUPED(__VA_ARGS__, int4_whole) GROUPED(__VA_ARGS__, int4_fine)
+
 EACH_FORMAT(8, 8) EACH_FORMAT(16, 6)
-#if !HOPPER
+#if HOPPER
+GROUPED(8, 12, fp16) GROUPED(8, 3, int4_whole)
+#else
 EACH_FORMAT(32, 4) EACH_FORMAT(64, 2)
 #endif
