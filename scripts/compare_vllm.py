@@ -178,6 +178,15 @@ def describe_drafts(args: argparse.Namespace) -> str:
     return f"Up to {args.draft_tokens} drafts from {args.draft.name}{synthetic}"
 
 
+def send(load: Load, server: str, port: int, args: argparse.Namespace, more: list[str]) -> None:
+    options = f"--port {port} --disable-tqdm --num-prompts {load.requests if load.requests > 1 else args.turns}"
+    options += f" --max-concurrency {load.requests} --input-len {load.prompt} --output-len {load.output}"
+    command = [args.hunch, "bench", "serve", *options.split(), *more]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{server} failed at {load}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+
+
 def measure(args: argparse.Namespace) -> None:
     if not shutil.which(args.hunch):
         sys.exit(f"{args.hunch} is no program: build it with make cuda, or name it with --hunch")
@@ -187,17 +196,13 @@ def measure(args: argparse.Namespace) -> None:
         with serving(server, args, args.folder / f"{name}.log") as port:
             for load in dict.fromkeys(args.loads):
                 path = args.folder / f"{name}-{str(load).replace('/', '-')}.json"
-                # Each load has prompts of its own, so none is found in a prefix cache, and every server gets the same.
-                options = f"--port {port} --seed {zlib.crc32(str(load).encode())} --disable-tqdm"
-                options += f" --max-concurrency {load.requests} --input-len {load.prompt} --output-len {load.output}"
-                options += f" --num-prompts {load.requests if load.requests > 1 else args.turns}"
-                about = {"server": server, "load": load, "conditions": conditions(args)}
-                about["draft"] = describe_drafts(args)
-                command = [args.hunch, "bench", "serve", *options.split(), "--result-filename", str(path)]
-                command += ["--metadata", *(f"{key}={value}" for key, value in about.items())]
-                done = subprocess.run(command, capture_output=True, text=True, check=False)
-                if done.returncode != 0:
-                    sys.exit(f"{server} failed at {load}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+                # Each run has prompts of its own, so none is found in a prefix cache, and every server gets the same.
+                seed = zlib.crc32(str(load).encode())
+                if server.startswith("vllm"):  # it compiles some kernels when a load first needs them
+                    send(load, server, port, args, ["--seed", str(seed ^ 1)])
+                about = {"server": server, "load": load, "conditions": conditions(args), "draft": describe_drafts(args)}
+                saved = ["--result-filename", str(path), "--metadata", *(f"{k}={v}" for k, v in about.items())]
+                send(load, server, port, args, ["--seed", str(seed), *saved])
                 print(f"{name}: {load.title()}: {load.figure(json.loads(path.read_text())):.1f}", flush=True)
 
 
